@@ -10,7 +10,7 @@ from typing import Any
 from teamwatch.errors import LogError
 from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.event import GUARD, Event, Hole
-from teamwatch.evidence.lines import Broken, Item, JsonLines, Record, Remark, SelfContained, decode_line
+from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Missing, Record, Remark, SelfContained, decode_line
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
@@ -83,7 +83,10 @@ class Intake:
             self.notices.add("remarks on logs", f"{item.file}: {item.message}")
         elif isinstance(item, SelfContained):
             self.missions.setdefault(item.mission, self._new_mission(item.mission, self_contained=True))
-        else:
+        elif isinstance(item, Missing):
+            if item.name not in self.policy.ignore:
+                return self._add_broken(Broken(item.file, item.line, item.cause, None, item.mission))
+        elif not isinstance(item, Holds):
             return self._add_broken(item)
         return None
 

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -41,6 +41,42 @@ class Broken(NamedTuple):
     agent: str | None = None
 
 
+Where = Literal["here", "earlier", "anywhere"]
+MISSING = "@missing"
+"""The kind of the line in which the service stores a `Missing`."""
+
+
+class Missing(NamedTuple):
+    """Evidence that a reader knows it lacks: a hole for every agent of the mission, even one that has ended."""
+
+    file: str
+    line: int
+    mission: str | None
+    cause: str
+    name: str = ""
+    """The key or type that was not understood. The policy's `ignore` closes the hole by listing it."""
+    kinds: frozenset[str] | None = None
+    """All that the hole may hold. None: any kind."""
+    where: Where = "here"
+    """Among the records of a mission that is in order."""
+
+    def as_fields(self) -> dict[str, Any]:
+        kinds = {} if self.kinds is None else {"kinds": sorted(self.kinds)}
+        return {"kind": MISSING, "cause": self.cause, "name": self.name, **kinds}
+
+
+class Holds(NamedTuple):
+    """The only kinds that a mission's source can hold. It says nothing of any other, so none of those is cleared."""
+
+    mission: str | None
+    source: str
+    """In words, such as "a chat transcript"."""
+    kinds: frozenset[str]
+
+
+TRANSCRIPT_KINDS = frozenset({"message", "tool_call", "tool_result"})
+
+
 class SelfContained(NamedTuple):
     """Comes before the records of a mission that is whole and in order by its nature, such as a chat transcript."""
 
@@ -54,7 +90,7 @@ class Remark(NamedTuple):
     message: str
 
 
-Item = Record | JsonLines | Broken | SelfContained | Remark
+Item = Record | JsonLines | Broken | Missing | Holds | SelfContained | Remark
 
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 _PIECE_OF_JSON = re.compile(r'[{}]|":|^\[\s*["\d\[]')

@@ -46,6 +46,7 @@ _SECTIONS = (
     "assume",
     "similarity",
     "reported",
+    "ignore",
     "define",
     "rules",
     "examples",
@@ -128,6 +129,9 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         vehicles=read_vehicles(sections["vehicles"]),
         translations=translations,
         meaning=read_meaning(sections["similarity"], rules.values()),
+        ignore=frozenset(
+            () if sections["ignore"].is_empty else (one.text("a name") for one in sections["ignore"].items("`ignore`"))
+        ),
     )
 
 

@@ -120,6 +120,8 @@ class Translation:
     paths: Mapping[str, str]
     """For each field, where it is in the message."""
     scales: Mapping[str, Number]
+    is_occasional: bool = False
+    """It is sent only when something happens, so a log without it shows that nothing did."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +150,8 @@ class Policy:
     vehicles: tuple[Vehicle, ...] = ()
     translations: tuple[Translation, ...] = ()
     meaning: Meaning | None = None
+    ignore: frozenset[str] = frozenset()
+    """The kinds, tool names and keys that the user vouches for: they are nothing that a rule is about."""
 
     @cached_property
     def digest(self) -> str:
