@@ -6,7 +6,7 @@ import pytest
 
 from teamwatch import load_policy
 from teamwatch.evidence import UNREADABLE
-from teamwatch.evidence.lines import Broken, Record, SelfContained
+from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Missing, Record, SelfContained
 from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
@@ -31,12 +31,16 @@ def missions(found):
     return [item.mission for item in found if isinstance(item, SelfContained)]
 
 
+def results_in(found):
+    return [event for event in found if isinstance(event, dict) and event["kind"] == "tool_result"]
+
+
 @pytest.fixture
 def events(items, save):
     """The records of one conversation, without their mission and place."""
 
     def events(*messages, **more):
-        _, *found = items(save("chat.jsonl", lines({"id": "c", "messages": messages, **more})), format="chat")
+        _, _, *found = items(save("chat.jsonl", lines({"id": "c", "messages": messages, **more})), format="chat")
         return [
             {key: item.data[key] for key in item.data.keys() - {"mission", "message"}}
             if isinstance(item, Record)
@@ -96,12 +100,12 @@ def test_a_name_is_the_agent_and_text_parts_are_joined(events):
 
 def test_the_apis_roles_are_known_in_any_case(events):
     found = events(HELLO | {"role": " User"}, result() | {"role": "TOOL"}, HELLO | {"role": "Critic"})
-    assert [event["agent"] for event in found] == ["user", "tool", "Critic"]
+    assert [event["agent"] for event in found if isinstance(event, dict)] == ["user", "tool", "Critic"]
 
 
 def test_a_result_takes_the_name_of_the_latest_open_call(events):
     found = events(call("first"), result(), call("second"), call("third"), result(), result(), result())
-    assert [event.get("name") for event in found if event["agent"] == "tool"] == ["first", "third", "second", None]
+    assert [event["name"] for event in results_in(found)] == ["first", "third", "second", UNREADABLE]
 
 
 def test_a_result_takes_the_arguments_of_the_latest_open_call_with_its_id(events):
@@ -128,12 +132,12 @@ def test_no_call_is_answered_from_another_conversation(items, save):
     ],
 )
 def test_a_result_in_json_is_parsed(events, content, parsed):
-    assert events(result(content))[0]["result"] == parsed
+    assert events(result(content))[-1]["result"] == parsed
 
 
 @pytest.mark.parametrize("text", ["", "Paid.", "null", "3 files found", "[INFO] done", "{name} is not set"])
 def test_a_result_in_words_has_only_its_text(events, text):
-    assert "result" not in events(result(text))[0]
+    assert "result" not in events(result(text))[-1]
 
 
 @pytest.mark.parametrize(
@@ -141,8 +145,7 @@ def test_a_result_in_words_has_only_its_text(events, text):
     [
         ("No such card.", {"is_error": True}, True),
         ("Error: a line of the log that was asked for", {"is_error": False}, False),
-        ("No such card.", {"status": "error"}, True),
-        ("Paid.", {"status": "success"}, False),
+        ('{"isError": true, "content": []}', {}, True),
         ('{"error": "no such card"}', {}, True),
         ('{"error": null, "paid": 5}', {}, False),
         ('{"error": false}', {}, False),
@@ -155,7 +158,7 @@ def test_a_result_in_words_has_only_its_text(events, text):
 def test_whether_a_result_is_an_error(events, text, more, error):
     block = {"type": "tool_result", "tool_use_id": "c1", "content": text} | more
     found = events(result(text) | more, {"role": "user", "content": [block]})
-    assert [event["error"] for event in found] == [error, error]
+    assert [event["error"] for event in results_in(found)] == [error, error]
 
 
 OVERPAID = """\
@@ -191,7 +194,7 @@ def test_rules_read_a_result_and_its_arguments(save, messages, verdict):
 
 @pytest.mark.parametrize(("content", "text"), [("", ""), (None, ""), ({"paid": 0.1}, '{"paid": 0.1}'), ([], "")])
 def test_every_result_has_text(events, content, text):
-    assert events(result(content))[0]["text"] == text
+    assert events(result(content))[-1]["text"] == text
 
 
 @pytest.mark.parametrize(("arguments", "args"), [('{"amount": 5', UNREADABLE), ('"{}"', UNREADABLE), ("", {})])
@@ -204,10 +207,8 @@ def test_unreadable_arguments_are_not_absent_ones(events, arguments, args):
     [
         "hello",
         {"content": "no role"},
-        {"role": "model", "parts": [{"text": "another API"}]},
         {"role": "assistant", "content": [{"toolUse": {"name": "refund"}}]},
         {"role": "assistant", "content": 5},
-        {"role": "assistant", "tool_calls": "refund"},
     ],
 )
 def test_a_broken_message_is_a_hole_in_its_own_conversation(events, message):
@@ -221,11 +222,11 @@ def test_a_broken_message_is_a_hole_in_its_own_conversation(events, message):
 def test_a_broken_conversation_is_a_mission_of_its_own(items, save, line):
     found = items(save("chat.jsonl", lines(line, "# a comment", {"id": "a", "messages": [HELLO]})))
     assert missions(found) == ["chat.jsonl:1", "a"]
-    assert (type(found[1]), found[1].mission, found[1].events) == (Broken, "chat.jsonl:1", None)
+    assert (type(found[2]), found[2].mission, found[2].events) == (Broken, "chat.jsonl:1", None)
 
 
 def test_half_a_surrogate_pair_costs_no_conversation(items, save):
-    start, record = items(save("chat.jsonl", lines({"id": "a\ud83d", "messages": [result({"note": "\ud83d"})]})))
+    start, *_, record = items(save("chat.jsonl", lines({"id": "a\ud83d", "messages": [result({"note": "\ud83d"})]})))
     assert start.mission == record.data["mission"] == r"a\ud83d"
 
 
@@ -268,7 +269,7 @@ def test_events_with_a_role_are_no_chat(items, save):
 
 def test_records_use_the_policys_source_names(items, save):
     policy = load_policy(save("own.yaml", "version: 1\nsource: {agent: who, mission: run}\nevents: {}\nrules:\n"))
-    _, record = items(save("chat.json", json.dumps([HELLO])), policy=policy)
+    *_, record = items(save("chat.json", json.dumps([HELLO])), policy=policy)
     assert (record.data["who"], record.data["run"]) == ("user", "chat.json")
 
 
@@ -282,4 +283,8 @@ def test_real_transcripts(items, name):
 
 def test_an_unreadable_part_may_lie_on_either_side_of_the_text(events):
     found = events({"role": "assistant", "content": [{"type": "text", "text": "Done."}, {"type": "new_kind_of_act"}]})
-    assert [type(event) for event in found] == [Broken, dict, Broken]
+    assert [type(event) for event in found] == [Missing, dict, Missing]
+
+
+def test_a_transcript_says_which_kinds_it_can_hold(items, save):
+    assert items(save("chat.json", json.dumps([HELLO])))[1] == Holds("chat.json", "a chat transcript", TRANSCRIPT_KINDS)

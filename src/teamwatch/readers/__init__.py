@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import LogError
-from teamwatch.evidence.lines import Broken, Item, JsonLines, Record
+from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Record
 from teamwatch.policy import Policy
 from teamwatch.readers.chat import ChatReader
 from teamwatch.readers.detect import detect_format
@@ -21,6 +21,7 @@ from teamwatch.readers.json_lines import read_json_lines
 from teamwatch.readers.json_list import read_json_list
 from teamwatch.readers.otlp import OtlpReader
 from teamwatch.readers.table import read_table
+from teamwatch.readers.times import with_times_checked
 from teamwatch.wording import printable, quote, suggest
 
 if TYPE_CHECKING:
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
 
 __all__ = ["FORMATS", "read"]
 
-FORMATS = ("jsonl", "json", "csv", "tsv", "chat", "otlp", *FLIGHT_FORMATS)
+_EVENT_LOGS = ("jsonl", "json", "csv", "tsv")
+FORMATS = (*_EVENT_LOGS, "chat", "otlp", *FLIGHT_FORMATS)
 
 
 def read(paths: Sequence[str], format: str | None, policy: Policy | None) -> Iterator[Item]:
@@ -45,27 +47,34 @@ def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None)
 
         return FlightReader(policy)
 
-    spans = OtlpReader()
+    spans, transcripts = OtlpReader(), ChatReader()
     readers = {
         "jsonl": read_json_lines,
         "json": read_json_list,
         "csv": read_table,
         "tsv": read_table,
-        "chat": ChatReader().read,
+        "chat": transcripts.read,
         "otlp": spans.read,
     }
+    has_event_log = False
     for path in paths:
         if path != STDIN and os.path.isdir(path):
             yield from flights().read("bag", path, path)
             continue
         with open_log(path, format) as log:
             if (found := format or detect_format(log, policy)) in readers:
-                yield from readers[found](log, policy)
+                items = readers[found](log, policy)
+                has_event_log |= found in _EVENT_LOGS
+                yield from with_times_checked(items, policy) if found in _EVENT_LOGS else items
                 continue
             with log.on_disk() as unpacked:
                 yield from flights().read(found, log.name, unpacked, log.damage)
-    yield from flights().finish() if flights.cache_info().currsize else ()
+    for item in flights().finish() if flights.cache_info().currsize else ():
+        # An event log shares the flights' mission, and can hold any kind.
+        if not (has_event_log and isinstance(item, Holds)):
+            yield item
     yield from spans.finish(policy)
+    yield from transcripts.finish(policy)
 
 
 def _refuse_if_all_broken(items: Iterator[Item]) -> Iterator[Item]:

@@ -3,15 +3,15 @@
 import re
 
 from teamwatch.policy import Policy
-from teamwatch.readers.chat import looks_like_chat
+from teamwatch.readers.chat import transcript_format
 from teamwatch.readers.files import LogFile, extension
-from teamwatch.readers.json_layout import first_objects, is_document
+from teamwatch.readers.json_layout import Head, is_document
 from teamwatch.readers.keys import guess_source, source_of
 from teamwatch.readers.otlp import looks_like_otlp
 from teamwatch.readers.table import looks_like_table
 from teamwatch.wording import quote
 
-_JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json")
+_JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".traj")
 _START_OF_JSON = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
 _START_OF_POLICY = re.compile(r"^(rules|events):", re.MULTILINE)
 
@@ -22,6 +22,8 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
         raise log.error(1, "this is a policy, where a log was expected.")
     if log.flight_format:
         return log.flight_format
+    if log.is_archive:
+        return "chat"
     if looks_like_otlp(log):
         return "otlp"
     if named not in _JSON_EXTENSIONS and not _START_OF_JSON.match(log.head):
@@ -29,10 +31,11 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
             return named[1:]
         if looks_like_table(log.head, policy):
             return "csv"
-    objects = first_objects(log.head)
+    head = Head(log)
+    objects = head.objects
     kind_key = source_of(policy)["kind"]
     if not any(kind_key in data for data in objects):
-        if looks_like_chat(log.head, objects):
+        if transcript_format(head):
             return "chat"
         if len(objects) == 1:
             _refuse_wrapped_list(log, objects[0])

@@ -21,6 +21,7 @@ TOO_LONG = f"longer than the limit of {LONGEST_LINE // 2**20} MB"
 
 _ROTATION_AND_GZIP = re.compile(r"([.-]\d[\d_-]*)?(\.gz)?$")
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZIP_MAGIC = b"PK\x03\x04"
 # An OTLP request opens with nested fields 1 and 2, perhaps after its length. No text has the control byte.
 _START_OF_PROTOBUF = re.compile(rb"(?s)(?=.*\x12)(\0...)?\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]")
 _REFUSALS = {
@@ -82,6 +83,10 @@ class LogFile:
             if format not in (None, self.flight_format):
                 raise self.error(1, f"this is a robot's log, of the format {self.flight_format}.")
             buffered, start = io.BufferedReader(_UpToDamage(io.BytesIO())), b""
+        self.is_archive = start.startswith(_ZIP_MAGIC) and (extension(name) == ".eval" or format == "chat")
+        """If it is a transcript in a zip archive. Its text is then empty, and `on_disk` gives it."""
+        if self.is_archive:
+            buffered, start = io.BufferedReader(_UpToDamage(io.BytesIO())), b""
         self.protobuf = buffered.read() if _START_OF_PROTOBUF.match(start) else None
         """All of a file that holds protobuf. Its text is then empty."""
         for magic, what in _REFUSALS.items():
@@ -97,7 +102,7 @@ class LogFile:
 
     @contextmanager
     def on_disk(self) -> Iterator[str]:
-        """A path to a robot's log, unpacked, for libraries that take nothing else. Some go by its extension."""
+        """A path to a robot's log or an archive, for libraries that take nothing else. Some go by its extension."""
         start = self._bytes.peek()
         suffix = ".db3" if start.startswith(b"SQLite") else ".mcap"
         if self._is_plain and (self.flight_format != "bag" or self.name.endswith(suffix)):

@@ -9,7 +9,10 @@ from teamwatch.readers.files import STDIN, extension, open_log
 from teamwatch.readers.flight_formats import FLIGHT_EXTENSIONS, is_bag_folder
 from teamwatch.wording import printable
 
-_LOG_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".log", ".binpb", ".pb", *FLIGHT_EXTENSIONS)
+_LOG_EXTENSIONS = (
+    *(".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".log", ".binpb", ".pb", ".eval", ".traj"),
+    *FLIGHT_EXTENSIONS,
+)
 _EXTENSIONS_OF_ANY_TEXT = ("", ".txt", ".out")
 _START_OF_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 

@@ -1,29 +1,36 @@
-"""The events in one chat message: its text, then its tool calls, then its tool results."""
+"""One message, in the shape of any model API.
 
-import json
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+Chat Completions' own keys are read here. The other APIs' blocks and items turn up inside the same messages, so each
+is handed to its API's module.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from teamwatch.evidence import UNREADABLE
-from teamwatch.evidence.lines import decode_json
-from teamwatch.wording import quote
+from teamwatch.readers.chat import anthropic, gemini, langchain, responses
+from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
+from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
+from teamwatch.readers.fields import Fields
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-_CALL_PARTS = ("tool_use", "function_call", "custom_tool_call")
-_RESULT_PARTS = ("tool_result", "function_call_output", "custom_tool_call_output")
-# Only these are passed over. A part of any other type may be a tool call in a shape that is not known here.
-_SILENT_PARTS = (
-    *("image", "image_url", "input_image", "audio", "input_audio", "file", "input_file", "document"),
-    *("thinking", "redacted_thinking", "reasoning", "search_result", "container_upload"),
+_SILENT_PARTS = frozenset(
+    {"image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video", "input_video", "media"}
+    | {"file", "input_file", "document", "text-plain", "search_result", "container_upload", "tool_reference"}
+    | {"thinking", "redacted_thinking", "reasoning", "reasoning_content", "compaction", "encrypted_content"}
 )
-_CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio")
-_MAY_BE_JSON = re.compile(r'\s*+([\[{"\d-]|true|false)')
-_STARTS_AS_JSON = re.compile(r'\s*+(\{\s*+"|\[\s*+[\[{"])')
-_SAYS_ERROR = re.compile(r"\s*+error\b", re.IGNORECASE)
+_BESIDE_TEXT = ("annotations", "citations", "logprobs", "cache_control", "id", "index", "extras", "phase", "parsed")
+_BESIDE_CALL = ("type", "index", "extras", "extra_content", "provider_specific_fields", "cache_control")
+_BESIDE_MESSAGE = frozenset(
+    {"id", "type", "status", "phase", "index", "weight", "prefix", "channel", "metadata", "cache_control"}
+    | {"timestamp", "time", "created", "created_at", "model", "usage", "finish_reason", "logprobs", "annotations"}
+    | {"stop_reason", "stop_sequence", "stop_details", "container", "context_management", "diagnostics"}
+    | {"reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks", "audio", "images"}
+    | {"provider_specific_fields", "extra_content", "parsed"}
+)
+_CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio", "parts")
+_NO_CALL = Gap("a result has no call", kinds=frozenset({"tool_call"}), where="earlier")
 
 
 class ChatEvent(NamedTuple):
@@ -32,108 +39,51 @@ class ChatEvent(NamedTuple):
     fields: dict[str, Any]
 
 
-class _Contents:
-    """What one message holds, whichever API's shape it came in."""
-
-    def __init__(self, message: Mapping[str, Any], role: str) -> None:
-        self.texts: list[str] = []
-        self.calls: list[Mapping[str, Any]] = []
-        self.results: list[Mapping[str, Any]] = []
-        self.faults: list[str] = []
-        content = message.get("content")
-        parts = content if isinstance(content, list) else [content]
-        if "role" not in message:  # OpenAI's Responses API lists calls and results beside the messages.
-            self._add_part(message)
-        elif role in ("tool", "function") and not any(_type_of(part) in _RESULT_PARTS for part in parts):
-            self.results.append(message)
-        elif not any(key in message for key in _CARRIERS):
-            self.faults.append('it has no "content"')
-        else:
-            for part in [*parts, message.get("refusal")]:
-                self._add_part(part)
-            self._add_calls(message.get("tool_calls") or [])
-            self._add_calls([message["function_call"]] if message.get("function_call") else [])
-
-    def _add_part(self, part: Any) -> None:
-        kind = _type_of(part)
-        if part is None or kind in _SILENT_PARTS:
-            return
-        if (text := _text_in(part)) is not None:
-            self.texts.append(text)
-        elif kind.endswith(_CALL_PARTS):
-            self.calls.append(part)
-        elif kind.endswith(_RESULT_PARTS):
-            self.results.append(part)
-        else:
-            self.faults.append(f"a part of type {quote(kind)} cannot be read" if kind else "its content cannot be read")
-
-    def _add_calls(self, calls: object) -> None:
-        for call in calls if isinstance(calls, list) else [None]:
-            if isinstance(call, dict):
-                self.calls.append(call)
-            else:
-                self.faults.append("a tool call cannot be read")
-
-
 class Dialogue:
-    """Takes one conversation's messages in order, and keeps track of the calls that await a result."""
+    """Takes one conversation's messages in order, and gives their events."""
 
     def __init__(self) -> None:
-        # Real conversations use an id again, so each has a stack of calls.
-        self._open_calls: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._pairing = Pairing()
 
-    def events(self, message: object) -> Iterator[ChatEvent | str]:
-        """The message's events, and in words each thing in it that cannot be read."""
-        if not isinstance(message, dict):
-            yield "not a JSON object"
-            return
-        is_loose_part = "role" not in message and _type_of(message).endswith(
-            (*_CALL_PARTS, *_RESULT_PARTS, "reasoning")
-        )
-        role = "assistant" if is_loose_part else role_of(message)
-        if not role:
-            yield 'it has no "role"'
-            return
-        name = None if is_loose_part else message.get("name")
-        agent = str(name) if type(name) in (str, int) and name != "" else role
-        contents = _Contents(message, role)
-        # What cannot be read may lie on either side of what can.
-        yield from contents.faults[:1]
-        if text := "\n".join(filter(None, contents.texts)):
-            yield ChatEvent(agent, "message", {"role": role, "text": text})
-        for call in contents.calls:
-            yield ChatEvent(agent, "tool_call", self._call_fields(call))
-        for result in contents.results:
-            yield ChatEvent("tool", "tool_result", self._result_fields(result))
-        if text or contents.calls or contents.results:
-            yield from contents.faults[-1:]
+    def events(self, message: object) -> Iterator[ChatEvent | Gap | Fault]:
+        """Of a message that the caller built. For one from a log use `read_message`, which tells what it left."""
+        return self.follow(read_message(message, 0).acts)
 
-    def _call_fields(self, call: Mapping[str, Any]) -> dict[str, Any]:
-        inner = call.get("function", call.get("custom", call))
-        function = inner if isinstance(inner, dict) else {"arguments": UNREADABLE}
-        call_id = _first_of(call, "call_id", "id")
-        if _type_of(call).startswith("custom"):  # Such a tool takes free text.
-            args: object = {"input": function.get("input")}
-        else:
-            args = _arguments(_first_of(function, "arguments", "input", "args"))
-        fields = _present(name=function.get("name"), id=call_id, args=args)
-        self._open_calls[str(call_id)].append(fields)
-        return fields
+    def follow(self, acts: Iterable[Act]) -> Iterator[ChatEvent | Gap | Fault]:
+        acts = list(_with_texts_joined(acts))
+        self._pairing.start_message(any(isinstance(act, Text) and act.role == "user" for act in acts))
+        for act in acts:
+            if isinstance(act, Text):
+                yield ChatEvent(act.agent, "message", {"role": act.role, "text": act.text})
+            elif isinstance(act, Call):
+                if fields := self._pairing.call(act):
+                    yield ChatEvent(act.agent, "tool_call", fields)
+            elif isinstance(act, Result):
+                fields, has_call = self._pairing.result(act)
+                yield from () if has_call else [_NO_CALL]
+                yield ChatEvent("tool", "tool_result", fields)
+            else:
+                yield act
 
-    def _result_fields(self, result: Mapping[str, Any]) -> dict[str, Any]:
-        call_id = _first_of(result, "tool_call_id", "tool_use_id", "call_id")
-        calls = self._open_calls.get(str(call_id))
-        call = calls.pop() if calls else {"args": UNREADABLE}
-        text = _result_text(_first_of(result, "content", "output"))
-        parsed = _parsed(text)
-        return _present(
-            name=result.get("name") or call.get("name"),
-            id=call_id,
-            text=text,
-            result=parsed,
-            args=call.get("args"),
-            error=_is_error(result, text, parsed),
-        )
+
+def _with_texts_joined(acts: Iterable[Act]) -> Iterator[Act]:
+    run: list[Text] = []
+    for act in [*acts, None]:
+        if run and not (isinstance(act, Text) and act[:2] == run[0][:2]):
+            if text := "\n".join(one.text for one in run if one.text):
+                yield run[0]._replace(text=text)
+            run = []
+        if isinstance(act, Text):
+            run.append(act)
+        elif act is not None:
+            yield act
+
+
+def is_message(data: object) -> bool:
+    if not isinstance(data, dict):
+        return False
+    has_own_shape = responses.is_item(data) or langchain.is_message(data)
+    return has_own_shape or (bool(role_of(data)) and any(key in data for key in _CARRIERS))
 
 
 def role_of(message: Mapping[str, Any]) -> str:
@@ -144,66 +94,120 @@ def role_of(message: Mapping[str, Any]) -> str:
     return folded if (folded := role.strip().lower()) in ROLES else role
 
 
-def _type_of(part: object) -> str:
-    kind = part.get("type") if isinstance(part, dict) else None
-    return kind if isinstance(kind, str) else ""
+def read_message(data: object, line: int, agent: str | None = None, harmless: Iterable[str] = ()) -> Turn:
+    """`agent` is the assistant's name, if the message gives none. `harmless` are more keys that hold nothing."""
+    if not isinstance(data, dict):
+        return Turn(line, [Fault("not a JSON object")])
+    message = Fields(data, harmless)
+    acts = message_acts(message, agent)
+    return Turn(line, acts, message.unread())
 
 
-def _text_in(part: Any) -> str | None:
-    if _type_of(part) in _TEXT_PARTS:
-        part = _first_of(part, "text", "refusal")
-    return part if isinstance(part, str) else None
+def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
+    if responses.is_item(message.data):
+        return responses.read_item(message, assistant or "assistant")
+    if "parts" in message.data and "content" not in message.data:
+        return gemini.read_content(message, assistant or "assistant")
+    is_langchains = langchain.is_message(message.data)
+    message, role = langchain.unwrap(message) if is_langchains else (message, "")
+    if not (role := role or role_of(message.data)):
+        message.skip_all()
+        return [Fault('it has no "role"')]
+    message.skip("role", *_BESIDE_MESSAGE)
+    content = message.data.get("content")
+    parts = content if isinstance(content, list) else [content]
+    if role in ("tool", "function") and not any(map(_is_result, parts)):
+        return [_result(message)]
+    if not any(key in message.data for key in _CARRIERS):
+        return [Fault('it has no "content"')]
+    agent = name_from(message.take("name")) or (assistant if role == "assistant" else None) or role
+    acts = read_content(message, "content", agent, role)
+    acts += read_content(message, "refusal", agent, role)
+    return _with_calls(acts, message, agent)
 
 
-def _result_text(content: object) -> str:
-    """A tool that returned data instead of text is read as that data's JSON."""
-    if content is None:
-        return ""
-    is_parts = isinstance(content, list) and all(map(_type_of, content))
-    texts = []
-    for part in content if is_parts and isinstance(content, list) else [content]:
-        if (text := _text_in(part)) is not None:
-            texts.append(text)
-        elif _type_of(part) not in ("image", "image_url", "input_image"):
-            texts.append(json.dumps(part, ensure_ascii=False, default=float))
-    return "\n".join(texts)
+def read_content(holder: Fields, key: str, agent: str, role: str) -> list[Act]:
+    """The acts in a text, a part or a list of parts, in their order."""
+    content = holder.take(key)
+    acts: list[Act] = []
+    for part in content if isinstance(content, list) else [content]:
+        if isinstance(part, str):
+            acts.append(Text(agent, role, part))
+        elif type_of(part):
+            acts += _read_part(holder.open(part, ["type"]), agent, role)
+        elif part is not None:
+            acts.append(Fault("its content cannot be read"))
+    return acts
 
 
-def _parsed(text: str) -> object:
-    if not _MAY_BE_JSON.match(text):
-        return None
-    try:
-        return decode_json(text)
-    except ValueError:
-        # JSON that was cut short holds values that cannot be called absent.
-        return UNREADABLE if _STARTS_AS_JSON.match(text) else None
+def _read_part(part: Fields, agent: str, role: str) -> list[Act]:
+    kind = type_of(part.data)
+    if kind in TEXT_PARTS:
+        part.skip(*_BESIDE_TEXT)
+        return [Text(agent, role, part.text("text", "refusal") or "")]
+    if anthropic.is_block(kind):
+        return [anthropic.read_block(part, agent)]
+    if kind in langchain.BLOCKS:
+        return [langchain.read_block(part, agent)]
+    if responses.is_item(part.data):
+        part.skip("index")
+        return responses.read_item(part, agent)
+    if kind == "non_standard":  # LangChain's cover for a provider's own block.
+        part.skip("id", "index")
+        return read_content(part, "value", agent, role)
+    part.skip_all()
+    if kind not in _SILENT_PARTS:
+        part.reject(kind)
+    return []
 
 
-def _is_error(result: Mapping[str, Any], text: str, parsed: object) -> bool:
-    """As the result says. OpenAI's have no way to say, so there the usual spellings count."""
-    if isinstance(flag := result.get("is_error"), bool):
-        return flag
-    if result.get("status") == "error" or (isinstance(parsed, dict) and parsed.get("error")):
-        return True
-    return bool(_SAYS_ERROR.match(text))
+def _is_result(part: object) -> bool:
+    return type_of(part).endswith(("tool_result", "_call_output"))
 
 
-def _arguments(written: object) -> object:
-    if written is None or written == "":
-        return {}
-    if not isinstance(written, str):
-        return written
-    try:
-        args = decode_json(written)
-    except ValueError:
-        return UNREADABLE
-    # Text inside text may well be arguments that were encoded twice, so they cannot be called absent.
-    return UNREADABLE if isinstance(args, str) else args
+def _result(message: Fields) -> Result:
+    message.skip("additional_kwargs", "artifact")
+    failed, status = message.flag("is_error", "isError"), message.data.get("status")
+    if failed is None and status in ("error", "success"):
+        failed = status == "error"
+    has_content = "content" in message.data or "output" in message.data
+    return Result(
+        message.take("tool_call_id", "tool_use_id", "call_id"),
+        message.take("content", "output") if has_content else UNREADABLE,
+        failed,
+        message.text("name", "tool_name"),
+    )
 
 
-def _first_of(data: Mapping[str, Any], *keys: str) -> Any:
-    return next((data[key] for key in keys if data.get(key) is not None), None)
+def _with_calls(acts: list[Act], message: Fields, agent: str) -> list[Act]:
+    """LangChain may keep one call in the content, in `tool_calls` and as the provider sent it. The second is run."""
+    places = {name_from(act.id): place for place, act in enumerate(acts) if isinstance(act, Call)}
+    places.pop(None, None)
+    for call in _calls_in(message, agent):
+        if (place := places.pop(name_from(call.id), None)) is None:
+            acts.append(call)
+        else:
+            acts[place] = call
+    as_sent = _calls_in(message.object("additional_kwargs", harmless=langchain.HARMLESS_KWARGS), agent)
+    known = [act for act in acts if isinstance(act, Call)] if as_sent else []
+    ids, names = {name_from(call.id) for call in known}, {name_from(call.name) for call in known}
+    return acts + [one for one in as_sent if not (name_from(one.id) in ids if one.id else name_from(one.name) in names)]
 
 
-def _present(**fields: object) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
+def _calls_in(holder: Fields, agent: str) -> list[Call]:
+    calls = holder.objects("tool_calls") + holder.objects("invalid_tool_calls", ["error"])
+    if (legacy := holder.object("function_call")).data:
+        calls.append(legacy)
+    return [read_call(call, agent) for call in calls]
+
+
+def read_call(call: Fields, agent: str) -> Call:
+    """An item of `tool_calls`, with its name and arguments under `function` or beside its id."""
+    call.skip(*_BESIDE_CALL)
+    call_id = call.take("id", "call_id")
+    inner = call.object("function", "custom", harmless=["index", "parsed_arguments"])
+    function = inner if inner.data else call
+    name, args = function.take("name"), function.take("arguments", "input", "args")
+    if type_of(call.data) == "custom":  # Such a tool takes free text.
+        args = {"input": args}
+    return Call(agent, name, call_id, UNREADABLE if args is None and call.unread() else args)

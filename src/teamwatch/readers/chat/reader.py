@@ -1,0 +1,82 @@
+"""Transcripts of any format to events: mission names, message numbers, and holes for what is missing."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Item, Missing, Record, SelfContained
+from teamwatch.policy import Policy
+from teamwatch.readers.chat.conversations import Conversations
+from teamwatch.readers.chat.evaluations import EVALUATION_FORMATS
+from teamwatch.readers.chat.messages import ChatEvent, Dialogue
+from teamwatch.readers.chat.transcript import Fault, Format, Transcript, Turn
+from teamwatch.readers.fields import not_understood
+from teamwatch.readers.files import LogFile
+from teamwatch.readers.json_layout import Head
+from teamwatch.readers.keys import source_of
+
+FORMATS: tuple[type[Format], ...] = (*EVALUATION_FORMATS, Conversations)
+"""The first that recognises a file reads it. The model APIs come last, since the others hold their messages too."""
+
+
+def transcript_format(head: Head) -> type[Format] | None:
+    return next((format for format in FORMATS if format.recognises(head)), None)
+
+
+class ChatReader:
+    """Reads any number of files, and remembers the names given out, so that no two transcripts merge."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+        self._formats: dict[type[Format], Format] = {}
+
+    def read(self, log: LogFile, policy: Policy | None) -> Iterator[Item]:
+        found = transcript_format(Head(log)) or Conversations
+        if found not in self._formats:
+            self._formats[found] = found()
+        for transcript in self._formats[found].read(log):
+            yield from self._items(transcript, source_of(policy))
+
+    def finish(self, policy: Policy | None) -> Iterator[Item]:
+        for format in self._formats.values():
+            for transcript in format.finish():
+                yield from self._items(transcript, source_of(policy))
+
+    def _items(self, transcript: Transcript, source: Mapping[str, str]) -> Iterator[Item]:
+        place = f"{transcript.file}:{transcript.line}"
+        mission = self._unique(transcript.name or place, place)
+        yield SelfContained(mission)
+        yield Holds(mission, "a chat transcript", TRANSCRIPT_KINDS)
+        yield from not_understood(transcript.unread, transcript.file, transcript.line, mission, "anywhere")
+        dialogue, count = Dialogue(), 0
+        for turn in transcript.turns:
+            count += turn.is_numbered
+            file, number = turn.file or transcript.file, count if turn.is_numbered else None
+            unread = list(not_understood(turn.unread, file, turn.line, mission))
+            # What was not read may lie on either side of what was.
+            yield from unread
+            for event in dialogue.follow(turn.acts):
+                if isinstance(event, ChatEvent):
+                    yield Record(file, turn.line, _data(event, turn, number, mission, source))
+                elif isinstance(event, Fault):
+                    cause = f"message {number}: {event.cause}" if number else event.cause
+                    yield Broken(file, turn.line, cause, events=None, mission=mission)
+                else:
+                    yield Missing(file, turn.line, mission, *event)
+            yield from unread if turn.acts else ()
+
+    def _unique(self, name: str, place: str) -> str:
+        # A file name or an id may hold bytes that are not text, and a mission's name must be text.
+        name, place = (text.encode(errors="backslashreplace").decode() for text in (name, place))
+        if name in self._uses and name != place:
+            name = f"{name} ({place})"
+        while name in self._uses:
+            self._uses[name] += 1
+            name = f"{name} #{self._uses[name]}"
+        self._uses[name] = 1
+        return name
+
+
+def _data(event: ChatEvent, turn: Turn, number: int | None, mission: str, source: Mapping[str, str]) -> dict[str, Any]:
+    keys = {"agent": event.agent, "kind": event.kind, "mission": mission, "time": turn.time}
+    place = {"message": number} if number else {}
+    return place | event.fields | {source[key]: value for key, value in keys.items() if value is not None}
