@@ -4,12 +4,13 @@ import re
 
 from teamwatch.policy import Policy
 from teamwatch.readers.chat import transcript_format
+from teamwatch.readers.chat.conversations import Conversations
 from teamwatch.readers.files import LogFile, extension
 from teamwatch.readers.json_layout import Head, is_document
-from teamwatch.readers.keys import guess_source, source_of
+from teamwatch.readers.keys import source_of
 from teamwatch.readers.otlp import looks_like_otlp
+from teamwatch.readers.refusals import foreign_format, wrapped_list
 from teamwatch.readers.table import looks_like_table
-from teamwatch.wording import quote
 
 _JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".traj")
 _START_OF_JSON = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
@@ -31,22 +32,15 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
             return named[1:]
         if looks_like_table(log.head, policy):
             return "csv"
-    head = Head(log)
-    objects = head.objects
-    kind_key = source_of(policy)["kind"]
-    if not any(kind_key in data for data in objects):
-        if transcript_format(head):
+    head, source = Head(log), source_of(policy)
+    names_events = [data for data in head.objects if source["kind"] in data]
+    # Some transcripts have a "kind" too, but not beside an agent.
+    if not any(source["agent"] in data for data in names_events):
+        found = transcript_format(head)
+        if found in (None, Conversations) and (refusal := foreign_format(head)):
+            raise log.error(1, refusal)
+        if found and not (found is Conversations and names_events):
             return "chat"
-        if len(objects) == 1:
-            _refuse_wrapped_list(log, objects[0])
+        if len(head.objects) == 1 and not names_events and (refusal := wrapped_list(head.objects[0], source["kind"])):
+            raise log.error(1, refusal)
     return "json" if is_document(log.head) else "jsonl"
-
-
-def _refuse_wrapped_list(log: LogFile, wrapper: dict[str, object]) -> None:
-    if "agent" in guess_source(wrapper):
-        return
-    for key, value in wrapper.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            raise log.error(
-                1, f"this is one object with a list under {quote(key)}. If that holds the events, give the list alone."
-            )

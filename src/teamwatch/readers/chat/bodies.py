@@ -1,11 +1,11 @@
 """The object around a conversation: a request to a model API, its response, or both in a log's own wrapper."""
 
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any
 
 from teamwatch.readers.chat import gemini
 from teamwatch.readers.chat.messages import is_message, read_content, read_message
+from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.transcript import Gap, Turn, name_from
 from teamwatch.readers.fields import Fields
 from teamwatch.readers.keys import bare
@@ -21,18 +21,18 @@ _HARMLESS = frozenset(
         # A log's own labels.
         "id custom_id key name title tags metadata labels timestamp time created created_at completed_at create_time",
         "updated_at start_time end_time processed_time session_id conversation_id thread_id request_id user_id",
-        "run_id trace_id task_id method url endpoint headers provider",
+        "run_id trace_id task_id method url endpoint headers provider client_metadata",
         # Settings.
         "model tools functions function_call tool_choice tool_config stop stop_sequences response_format text user",
         "reasoning reasoning_effort thinking verbosity modalities audio image prediction logit_bias stream_options",
         "service_tier include truncation safety_identifier prompt_cache_key prompt_cache_options moderation betas",
         "prompt_cache_retention web_search_options context_management background_options access_programs container",
         "storage_routing mcp_servers output_config output_format cache_control inference_geo anthropic_version speed",
-        "generation_config safety_settings",
+        "generation_config safety_settings billing_policy compaction fallbacks user_profile_id workspace_id",
         # What a response says of itself.
         "object type status usage usage_metadata tool_usage billing system_fingerprint error incomplete_details",
         "output_text prompt_cache_diagnostics input_transformations prompt_filter_results content_filters",
-        "model_version response_id prompt_feedback sdk_http_response parsed diagnostics",
+        "model_version response_id prompt_feedback sdk_http_response parsed diagnostics model_status",
     )
     for key in keys.split()
 )
@@ -93,8 +93,8 @@ def _read(body: Fields, line: int, exchange: Exchange) -> None:
         body.skip_all()
         exchange.response = [*(exchange.response or []), read_message(data, line)]
         return
-    # Out here a number or a truth value is a setting or a score. It can hold no act.
-    body.skip(*(key for key, value in data.items() if type(value) in (int, bool, Decimal) or bare(key) in _HARMLESS))
+    skip_numbers(body)
+    body.skip(*(key for key in data if bare(key) in _HARMLESS))
     _read_request(body, line, exchange)
     _read_response(body, line, exchange)
     for key in (*_REQUESTS, *_RESPONSES, "message"):
@@ -118,7 +118,7 @@ def _read_request(body: Fields, line: int, exchange: Exchange) -> None:
                 acts += gemini.read_parts(holder.object(name, harmless=["role"]), "parts", "system", "system")
             else:
                 acts += gemini.read_parts(holder, name, "system", "system")
-    config.skip_all()
+    pass_over(config)
     gaps = [Gap(f'the messages that "{name}" names are not in the log', name) for name in kept]
     messages = body.take(key)
     if isinstance(messages, str):

@@ -1,6 +1,7 @@
 """Gemini's `contents`. The REST API writes its keys in camel case, and the Python SDK with underscores."""
 
 from teamwatch.evidence import UNREADABLE
+from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.transcript import Act, Call, Result, Text
 from teamwatch.readers.fields import Fields
 
@@ -25,7 +26,7 @@ def read_candidate(candidate: Fields) -> list[Act]:
     if queries := grounding.take("webSearchQueries", "web_search_queries"):
         sources = grounding.take("groundingChunks", "grounding_chunks")
         acts += [Call("assistant", "google_search", None, {"queries": queries}), Result(None, sources, False)]
-        grounding.skip_all()
+        pass_over(grounding)
     fetched = candidate.object("urlContextMetadata", "url_context_metadata")
     for page in fetched.objects("urlMetadata") + fetched.objects("url_metadata"):
         status = page.text("urlRetrievalStatus", "url_retrieval_status")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.readers.chat import anthropic, gemini, langchain, responses
+from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
 from teamwatch.readers.fields import Fields
@@ -19,6 +20,7 @@ _SILENT_PARTS = frozenset(
     {"image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video", "input_video", "media"}
     | {"file", "input_file", "document", "text-plain", "search_result", "container_upload", "tool_reference"}
     | {"thinking", "redacted_thinking", "reasoning", "reasoning_content", "compaction", "encrypted_content"}
+    | {"tool_addition", "tool_removal", "mcp_tool_listing", "fallback"}
 )
 _BESIDE_TEXT = ("annotations", "citations", "logprobs", "cache_control", "id", "index", "extras", "phase", "parsed")
 _BESIDE_CALL = ("type", "index", "extras", "extra_content", "provider_specific_fields", "cache_control")
@@ -27,7 +29,7 @@ _BESIDE_MESSAGE = frozenset(
     | {"timestamp", "time", "created", "created_at", "model", "usage", "finish_reason", "logprobs", "annotations"}
     | {"stop_reason", "stop_sequence", "stop_details", "container", "context_management", "diagnostics"}
     | {"reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks", "audio", "images"}
-    | {"provider_specific_fields", "extra_content", "parsed"}
+    | {"provider_specific_fields", "extra_content", "parsed", "input_transformations", "output_config"}
 )
 _CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio", "parts")
 _NO_CALL = Gap("a result has no call", kinds=frozenset({"tool_call"}), where="earlier")
@@ -112,7 +114,10 @@ def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
     message, role = langchain.unwrap(message) if is_langchains else (message, "")
     if not (role := role or role_of(message.data)):
         message.skip_all()
-        return [Fault('it has no "role"')]
+        if (kind := type_of(message.data)) in ("", "message"):
+            return [Fault('it has no "role"')]
+        message.reject(kind)
+        return []
     message.skip("role", *_BESIDE_MESSAGE)
     content = message.data.get("content")
     parts = content if isinstance(content, list) else [content]
@@ -155,8 +160,10 @@ def _read_part(part: Fields, agent: str, role: str) -> list[Act]:
     if kind == "non_standard":  # LangChain's cover for a provider's own block.
         part.skip("id", "index")
         return read_content(part, "value", agent, role)
-    part.skip_all()
-    if kind not in _SILENT_PARTS:
+    if kind in _SILENT_PARTS:
+        pass_over(part)
+    else:
+        part.skip_all()
         part.reject(kind)
     return []
 
@@ -166,7 +173,8 @@ def _is_result(part: object) -> bool:
 
 
 def _result(message: Fields) -> Result:
-    message.skip("additional_kwargs", "artifact")
+    message.skip("artifact")
+    pass_over(message.object("additional_kwargs"))
     failed, status = message.flag("is_error", "isError"), message.data.get("status")
     if failed is None and status in ("error", "success"):
         failed = status == "error"

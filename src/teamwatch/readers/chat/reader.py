@@ -5,6 +5,7 @@ from typing import Any
 
 from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Item, Missing, Record, SelfContained
 from teamwatch.policy import Policy
+from teamwatch.readers.chat.coding import CODING_FORMATS
 from teamwatch.readers.chat.conversations import Conversations
 from teamwatch.readers.chat.evaluations import EVALUATION_FORMATS
 from teamwatch.readers.chat.messages import ChatEvent, Dialogue
@@ -14,7 +15,7 @@ from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
 from teamwatch.readers.keys import source_of
 
-FORMATS: tuple[type[Format], ...] = (*EVALUATION_FORMATS, Conversations)
+FORMATS: tuple[type[Format], ...] = (*CODING_FORMATS, *EVALUATION_FORMATS, Conversations)
 """The first that recognises a file reads it. The model APIs come last, since the others hold their messages too."""
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from teamwatch.evidence import UNREADABLE
+from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.pairing import parse, result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Gap, Result
 from teamwatch.readers.fields import Fields
@@ -58,7 +59,7 @@ def read_item(item: Fields, agent: str) -> list[Act]:
     kind = type_of(item.data)
     item.skip(*_HARMLESS)
     if kind in _SILENT or kind in _STAND_INS:
-        item.skip_all()
+        pass_over(item)
         return [Gap(_STAND_INS[kind], kind)] if kind in _STAND_INS else []
     if kind == "mcp_approval_response":
         call_id, reason, is_approved = item.take("approval_request_id"), item.take("reason"), item.flag("approve")

@@ -1,0 +1,215 @@
+"""Claude Code: its session files, those of its sub-agents, and what `--output-format stream-json` prints."""
+
+import re
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from teamwatch.evidence.lines import Broken
+from teamwatch.readers.chat.coding.threads import (
+    MAIN_AGENT,
+    NO_START,
+    CodingFormat,
+    Thread,
+    digest,
+    from_host,
+    sub_agent,
+)
+from teamwatch.readers.chat.messages import message_acts, read_content
+from teamwatch.readers.chat.metadata import pass_over, skip_numbers
+from teamwatch.readers.chat.pairing import result_text, type_of
+from teamwatch.readers.chat.transcript import Act, Call, Fault, Result, Text, Transcript, Turn, name_from
+from teamwatch.readers.fields import Fields
+from teamwatch.readers.files import LogFile
+from teamwatch.readers.json_layout import Head, read_values
+
+_BOOKKEEPING = frozenset(
+    {"system", "summary", "custom-title", "ai-title", "last-prompt", "task-summary", "tag", "agent-name"}
+    | {"agent-color", "agent-setting", "pr-link", "mode", "permission-mode", "queue-operation"}
+    | {"file-history-snapshot", "file-history-delta", "attribution-snapshot", "cost-state", "worktree-state"}
+    | {"content-replacement", "speculation-accept", "marble-origami-commit", "marble-origami-snapshot", "tools-used"}
+    | {"session-owner", "bridge-session", "atis-latch", "api-request", "api-request-shape", "api-request-route"}
+    | {"fork-context-ref", "frame-link", "relocated", "saved_hook_context", "rate_limit_event", "tool_progress"}
+    | {"tool_use_summary", "auth_status", "prompt_suggestion"}
+)
+# These say again what other records hold, calls included.
+_COPIES = ("api-request-blob", "stream_event", "result")
+_ENVELOPE = frozenset(
+    {"type", "uuid", "parentUuid", "logicalParentUuid", "sessionId", "session_id", "agentId", "parent_tool_use_id"}
+    | {"timestamp", "cwd", "version", "gitBranch", "userType", "entrypoint", "slug", "teamName", "agentName"}
+    | {
+        "sessionKind",
+        "forkedFrom",
+        "requestId",
+        "request_id",
+        "requestRef",
+        "requestSessionId",
+        "promptId",
+        "promptSource",
+        "rowSource",
+    }
+    | {"turnOrigin", "turnPromptId", "turnPosition", "permissionMode", "origin", "brief", "toolLimits", "todos"}
+    | {"thinkingMetadata", "imagePasteIds", "planContent", "summarizeMetadata", "mcpMeta", "interruptedMessageId"}
+    | {"queuePriority", "userFeedback", "toolUseResult", "tool_use_result", "tool_result_meta", "toolDenialKind"}
+    | {"permissionDecision", "sourceToolAssistantUUID", "sourceToolUseID", "toolUseID", "parentToolUseID"}
+    | {"requestedModel", "advisorModel", "promptCacheRequested", "effort", "perTurnEffort", "madeBy", "error"}
+    | {"apiError", "errorDetails", "attributionAgent", "attributionSkill", "attributionPlugin"}
+    | {"attributionMcpServer", "attributionMcpTool", "rendered", "renderedRole", "renderedInHumanTurn"}
+    | {"subagent_type", "task_description", "agent_id"}
+)
+_STARTS_SUB_AGENT = ("Task", "Agent", "Workflow")
+_FROM_HOST = re.compile(r"<(task-notification|teammate-message|system-reminder|local-command-|bash-std(out|err))")
+
+
+class ClaudeCode(CodingFormat):
+    title = "a Claude Code log"
+
+    @staticmethod
+    def recognises(head: Head) -> bool:
+        return {"parentUuid", "isSidechain"} <= head.keys or any(map(_is_record, head.objects))
+
+    def read(self, log: LogFile) -> Iterable[Transcript]:
+        file = _File(log.name)
+        for line, data, _ in read_values(log):
+            file.add(line, data)
+        self.threads += file.threads()
+        return ()
+
+
+def _is_record(data: Mapping[str, Any]) -> bool:
+    kind = type_of(data)
+    if kind in ("user", "assistant"):
+        return isinstance(data.get("message"), dict) and ("sessionId" in data or "session_id" in data)
+    if kind == "system":
+        return "parentUuid" in data or "claude_code_version" in data
+    return kind in _BOOKKEEPING and any(key in data for key in ("leafUuid", "messageId", "sessionId"))
+
+
+class _File:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._threads: dict[tuple[str | None, str | None], Thread] = {}
+        self._session: str | None = None
+        self._current = self._early = Thread(name, name)
+        """`_early` takes what comes before any record names the session."""
+        self._sidechains = 0
+        self._owners: dict[str, str] = {}
+        """The sub-agent of each record that does not name it."""
+
+    def threads(self) -> list[Thread]:
+        threads = list(self._threads.values())
+        if threads:
+            threads[0].turns[:0], threads[0].keys[:0] = self._early.turns, self._early.keys
+        return [thread for thread in threads or [self._early] if not _is_warmup(thread)]
+
+    def add(self, line: int, data: object) -> None:
+        if not isinstance(data, dict):
+            self._current.add(Turn(line, [Fault(data.cause if isinstance(data, Broken) else "not a JSON object")]))
+            return
+        record, kind = Fields(data), type_of(data)
+        acts: list[Act] = []
+        if kind in ("user", "assistant", "attachment", "progress") or "parentUuid" in data:
+            self._enter(data)
+        if kind in _COPIES:
+            return
+        if kind in _BOOKKEEPING:
+            pass_over(record)
+        elif kind in ("user", "assistant", "attachment", "progress"):
+            acts = self._read(record, kind, sub_agent(self._current.id) if self._current.is_sub_agent else MAIN_AGENT)
+        else:
+            record.skip_all()
+            if kind:
+                record.reject(kind)
+            else:
+                acts = [Fault('it has no "type"')]
+        said_in = _inner(data) if kind == "progress" else data
+        keys = [_key(act, said_in.get("uuid") or (self._name, line)) for act in acts]
+        self._current.add(Turn(line, acts, record.unread(), data.get("timestamp")), keys)
+
+    def _enter(self, data: Mapping[str, Any]) -> None:
+        """Finds the record's thread."""
+        session = name_from(data.get("sessionId", data.get("session_id")))
+        self._session = session = session or self._session or self._name
+        agent = name_from(data.get("agentId")) or name_from(data.get("parent_tool_use_id"))
+        if not agent and data.get("isSidechain") is True:  # Early versions kept sub-agents here, with no id.
+            self._sidechains += data.get("parentUuid") is None
+            agent = self._owners.get(name_from(data.get("parentUuid")) or "", f"{session}-{self._sidechains}")
+            self._owners[str(data.get("uuid"))] = agent
+        if (session, agent) not in self._threads:
+            thread = self._threads[session, agent] = Thread(self._name, agent or session, is_sub_agent=bool(agent))
+            parent = name_from(data.get("parentUuid")) or name_from(data.get("logicalParentUuid"))
+            thread.refers_to = {parent: NO_START} if parent and not agent else {session: None}
+        self._current = thread = self._threads[session, agent]
+        if uuid := name_from(data.get("uuid")):
+            thread.marks.add(uuid)
+
+    def _read(self, record: Fields, kind: str, agent: str) -> list[Act]:
+        record.skip(*_ENVELOPE)
+        skip_numbers(record)
+        if kind == "attachment":
+            return _attached(record.object("attachment"), agent)
+        if kind == "progress":
+            return self._progress(record.object("data"))
+        message = record.object("message")
+        acts = message_acts(message, agent)
+        if kind == "user":
+            acts = [self._with_outcome(act, record.data) if isinstance(act, Result) else act for act in acts]
+            return from_host(acts) if _is_from_host(record.data, acts, agent) else acts
+        for act in acts:
+            if isinstance(act, Call) and act.name in _STARTS_SUB_AGENT:
+                self._current.started.setdefault(str(act.id), None)
+        return from_host(acts) if record.data.get("isApiErrorMessage") else acts
+
+    def _progress(self, progress: Fields) -> list[Act]:
+        """A sub-agent's messages are repeated in its parent's file as they come."""
+        if not (agent := name_from(progress.data.get("agentId"))) or not (inner := progress.object("message")).data:
+            pass_over(progress)
+            return []
+        progress.skip("normalizedMessages")
+        pass_over(progress)
+        return self._read(inner, type_of(inner.data), sub_agent(agent))
+
+    def _with_outcome(self, result: Result, data: Mapping[str, Any]) -> Result:
+        details = data.get("toolUseResult", data.get("tool_use_result"))
+        details = details if isinstance(details, dict) else {}
+        failed = result.failed is True or bool(data.get("toolDenialKind")) or details.get("interrupted") is True
+        if (call_id := str(result.id)) in self._current.started:
+            if "toolUseResult" in data and (started := name_from(details.get("agentId"))):
+                self._current.started[call_id] = started
+            elif failed and "interrupted" not in (result_text(result.content) or "interrupted"):
+                del self._current.started[call_id]
+        return result._replace(failed=failed)
+
+
+def _attached(attachment: Fields, agent: str) -> list[Act]:
+    """What the user types while the agent works is attached to the turn. All else is context from the program."""
+    acts = read_content(attachment, "prompt", "user", "user") if type_of(attachment.data) == "queued_command" else []
+    pass_over(attachment)
+    is_typed = attachment.data.get("commandMode") in (None, "prompt")
+    return acts if is_typed and not _is_from_host(attachment.data, acts, agent) else from_host(acts)
+
+
+def _is_from_host(data: Mapping[str, Any], acts: list[Act], agent: str) -> bool:
+    if agent != MAIN_AGENT or any(data.get(key) for key in ("isMeta", "isCompactSummary", "isSynthetic")):
+        return True
+    if isinstance(origin := data.get("origin"), dict) and origin.get("kind") != "human":
+        return True
+    return all(_FROM_HOST.match(act.text) for act in acts if isinstance(act, Text))
+
+
+def _inner(progress: Mapping[str, Any]) -> Mapping[str, Any]:
+    message = data.get("message") if isinstance(data := progress.get("data"), dict) else None
+    return message if isinstance(message, dict) else progress
+
+
+def _key(act: Act, record_id: object) -> Hashable:
+    # Anthropic's ids are unique. Behind a gateway, other models may give every call the same one.
+    if isinstance(act, Call | Result) and isinstance(act.id, str) and act.id.startswith(("toolu_", "srvtoolu_")):
+        return digest(act) if isinstance(act, Call) else act.id
+    return str(record_id), digest(act)
+
+
+def _is_warmup(thread: Thread) -> bool:
+    """Some versions start idle sub-agents to fill a cache, even in sessions that are never used."""
+    acts = [act for turn in thread.turns for act in turn.acts]
+    is_idle = all(isinstance(act, Text) for act in acts) and not any(turn.unread for turn in thread.turns)
+    return thread.is_sub_agent and is_idle and acts[:1] == [Text("system", "system", "Warmup")]
