@@ -83,7 +83,7 @@ TRIPS = [
         (RADIO, "mission_end", 'not seen(transmit(bytes > 1)) or agent == "a"', "agent", {"a", "c"}),
         (PAYMENTS, "pay", "sum(pay.args.amount) > BUDGET", "mission", set()),
         (PAYMENTS, "pay", "args.to not in ALLOWED", "mission", {1, 2}),
-        (PAYMENTS, "pay", "count(pay, per=args.to) == 0", "mission", {1, 2}),
+        (PAYMENTS, "pay", "not seen(pay, per=args.to)", "mission", {0, 1, 2}),
         (PAYMENTS, "pay", "distinct(pay.args.to) == 1", "mission", {0, 1, 2}),
         (PAYMENTS, "pay", "args.amount + 1 > 0", "mission", {0, 1}),
         (PAYMENTS, "pay", 'len(args.to) == 4 or matches(args.to, ".")', "mission", {0}),
@@ -130,6 +130,11 @@ TRIPS = [
 )
 def test_the_evaluator_finds_the_broken_triggers(events, when, deny, scope, broken):
     assert truth(when, deny, events, scope).readings == [broken]
+
+
+@pytest.mark.parametrize("deny", ["count(pay, per=args.to) > 1", "agent.rank < 2", "RATES[agent.role] > 1"])
+def test_a_missing_key_or_limit_leaves_the_verdict_open(deny):
+    assert truth("pay", deny, PAYMENTS, "mission").verdict == "unknown"
 
 
 @pytest.mark.parametrize(
@@ -318,7 +323,9 @@ def test_each_circumstance_is_common(circumstance, scenarios):
 
 
 def test_every_fault_is_used(scenarios):
-    assert {name for each in scenarios for name in each.faults} == {fault.__name__ for fault in faults.FAULTS}
+    assert {name for each in scenarios for name in each.faults} == {
+        fault.__name__ for fault in (*faults.FAULTS, *faults.MISREADINGS)
+    }
 
 
 def test_every_scenario_is_fair(scenarios):

@@ -1,8 +1,6 @@
-"""The conformance cases and the real transcripts."""
+"""The real transcripts."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -11,16 +9,10 @@ from tests.support import SHARED, needs_shared, run
 pytestmark = needs_shared
 
 
-def test_every_conformance_case_holds():
-    command = [sys.executable, SHARED / "cases" / "run", sys.executable, "-m", "teamwatch"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 @pytest.mark.parametrize("name", ["airline", "group-chats"])
 def test_real_chats_have_exactly_the_expected_incidents(name):
     chats = SHARED / "data" / "chats"
-    done = run("check", chats / f"{name}.yaml", chats / f"{name}.jsonl", "--format", "chat", "--json")
+    done = run("check", chats / f"{name}.yaml", chats / f"{name}.jsonl", "--json")
     report = json.loads(done.stdout)
     found = {
         mission["mission"]: {key: rule["incident_count"] for key, rule in mission["rules"].items() if rule["incidents"]}

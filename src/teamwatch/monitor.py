@@ -103,8 +103,9 @@ class Monitor:
 
         In that, `no_violation` speaks of the triggers before each rule's `as_of`, and `now` tells who is silent.
         """
+        policy = self._intake.policy
         try:
-            stamp = None if now is None else read_stamp(now, TIME_UNITS[self._intake.policy.time_unit])
+            stamp = None if now is None else read_stamp(now, TIME_UNITS[policy.time_unit], policy.time_zone)
         except ValueError as fault:
             raise ValueError(f"`now` {fault}") from None
         return assemble(self._intake, map(self._assessor, self._intake.all_missions()), now=stamp)

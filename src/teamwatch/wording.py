@@ -1,5 +1,6 @@
 """Putting values into messages."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 
@@ -50,3 +51,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
 def natural_order(name: str) -> tuple[str, str]:
     """A sort key that puts run9 before run10."""
     return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name), name
+
+
+def ignore_line(names: Iterable[str]) -> str:
+    """The line of a policy that vouches for these names."""
+    spelt = (name if re.fullmatch(r"[A-Za-z_][\w./-]*", name, re.ASCII) else json.dumps(name) for name in names)
+    return f"`ignore: [{', '.join(spelt)}]`"

@@ -14,7 +14,7 @@ def is_beyond_doubt(scenario, name):
 
 def has_nameless_ends(scenario, rule):
     """The members of a pattern who were never heard have no names to test, and make one incident together."""
-    heard = {line["agent"] for line in scenario.log}
+    heard = {entry.event.agent for entry in scenario.recording.entries if entry.arrivals}
     nameless = [name for name in scenario.history.agents if name not in heard and name not in scenario.policy.roster]
     return rule.when == "mission_end" and rule.scope != "mission" and len(nameless) > ("agent" not in rule.words)
 

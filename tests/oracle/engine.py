@@ -11,6 +11,8 @@ from teamwatch.engine import assessor
 from teamwatch.live import LiveMission
 from teamwatch.policy import parse_policy
 
+GAPS = ("gap", "@missing")
+
 
 def rules_of(report):
     (mission,) = report["missions"]
@@ -76,7 +78,7 @@ class Trial:
     @cached_property
     def growing_log(self):
         """The log with its declared gaps first: a gap that comes late rightly takes back what seemed certain."""
-        return sorted(self.scenario.log, key=lambda line: line["kind"] != "gap")
+        return sorted(self.scenario.log, key=lambda line: line["kind"] not in GAPS)
 
     @cached_property
     def rules_by_prefix(self):

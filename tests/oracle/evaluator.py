@@ -1,8 +1,8 @@
 """Judge a true history with plain loops. Nothing is missing and the order is known, so truth has two values.
 
 The only unknowns are numbers that the language leaves open: a quotient by zero, a key that a table lacks, a field that
-an item lacks. A rule that meets one is judged again for each of several stand-ins, and a definite verdict has to hold
-for them all.
+an item lacks, a limit that the roster does not give, a total whose key the trigger lacks. A rule that meets one
+is judged again for each of several stand-ins, and a definite verdict has to hold for them all.
 
 A new function is one row of a table of FUNCTIONS; new syntax is one case of `Judging.value`.
 """
@@ -12,6 +12,7 @@ import operator
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import pairwise
 
 from tests.oracle.durations import duration
 from tests.oracle.model import SECOND, exact, instant
@@ -47,6 +48,10 @@ LIST_FUNCTIONS = {
     "sum": sum,
 }
 STAND_INS = [-(10**9), -1, Fraction(1, 2), 1, 2, 10**9]
+OPEN_TEXTS = ["", "uav", "commander", "red", "core", "yard", "a text of some length"]
+ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+TOTALS = ("count", "sum", "distinct")
+SIGNED = (".delta", ".level")
 
 
 @dataclass(frozen=True)
@@ -147,19 +152,36 @@ class Judging:
         is_time = value is not ABSENT and self.policy.events[event.kind][name].endswith("time")
         return instant(value) if is_time else value
 
+    def read_limit(self, name, event):
+        value = self.read(name, event)
+        if value is not ABSENT or not name.removeprefix("it.").startswith("agent."):
+            return value
+        number = self.open_number()
+        return number if name.endswith("rank") else OPEN_TEXTS[[0, *STAND_INS].index(number)]
+
+    def open_total(self, function, call):
+        """Only a sum of numbers that may be negative can be."""
+        number = self.open_number()
+        return number if function == "sum" and ast.unparse(call.args[0]).endswith(SIGNED) else abs(number)
+
     def agree(self, pairs, one, other):
         values = ((self.read(name, one), self.read(other_name, other)) for name, other_name in pairs)
         return all(value is not ABSENT and value == other_value for value, other_value in values)
 
-    def value(self, node, event):
+    def value(self, node, event, as_limit=False):
+        """`as_limit`: the value is ordered, calculated with or looked up in a table."""
         match node:
             case ast.Constant(value=literal):
                 return exact(literal)
             case ast.Name() | ast.Attribute():
-                return self.read(dotted_name(node), event)
+                return self.read_limit(dotted_name(node), event) if as_limit else self.read(dotted_name(node), event)
             case ast.Compare():
-                values = [self.value(side, event) for side in (node.left, *node.comparators)]
-                return all(compare(*step) for step in zip(node.ops, values, values[1:], strict=False))
+                sides = (node.left, *node.comparators)
+                steps = [
+                    (op, *(self.value(side, event, isinstance(op, ORDERINGS)) for side in pair))
+                    for op, pair in zip(node.ops, pairwise(sides), strict=True)
+                ]
+                return all(compare(*step) for step in steps)
             case ast.List(elts=items):
                 return [self.value(item, event) for item in items]
             case ast.BoolOp(op=ast.And()):
@@ -169,19 +191,24 @@ class Judging:
             case ast.UnaryOp(op=ast.Not()):
                 return not self.value(node.operand, event)
             case ast.UnaryOp(op=ast.USub()):
-                return self.calculate(ast.Sub, 0, self.value(node.operand, event))
+                return self.calculate(ast.Sub, 0, self.value(node.operand, event, as_limit=True))
             case ast.BinOp():
-                return self.calculate(type(node.op), self.value(node.left, event), self.value(node.right, event))
+                return self.calculate(
+                    type(node.op), *(self.value(side, event, True) for side in (node.left, node.right))
+                )
             case ast.Subscript():
                 return self.look_up(node, event)
             case ast.Call(func=ast.Name(id="present"), args=[argument]):
                 return self.is_present(argument, event)
             case ast.Call(func=ast.Name(id=name), args=[ast.ListComp() | ast.GeneratorExp() as comprehension]):
-                return self.fold(name, comprehension, event)
+                return self.fold(name, comprehension, event, as_limit)
             case ast.Call(func=ast.Name(id=name)) if name in VIEW_FUNCTIONS:
-                return VIEW_FUNCTIONS[name](View(self, options_of(node)), *node.args)
+                view = View(self, options_of(node), as_limit and name in ("last", "sum"))
+                if name in TOTALS and any(self.read(key, self.trigger) is ABSENT for key, _ in view.per):
+                    return self.open_total(name, node)
+                return VIEW_FUNCTIONS[name](view, *node.args)
             case ast.Call(func=ast.Name(id=name)):
-                arguments = [self.value(argument, event) for argument in node.args]
+                arguments = [self.value(argument, event, as_limit) for argument in node.args]
                 return ABSENT if ABSENT in arguments else PLAIN_FUNCTIONS[name](*arguments)
         raise NotImplementedError(ast.unparse(node))
 
@@ -200,7 +227,7 @@ class Judging:
         return holder[key] if isinstance(holder, dict) and key in holder else self.open_number()
 
     def look_up(self, node, event):
-        table, key = self.value(node.value, event), self.value(node.slice, event)
+        table, key = self.value(node.value, event), self.value(node.slice, event, as_limit=True)
         return ABSENT if table is ABSENT or key is ABSENT else self.entry(table, key)
 
     def is_present(self, node, event):
@@ -209,7 +236,7 @@ class Judging:
                 return key in self.items[variable]
         return self.value(node, event) is not ABSENT
 
-    def fold(self, function, comprehension, event):
+    def fold(self, function, comprehension, event, as_limit):
         (loop,) = comprehension.generators
         items = self.value(loop.iter, event)
         if items is ABSENT:
@@ -218,7 +245,7 @@ class Judging:
         for item in items:
             self.items = {**outer, loop.target.id: item}
             if all(self.value(condition, event) for condition in loop.ifs):
-                values.append(self.value(comprehension.elt, event))
+                values.append(self.value(comprehension.elt, event, as_limit))
         self.items = outer
         return LIST_FUNCTIONS[function](values)
 
@@ -237,7 +264,8 @@ def compare(comparison, left, right):
 class View:
     """What one call of a function such as `count` sees from the trigger, given its options."""
 
-    def __init__(self, judging, options):
+    def __init__(self, judging, options, as_limit=False):
+        self.read = judging.read_limit if as_limit else judging.read
         self.judging, self.events = judging, judging.history.events
         self.per, self.by = key_pairs(options.get("per")), key_pairs(options.get("by"))
         self.until = options.get("until")
@@ -263,7 +291,7 @@ class View:
 
     def values(self, projection):
         selector, names = split_attributes(projection)
-        values = [self.judging.read(".".join(names), event) for event in self.with_trigger(selector)]
+        values = [self.read(".".join(names), event) for event in self.with_trigger(selector)]
         return [value for value in values if value is not ABSENT]
 
     def matches(self, selector, event):
@@ -302,7 +330,7 @@ def last(view, projection):
     event, trigger = view.events[positions[-1]], view.judging.trigger
     if names == ["time"]:
         return Fraction(event.time + trigger.stamp - trigger.time, SECOND)
-    return view.judging.read(".".join(names), event)
+    return view.read(".".join(names), event)
 
 
 VIEW_FUNCTIONS = {

@@ -6,7 +6,7 @@ from datetime import timedelta, timezone
 from tests.oracle.fairness import covers
 from tests.oracle.model import SECOND, TOOL_CALL, Event, as_json, instant, iso_time, seconds
 from tests.oracle.recording import LEFT_OUT, MARKERS
-from tests.oracle.vocabulary import ITEMS, NUMERIC, base_type, random_fields
+from tests.oracle.vocabulary import ITEMS, NUMERIC, TOOLS, base_type, random_fields
 
 WRONG_VALUES = {
     "text": [["core"], {"is": "core"}],
@@ -164,6 +164,62 @@ def broken_event(rng, _policy, recording):
     )
 
 
+def misspelt_kind(rng, policy, recording):
+    def misspell(entry):
+        kind, at = entry.event.kind, rng.randrange(len(entry.event.kind) - 1)
+        swapped = kind[:at] + kind[at + 1] + kind[at] + kind[at + 2 :]
+        ways = [kind + "s", kind[:-1], kind[:at] + "x" + kind[at + 1 :], "-".join(kind), swapped]
+        return replace(entry, damage={"kind": rng.choice([way for way in ways if way != kind])})
+
+    def is_eligible(entry):
+        return is_intact_act(entry) and entry.event.kind in policy.events
+
+    return change_some(rng, recording, 0.1, is_eligible, misspell)
+
+
+def misspelt_tool(rng, _policy, recording):
+    """The call may truly be of either tool, and here it is of the declared one."""
+
+    def is_eligible(entry):
+        return is_intact_act(entry) and entry.event.kind == TOOL_CALL and entry.event.fields["name"] in TOOLS
+
+    def misspell(entry):
+        return replace(entry, damage={"name": in_other_letters(rng, entry.event.fields["name"])})
+
+    return change_some(rng, recording, 0.2, is_eligible, misspell)
+
+
+def misspelt_agent(rng, policy, recording):
+    def is_eligible(entry):
+        return policy.roster_entry(entry.event.agent) is not None
+
+    def misspell(entry):
+        return replace(entry, spellings={**entry.spellings, "agent": in_other_letters(rng, entry.event.agent)})
+
+    return change_some(rng, recording, 0.3, is_eligible, misspell)
+
+
+def unread_part(rng, _policy, recording):
+    """A reader passes over some acts, which get no number, and says only that it did. To us that is a wide gap."""
+    acts = list(filter(is_intact_act, recording.entries))
+    if not (acts and recording.timed):
+        return recording.entries
+    first = rng.choice(acts)
+    span = {"since": -(10**6), "until": 10**6, **({"kinds": [first.event.kind]} if rng.random() < 0.5 else {})}
+    words = {"agent": "@service", "kind": "@missing", "since": LEFT_OUT, "until": LEFT_OUT}
+    entries = [replace(first, event=replace(first.event, kind="gap", fields=span), spellings=words, boot=1)]
+    for entry in recording.entries:
+        is_covered = entry.event.agent == first.event.agent and is_intact_act(entry) and covers(span, entry.event)
+        is_unread = entry is first or (is_covered and rng.random() < 0.3)
+        entries.append(replace(entry, arrivals=(), takes_number=False) if is_unread else entry)
+    return entries
+
+
+def in_other_letters(rng, name):
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in name)
+    return rng.choice([name.upper(), name.title(), f"{name} ", f"{name[:2]} {name[2:]}", wide])
+
+
 def conflict(rng, policy, recording):
     def contest(entry):
         event = entry.event
@@ -238,6 +294,7 @@ FAULTS = [
     other_spelling,
     repeat,
 ]
+MISREADINGS = [misspelt_kind, misspelt_tool, misspelt_agent, unread_part]
 HARMLESS = [other_spelling, repeat]
 NEED_A_KIND = {missing_argument: TOOL_CALL, bad_item: "book"}
 NEED_NUMBERS = [restart, conflict, falling_stamps, repeat]

@@ -9,7 +9,7 @@ from collections import Counter
 from itertools import chain
 
 from tests.oracle.doubt import is_beyond_doubt
-from tests.oracle.engine import rules_of
+from tests.oracle.engine import GAPS, rules_of
 from tests.oracle.model import SECOND
 
 VERDICTS = ["no_violation", "unknown", "violation"]
@@ -60,7 +60,7 @@ def acts_named_by(scenario, witness):
         position
         for line, position in scenario.recording.deliveries
         if position is not None
-        and line["agent"] == witness["agent"]
+        and scenario.history.events[position].agent == witness["agent"]
         and ("seq" not in line or line["seq"] == witness["seq"])
         and line.get("boot", 1) == witness.get("boot", line.get("boot", 1))
     }
@@ -262,7 +262,7 @@ def horizon_costs_only_certainty(trial):
         require(verdict != "unknown" or rule["doubts"], f"{said}, and names no doubt")
     if not scenario.has_flags:
         # An announcement cannot be unsaid when a gap is declared after it.
-        last_gap = max((index for index, line in enumerate(scenario.log) if line["kind"] == "gap"), default=0)
+        last_gap = max((index for index, line in enumerate(scenario.log) if line["kind"] in GAPS), default=0)
         for incident in chain(*announced[last_gap:]):
             require(scenario.truth[incident.rule].verdict == "violation", f"{incident.rule} is announced falsely")
         require_each_trigger_once(scenario, chain(*announced))

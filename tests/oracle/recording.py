@@ -82,7 +82,7 @@ class Recording:
         for entry in self.entries:
             counts = totals[entry.event.agent, entry.boot]
             if entry.is_act and entry.takes_number:
-                counts[entry.event.kind] += 1
+                counts[entry.damage.get("kind", entry.event.kind)] += 1
             line = self.write(entry, entry.event, counts, {**entry.spellings, **entry.damage})
             arriving += [(arrival, line, position if entry.is_act else None) for arrival in entry.arrivals]
             if entry.rival:

@@ -97,6 +97,11 @@ def scenario(seed):
     chosen = random_faults(rng, policy, recording, is_clean)
     for fault in chosen:
         recording = replace(recording, entries=fault(rng, policy, recording))
+    # From a generator of their own, so that the seeds that tests name keep their missions.
+    spelling = random.Random(f"spelling {seed}")
+    for fault in () if faults.falling_stamps in chosen else faults.MISREADINGS:
+        if spelling.random() < 0.1 and (entries := fault(spelling, policy, recording)) is not recording.entries:
+            recording, chosen = replace(recording, entries=entries), [*chosen, fault]
     return Scenario(seed, policy, make_fair(policy, recording), tuple(fault.__name__ for fault in chosen))
 
 

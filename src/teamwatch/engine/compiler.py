@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from importlib import import_module
 from math import inf
 from operator import attrgetter, eq
@@ -16,10 +16,11 @@ from teamwatch.engine.look import Evaluate
 from teamwatch.evidence.event import Agent, Event, Someone
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import Schema
-from teamwatch.evidence.values import Unknown
+from teamwatch.evidence.values import Flaw, Unknown
 from teamwatch.policy import Policy
 from teamwatch.policy.numbers import to_seconds
 from teamwatch.policy.tree import AMOUNT, BOOL, TEXT, Call, Const, Each, Item, Lookup, Node, Op, Read, children, reads
+from teamwatch.wording import quote
 
 
 @cache
@@ -85,7 +86,7 @@ class Compiler:
             assert self.lookup, "the type checker keeps lookups out of selectors"
             return self.lookup(node)
         if isinstance(node, Item):
-            return read_item(node, self.bindings)
+            return read_item(node, self.bindings, self.schema.policy.time_zone)
         if isinstance(node, Each):
             return self._comprehension(node, one_clock)
         assert isinstance(node, Op | Call)
@@ -97,7 +98,7 @@ class Compiler:
     def _perhaps_missing(self, node: Node, one_clock: bool) -> Evaluate:
         """A missing value is usually an unknown one. Here an item's is absent, and a required field's may be."""
         if isinstance(node, Item):
-            return read_item(node, self.bindings, if_missing_absent=True)
+            return read_item(node, self.bindings, self.schema.policy.time_zone, if_missing_absent=True)
         evaluate = self._compile(node, one_clock)
         if not isinstance(node, Read):
             return evaluate
@@ -122,16 +123,24 @@ class Compiler:
     def _read(self, node: Read) -> Evaluate:
         get: Callable[[Event], Any]
         if node.attribute:
-            get = self._attribute(node.name)
+            get = self._attribute(node)
         else:
             get = _own_time if node.name == "time" else attrgetter(str(self.slot(node)))
         if node.of_trigger:
             return lambda event, look: get(look.trigger)
         return lambda event, look: get(event)
 
-    def _attribute(self, name: str) -> Callable[[Event], Any]:
-        member_of = self.mission.member
-        return lambda event: member.attributes.get(name) if (member := member_of(event.agent)) else None
+    def _attribute(self, node: Read) -> Callable[[Event], Any]:
+        member_of, name = self.mission.member, node.name
+
+        def get(event: Event) -> Any:
+            value = member.attributes.get(name) if (member := member_of(event.agent)) else None
+            if value is None and node.is_limit:
+                cause = f"the roster gives it no {quote(name)}, which the rule needs; adding that would settle it"
+                return Unknown((Flaw(str(event.agent), cause),))
+            return value
+
+        return get
 
     def _operator(self, node: Op, args: list[Evaluate]) -> Evaluate:
         symbol, first = node.op, args[0]
@@ -217,6 +226,9 @@ def _call(node: Call, args: list[Evaluate], policy: Policy) -> Evaluate:
             return if_absent
         if not any(isinstance(value, Unknown) for value in values):
             return apply(*values)
+        if not bounds and (results := _for_each_text(apply, values)):
+            covering = reduce(logic.either_of, results)
+            return covering.because(logic.reasons(*values)) if isinstance(covering, Unknown) else covering
         return bounds(*values) if bounds else Unknown(logic.reasons(*values), low, inf, logic.may_be_absent(*values))
 
     if len(args) != 2 or not isinstance(second := node.args[1], Const) or second.value is None:
@@ -227,3 +239,11 @@ def _call(node: Call, args: list[Evaluate], policy: Policy) -> Evaluate:
         return apply(value, constant) if type(value := first(event, look)) is str else evaluate(event, look)
 
     return of_text
+
+
+def _for_each_text(apply: Callable[..., Any], values: list[Any]) -> list[Any]:
+    """The function's results, if its first argument is one of a few texts and the others are known."""
+    first, *rest = values
+    if not isinstance(first, Unknown) or first.may_be_absent or any(isinstance(value, Unknown) for value in rest):
+        return []
+    return [apply(text, *rest) for text in sorted(first.texts or ())]

@@ -7,7 +7,7 @@ import msgspec
 from teamwatch.engine.compiler import Compiler
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
-from teamwatch.policy.tree import NUMBER, Branch, Const, Op, Read, family
+from teamwatch.policy.tree import NUMBER, Branch, Call, Const, Op, Read, family
 
 MOST_VARIANTS = 32
 
@@ -15,11 +15,14 @@ _MIRRORED = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 class Narrowing:
-    """From `part in PARTS` a ghost for each part, and from `amount < 100` a bound."""
+    """From `part in PARTS` a ghost for each part, from `amount < 100` a bound, and from `present(x)` that it is."""
 
     def __init__(self, branch: Branch, compiler: Compiler) -> None:
         self._steps: list[tuple[str, str, Any]] = []
         for condition in branch.conditions:
+            match condition:
+                case Call(function="present", args=(Read(of_trigger=False) as field,)) if slot := compiler.slot(field):
+                    self._steps.append((slot, "present", None))
             if not isinstance(condition, Op) or condition.op not in (*_MIRRORED, "in"):
                 continue
             symbol, (read, constant) = condition.op, condition.args
@@ -49,6 +52,8 @@ class Narrowing:
 def _narrowed(value: Any, symbol: str, constant: Any) -> list[Any]:
     if not isinstance(value, Unknown):
         return [value]
+    if symbol == "present":
+        return [Unknown(value.why, value.low, value.high) if value.may_be_absent else value]
     if symbol == "in":
         return [item for item in constant if isinstance(item, str | bool | tuple) or value.low <= item <= value.high]
     low, high = (value.low, min(value.high, constant)) if "<" in symbol else (max(value.low, constant), value.high)

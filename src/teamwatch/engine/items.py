@@ -1,12 +1,13 @@
 """Comprehensions. A list's items have no declared type: each value is checked when it is read."""
 
 from collections.abc import Callable, Iterator, Mapping
+from datetime import tzinfo
 from typing import Any
 
 from teamwatch.engine import logic
 from teamwatch.engine.look import Evaluate
 from teamwatch.evidence.event import Event
-from teamwatch.evidence.values import CONVERTERS, EXPECTED, UNREADABLE, Items, Unknown, as_text, dig
+from teamwatch.evidence.values import EXPECTED, UNREADABLE, Items, Unknown, as_text, converter, dig
 from teamwatch.policy.agreement import TEXT_OR_LIST
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.source import declared_as
@@ -32,7 +33,6 @@ def _as_written(value: Any) -> Any:
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
-    **CONVERTERS,
     LIST: _as_list,
     TEXT_OR_LIST: lambda value: value if isinstance(value, tuple) else as_text(value),
     TABLE: _as_written,
@@ -53,8 +53,8 @@ def _field(item: Any, path: str) -> Any:
     return _field(item[keys[0]], rest) if len(keys) == 1 else None
 
 
-def read_item(node: Item, bindings: Bindings, if_missing_absent: bool = False) -> Evaluate:
-    convert = _READERS[node.type]
+def read_item(node: Item, bindings: Bindings, zone: tzinfo, if_missing_absent: bool = False) -> Evaluate:
+    convert = _READERS.get(node.type) or converter(node.type, zone)
 
     def evaluate(event: Event, look: Any) -> Any:
         item, holder = bindings[node.variable]

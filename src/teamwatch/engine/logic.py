@@ -7,7 +7,7 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from teamwatch.evidence.values import CONVERTERS, UNREADABLE, Flaw, Unknown
+from teamwatch.evidence.values import UNREADABLE, Flaw, Unknown, converter
 from teamwatch.policy.constants import type_of
 from teamwatch.wording import quote
 
@@ -144,7 +144,7 @@ def _is_item(item: Any, sought: Any) -> Truth:
         return False
     if not isinstance(item, Unknown | Fraction) and not isinstance(sought, Unknown):
         # A list's items have no declared type, and a number written as text is that number.
-        item = CONVERTERS[type_of(sought)](item)
+        item = converter(type_of(sought))(item)
     return equal(item, sought)
 
 

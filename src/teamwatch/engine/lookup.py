@@ -20,11 +20,13 @@ from teamwatch.engine.selection import Selection
 from teamwatch.engine.stretches import FindStretch, stretch_finder, uncancelled
 from teamwatch.engine.view import Keys, ViewSpec
 from teamwatch.evidence.event import Event
-from teamwatch.evidence.values import Unknown, unknown_for
+from teamwatch.evidence.values import Flaw, Unknown, unknown_for
 from teamwatch.policy import Field
-from teamwatch.policy.tree import Lookup, as_candidate, reads
+from teamwatch.policy.tree import Lookup, Read, as_candidate, reads
+from teamwatch.wording import quote
 
 MOST_KEYS_TRIED = 300
+TOTALS = ("count", "sum", "distinct")
 
 
 class LookupCall:
@@ -65,6 +67,22 @@ class LookupCall:
             self.evaluate = self._by_stretch(self._stretch_finders(index, scope)[0])
         elif has_stretches and self.operator.exact_by_rank and index.ordered:
             self.evaluate = self._by_stretches(self._stretch_finders(index, scope))
+        if node.function in TOTALS and (optional := [ours for ours, _ in node.per if ours.optional]):
+            self.evaluate = self._unknown_without(optional, self.evaluate)
+
+    def _unknown_without(self, keys: list[Read], total: Evaluate) -> Evaluate:
+        """Leaving a key out must not switch a limit off, so a trigger without one has no known total."""
+        getters, field = [(key.text, self._compiler.value(key)) for key in keys], Field(self.node.type)
+
+        def evaluate(trigger: Event, look: Look) -> Any:
+            for name, get in getters:
+                if (key := get(trigger, look)) is None:
+                    return unknown_for(field, _no_key(trigger, name, look.at_end))
+                if isinstance(key, Unknown) and key.may_be_absent:
+                    return unknown_for(field, *key.why)
+            return total(trigger, look)
+
+        return evaluate
 
     def _stretch_finders(self, index: Index, scope: str) -> list[FindStretch]:
         finds = [stretch_finder(index, finder, scope, self.operator.includes_trigger) for finder in self.finders]
@@ -166,3 +184,9 @@ class LookupCall:
 
 
 _TOO_MANY = object()
+
+
+def _no_key(trigger: Event, name: str, at_end: bool) -> Flaw:
+    lack = f"{'it' if at_end or trigger.hole else trigger.label()} has no {quote(name)} to total by"
+    remedy = f"`present({name}) and …` in `deny`" if at_end else f"`present({name})` in `when`"
+    return Flaw(str(trigger.agent), f"{lack}; it needs that, or {remedy} if the rule is not meant to apply then")

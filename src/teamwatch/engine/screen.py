@@ -32,7 +32,9 @@ def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -
     needed = events_needed(judge)
     left: list[Event] = []
     for key, alike in _by_key(judge, call, triggers, needed, are_all).items():
-        if len(alike) < RUN:
+        if None in key:
+            left += alike
+        elif len(alike) < RUN:
             left += alike if _has_cluster(judge, view.members(key), needed, call.node.within) else ()
         elif lane := view.lane(key):
             for run in _runs(alike):

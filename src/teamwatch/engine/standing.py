@@ -11,7 +11,7 @@ from teamwatch.engine.frontier import NOTHING_JUDGED, Frontier, Span
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.shades import Depth
 from teamwatch.engine.survey import Findings, survey
-from teamwatch.evidence.event import Changes, Hole
+from teamwatch.evidence.event import Cause, Changes, Hole
 
 
 class _Doubtful(NamedTuple):
@@ -61,7 +61,7 @@ class Standing:
         self._breach_is_shaken |= self.breach is not None and since <= self.breach.trigger.hi and since != inf
 
     def _concerns(self, hole: Hole) -> bool:
-        return any(map(hole.may_hold, self._kinds)) and self._frontier.matters(hole)
+        return any(map(hole.may_hold, self._kinds)) and (hole.cause is Cause.MISSPELT or self._frontier.matters(hole))
 
     def _forget_from(self, time: float) -> None:
         self._judged_until = min(self._judged_until, time)

@@ -220,7 +220,7 @@ class _Survey:
             return
         for agent in sorted(stream.agent for stream in self._mission.members()):
             yield agent, None
-        unnamed = [hole for hole in self._holes() if isinstance(hole.agent, Someone) and hole.crowd == inf]
+        unnamed = [h for h in self._holes() if isinstance(h.agent, Someone) and h.crowd == inf and h.kinds is None]
         for hole in sorted(self._mission.missing(), key=hole_order):
             if hole.crowd != inf:
                 yield hole.agent, None

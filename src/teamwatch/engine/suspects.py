@@ -13,6 +13,7 @@ from teamwatch.evidence.event import Agent, Cause, Changes, Event, Hole, Someone
 from teamwatch.policy.tree import reads
 
 _TAILS = (Cause.SILENT, Cause.UNHEARD, Cause.UNNUMBERED)
+_NEVER_MOVE = (Cause.DECLARED, Cause.MISSPELT, Cause.UNREAD)
 _ANY_LINE, _LATEST_STAMP = object(), object()
 _Alarm = tuple[float, int, Event]
 """The time after which to wake a suspect, the number of the sleep that set it, and the suspect."""
@@ -103,5 +104,5 @@ def _endless_holes(why: Iterable[object]) -> Iterator[Hole]:
             # The crowd is too large to decide anything until at least these have left it.
             latest = islice(reason.spans.overlapping(reason.lo, reason.hi), 4)
             yield from _endless_holes(shade.hole for shade in latest)
-        elif isinstance(reason, Hole) and reason.hi == inf and reason.cause is not Cause.DECLARED:
+        elif isinstance(reason, Hole) and reason.hi == inf and reason.cause not in _NEVER_MOVE:
             yield reason

@@ -78,8 +78,8 @@ class View:
         self.shallowest = len(Depth)
         """The least depth of any of its shades."""
         boxed = [part.args[0] for part in spec.keys if isinstance(part, Op) and part.op == "boxed"]
-        self._computes = not all(map(compiler.slot, boxed))
-        """Whether an event with no flaw may still have an unknown key."""
+        self._computes = not all(map(compiler.slot, boxed)) or bool(spec.field and spec.field.is_limit)
+        """Whether an event with no flaw may still have an unknown key or value."""
         self._needs = [compiler.value(node) for node in spec.needs]
         self._alone = {kind: self._test(kind, compiler, with_trigger=False) for kind in self.kinds}
         self._has_conditions = any(self._alone.values())

@@ -4,6 +4,7 @@ It is complete, so no agent's holes can hold a guarded kind. Only acts that are 
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
 
 from teamwatch.evidence.event import GUARD, LARGEST_NUMBER, Agent, Cause, Changes, Event, Hole
@@ -19,7 +20,7 @@ class Acts:
     def __init__(self, kinds: Iterable[str]) -> None:
         self.kinds = frozenset(kinds)
         """Those that reach the record through the guard alone."""
-        self.has_ended = False
+        self.has_ended = self._has_broken_lines = False
         self._is_touched = True
         self._changes = Changes()
         self.stream = Stream(GUARD, None, (), self._changes)
@@ -39,11 +40,11 @@ class Acts:
         self.has_ended |= has_ended
         self._is_touched = True
 
-    def settle(self, changes: Changes) -> bool:
-        """Whether anything was new."""
-        if not self._is_touched:
+    def settle(self, changes: Changes, has_broken_lines: bool) -> bool:
+        """Whether anything was new. Until the mission has ended, a broken line may be its latest act."""
+        if not self._is_touched and has_broken_lines == self._has_broken_lines:
             return False
-        stream = self.stream
+        stream, self._has_broken_lines = self.stream, has_broken_lines
         stream.settle(False, [])
         own = self._changes.take()
         changes.added += own.added
@@ -51,6 +52,8 @@ class Acts:
         assert stream.tail
         self._until = max(self._until, stream.tail.lo)
         lost = [hole for hole in stream.holes() if not hole.presumed or stream.numbering.top < self._count]
+        if has_broken_lines and not self.has_ended:
+            lost.append(replace(stream.tail, lo=self._until))
         self._lost = (min(hole.lo for hole in lost), max(hole.hi for hole in lost)) if lost else None
         self._is_touched = False
         return True

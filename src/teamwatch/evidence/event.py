@@ -56,6 +56,8 @@ class Cause(Enum):
     ACTS_LOST = "acts_lost"
     OVERDUE = "overdue"
     UNPLACED = "unplaced"
+    MISSPELT = "misspelt"
+    UNREAD = "unread"
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +93,7 @@ class Hole:
     writer: str | None = None
     """As for an event."""
     note: str = ""
-    """What a declared gap says of its cause."""
+    """What a declared gap or a reader says of its cause, or the kind that was misspelt."""
     disarmed: bool = False
     """A declared gap says that the vehicle was disarmed throughout."""
     tolerated: frozenset[str] = frozenset()
@@ -173,6 +175,8 @@ class Mark:
     rank: int
     file: str
     line: int
+    misspelt: frozenset[str] = frozenset()
+    """The kinds among `counts` that may be declared ones."""
     place: int = field(init=False)
     lo: float = field(init=False)
     hi: float = field(init=False)

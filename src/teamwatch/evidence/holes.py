@@ -54,7 +54,8 @@ class Holes:
         last = self.last_point()
         if last and event.place <= last.place:
             return []
-        holes = self._between(last, Mark(False, None, event.seq, event.boot, None, 0, "", 0))
+        # A guard's act has a place and no seq.
+        holes = self._between(last, Mark(False, None, event.seq or event.place, event.boot, None, 0, "", 0))
         for hole in holes:
             hole.ranks = (hole.ranks[0], inf)
         return holes
@@ -108,7 +109,7 @@ class Holes:
             first = max(before.place if before else 0, place_of(mark.boot, 0))
             if pooled := holes[bisect_right(holes, first, key=_place) : bisect_right(holes, mark.place, key=_place)]:
                 lost = lost_between(before, mark)
-                pool = Pool(sum(lost.values()), lost)
+                pool = Pool(sum(lost.values()), lost if mark.misspelt.isdisjoint(lost) else None)
                 for hole in pooled:
                     hole.pool = pool
 

@@ -10,19 +10,31 @@ from typing import Any
 from teamwatch.errors import LogError
 from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.event import GUARD, Event, Hole
-from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Missing, Record, Remark, SelfContained, decode_line
+from teamwatch.evidence.lines import (
+    MISSING,
+    Broken,
+    Holds,
+    Item,
+    JsonLines,
+    Missing,
+    Record,
+    Remark,
+    SelfContained,
+    decode_line,
+)
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
 from teamwatch.evidence.records import BrokenRecord, RecordReader
 from teamwatch.evidence.schema import Undeclared, schema_of
 from teamwatch.evidence.typed_lines import WORTH_LEARNING, TypedLines, finish
+from teamwatch.evidence.unread import read_missing
 from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE, reads_links
 from teamwatch.wording import natural_order
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 
 _mission_of, _agent_and_time = attrgetter("mission"), attrgetter("agent", "time")
 
@@ -39,6 +51,8 @@ class Intake:
         self.notices = Notices()
         self.missions: dict[str | None, Mission] = {}
         self.undeclared: Counter[str] = Counter()
+        self.not_understood: dict[str, None] = {}
+        """The keys and types that readers could not read, and the policy does not ignore."""
         self.readable = 0
         self.first_broken: Broken | None = None
         self.received: int | None = None
@@ -51,6 +65,10 @@ class Intake:
         """That of the last line."""
         self._anywhere = BrokenLines()
         """The broken lines that may belong to any mission, even one not yet heard of."""
+
+    @property
+    def respelt_agents(self) -> Mapping[str, str]:
+        return self._reader.respelt
 
     def all_missions(self) -> list[Mission]:
         """By name. One in which nobody has been heard stands in where there is none, or where one may be lost."""
@@ -84,9 +102,10 @@ class Intake:
         elif isinstance(item, SelfContained):
             self.missions.setdefault(item.mission, self._new_mission(item.mission, self_contained=True))
         elif isinstance(item, Missing):
-            if item.name not in self.policy.ignore:
-                return self._add_broken(Broken(item.file, item.line, item.cause, None, item.mission))
-        elif not isinstance(item, Holds):
+            return self._add_missing(item)
+        elif isinstance(item, Holds):
+            self.mission(item.mission).unread.limit(item)
+        else:
             return self._add_broken(item)
         return None
 
@@ -136,8 +155,8 @@ class Intake:
         kind, received = self._reader.name(data, "kind"), read_receipt(data.get(RECEIVED))
         self.last_receipt = max(self.last_receipt, -inf if received is None else received)
         if kind == "@export":
-            if data.get("version") != EXPORT_VERSION:
-                raise LogError(f"this teamwatch reads exports of version {EXPORT_VERSION}, and this one is not.")
+            if data.get("version") not in range(1, EXPORT_VERSION + 1):
+                raise LogError(f"this teamwatch reads exports up to version {EXPORT_VERSION}, and this one is not.")
             return None
         mission = self.mission(name)
         self.readable += 1
@@ -147,6 +166,8 @@ class Intake:
             if not agents or len(agents) != len(names or ()):
                 raise BrokenRecord('"agents" is not a list of names')
             mission.expect(agents)
+        elif kind == MISSING:
+            self._add_missing(read_missing(data, name))
         elif kind == GUARD:
             mission.add_guard_word(*self._reader.guard_word(data))
         mission.is_closed |= kind == "@closed"
@@ -159,7 +180,7 @@ class Intake:
             if not isinstance(record.data, Mapping):
                 raise BrokenRecord(f"it is {type(record.data).__name__}, not a dict")
             name = self._reader.mission(record.data)
-            agent = self._reader.name(record.data, "agent")
+            agent = self._reader.agent(record)
             if agent == SERVICE and not (self._reads_links and self._reader.name(record.data, "kind")[0] != "@"):
                 return self._add_service_line(name, record.data)
             known = self.missions.get(name)
@@ -187,6 +208,18 @@ class Intake:
             mission.add_gap(agent, line)
         else:
             mission.add_mark(agent, line)
+        return mission
+
+    def _add_missing(self, missing: Missing) -> Mission | None:
+        self.rank += 1
+        if missing.name and missing.name in self.policy.ignore:
+            return None
+        if missing.name not in self.not_understood or not missing.name:
+            self.notices.add("parts that were not read", missing.cause, missing.file, missing.line)
+        if missing.name:
+            self.not_understood[missing.name] = None
+        mission = self.mission(missing.mission)
+        mission.unread.add(missing, self.rank)
         return mission
 
     def _add_broken(self, broken: Broken) -> Mission | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from teamwatch.evidence.event import Cause, Event, Hole, Mark
+from teamwatch.evidence.schema import Misspelt
 from teamwatch.evidence.stream import Stream
 
 
@@ -21,14 +22,15 @@ class Lateness:
         self.unforeseen |= set() if is_foreseen else kinds
 
     def turn_away(self, event: Event, stream: Stream, tail_is_open: bool) -> None:
+        kinds = {event.kind, *(event.may_be if isinstance(event, Misspelt) else ())}
         if not event.place:
-            stream.declare_gap(Hole(event.agent, Cause.DECLARED, event.lo, event.hi, kinds=frozenset([event.kind])))
-            self.note({event.kind}, tail_is_open and stream.unnumbered)
+            stream.declare_gap(Hole(event.agent, Cause.DECLARED, event.lo, event.hi, kinds=frozenset(kinds)))
+            self.note(kinds, tail_is_open and stream.unnumbered)
         elif event.place > stream.numbering.top:
             stream.new_marks.append(Mark(False, event.time, event.seq, event.boot, None, event.rank, "", 0))
-            self.note({event.kind}, tail_is_open and stream.tail is not None and stream.tail.lo <= event.lo)
+            self.note(kinds, tail_is_open and stream.tail is not None and stream.tail.lo <= event.lo)
         elif stream.lacks(event.place):
-            self.note({event.kind}, is_foreseen=True)
+            self.note(kinds, is_foreseen=True)
 
     def admits(self, mark: Mark, stream: Stream) -> bool:
         """A late mark may still close a tail. Among lines that are gone it could not be checked."""

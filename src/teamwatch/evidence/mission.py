@@ -13,11 +13,14 @@ from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.clock import Clock
 from teamwatch.evidence.event import Agent, BareMark, Cause, Changes, Event, Hole, Mark, Someone
 from teamwatch.evidence.lateness import Lateness
+from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Holds
 from teamwatch.evidence.receipts import Receipts
-from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.schema import Misspelt, schema_of
 from teamwatch.evidence.slip import Slip
 from teamwatch.evidence.steady import SteadyStreams
 from teamwatch.evidence.stream import Stream
+from teamwatch.evidence.traces import TRACE_PREFIX
+from teamwatch.evidence.unread import Unread
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE, SERVICE_MEMBER
 from teamwatch.policy.model import Member
@@ -69,6 +72,11 @@ class Mission:
         unnamed: Iterable[Member | None] = policy.roster.patterns if policy.roster else [None]
         self._someone = {member: Someone(member, self._is_known) for member in unnamed}
         self._recount = set(self._someone)
+        self.unread = Unread(policy)
+        self._misspelt: dict[Event, Hole] = {}
+        self.has_misspelt = False
+        if (name or "").startswith(TRACE_PREFIX):
+            self.unread.limit(Holds(name, "a trace", TRANSCRIPT_KINDS))
         for agent in (*policy.roster.named, *[SERVICE] * bool(policy.service_kinds)):
             self._touched[agent] = self._enrol(agent)
 
@@ -93,6 +101,7 @@ class Mission:
     def add_act(self, event: Event) -> None:
         self._guard().add(event)
         self.hear(event.agent).note_unnumbered([event.time])
+        self.has_misspelt |= isinstance(event, Misspelt)
 
     def add_guard_word(self, reported: Iterable[str], count: int, until: int, has_ended: bool) -> None:
         self._guard().vouch(reported, count, until, has_ended)
@@ -107,7 +116,11 @@ class Mission:
     def _settle_acts(self, acts: Acts, recounted: bool) -> None:
         # A kind that has come any other way is not complete after all.
         acts.kinds = acts.kinds.difference(sent.kind for sent in self.classes_sent)
-        is_whole = acts.settle(self._changes) or recounted
+        # Without `assume_complete`, the acts to come cover any broken line.
+        has_broken_lines = self.assume_complete and (
+            bool(self._unreadable) or any(one.events for one in self._broken.values())
+        )
+        is_whole = acts.settle(self._changes, has_broken_lines) or recounted
         streams = (
             self.members() if is_whole else [stream for stream in self._touched.values() if stream.agent != SERVICE]
         )
@@ -177,10 +190,16 @@ class Mission:
             self._count_missing(self._recount.pop())
         if self.acts:
             self._settle_acts(self.acts, recounted)
+        if self.unread:
+            self.unread.settle(
+                self._everyone, (len(self.streams), self.own_roster is None), self.classes_sent, self._changes
+            )
         self._changes.heard += self._touched
         self._touched.clear()
         self._inboxes.clear()
         changes = self._changes.take()
+        if self.has_misspelt or Misspelt in self.classes_sent:
+            self.follow_misspelt(changes)
         if derived := self.policy.derived_kinds:
             # An agent's own `enter` keeps its number, and must not be taken for one that its track gives.
             for events in (changes.added, changes.removed):
@@ -193,6 +212,24 @@ class Mission:
             texts = (getattr(e, slot, None) for kind, slot in wanted for e in changes.added if e.kind == kind)
             meaning.prepare(text for text in texts if isinstance(text, str))
         return changes
+
+    def follow_misspelt(self, changes: Changes) -> None:
+        """Keeps a hole beside each trusted event that may be of a declared kind, for the event that it may be."""
+        changes.swap(filter(None, (self._misspelt.pop(event, None) for event in changes.removed)), ())
+        for event in changes.added:
+            if isinstance(event, Misspelt):
+                hole = Hole(event.agent, Cause.MISSPELT, event.lo, event.hi, 1, event.place, (event.rank, event.rank))
+                hole.kinds, hole.writer, hole.note = event.may_be, event.writer, event.kind
+                self._misspelt[event] = hole
+                changes.swap((), [hole])
+
+    def _everyone(self) -> list[Agent]:
+        """All who may have acted: those who are known, the rest of the roster, and anyone else."""
+        roster = self.policy.roster
+        unheard = [member for name, member in roster.named.items() if name not in self.streams]
+        unheard += [member for member in roster.patterns if self.heard_of[member] < (member.count or 0)]
+        unnamed = [Someone(member, self._is_known) for member in (*unheard, None)]
+        return [*(stream.agent for stream in self.members()), *unnamed]
 
     def _settle_streams(self, streams: Mapping[str, Stream]) -> None:
         for agent, stream in streams.items():
@@ -239,6 +276,7 @@ class Mission:
 
         for stream in self.streams.values():
             stream.forget(self.lateness.before, is_needed)
+        self._misspelt = {event: hole for event, hole in self._misspelt.items() if is_needed(hole)}
         if self.inference:
             self.inference.forget(self.lateness.before - tracks_back, is_needed)
         if self.acts:
@@ -283,6 +321,8 @@ class Mission:
             yield from stream.holes()
         for holes in self._missing.values():
             yield from holes
+        yield from self._misspelt.values()
+        yield from self.unread.holes
         yield from self.acts.holes() if self.acts else ()
         yield from self.inference.holes if self.inference else ()
 
@@ -314,6 +354,9 @@ class Mission:
             kind = POSITION
         if kind in self.policy.service_kinds and hole.agent != SERVICE:
             return False
+        if hole.cause is Cause.MISSPELT:
+            # The event came, so neither `emits` nor a guard can rule it out.
+            return hole.may_hold(kind)
         if self.acts and (hole.writer or kind in self.acts.kinds):
             return (
                 hole.writer is not None and kind not in self.policy.service_kinds and kind not in self.policy.reported

@@ -53,12 +53,13 @@ def appender(intake: Intake, mission: Mission, sample: Event) -> Callable[[Event
     """Finishes and adds an event of the sample's kind, if it is next in a steady stream and stamped last of all."""
     streams, clock, slip, note_sent = mission.steady.streams, mission.clock, mission.slip, mission.classes_sent.add
     kind, class_, slots, is_declared = sample.kind, type(sample), sample.value_slots, sample.is_declared
+    zone = intake.policy.time_zone
 
     def append(event: Event) -> bool:
         # The agent's name is as written, and is right if it is one that is known.
         stream, time, place = streams.get(event.agent), event.time, event.seq
         is_float = type(time) is float and EARLIEST_FLOAT < time < LATEST_FLOAT
-        stamp = round_float(time * 1e6) if is_float else stamp_or_none(time)
+        stamp = round_float(time * 1e6) if is_float else stamp_or_none(time, zone)
         if stream is None or stamp is None or stamp < clock.latest:
             return False
         if stream.may_emit is not None and kind not in stream.may_emit:

@@ -20,13 +20,14 @@ from teamwatch.evidence.event import (
 )
 from teamwatch.evidence.lines import Record
 from teamwatch.evidence.notices import Notices
-from teamwatch.evidence.schema import Schema, Undeclared
+from teamwatch.evidence.schema import Misspelt, Schema, Undeclared
 from teamwatch.evidence.times import read_stamp
-from teamwatch.evidence.values import CONVERTERS, EXPECTED, UNREADABLE, Flaw, Items, as_text, dig, unknown_for
+from teamwatch.evidence.values import EXPECTED, UNREADABLE, Flaw, Items, Unknown, as_text, converter, dig, unknown_for
 from teamwatch.policy.model import TIME_UNITS, Field
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.positions import POSITION
-from teamwatch.wording import nearest, quote, shorten
+from teamwatch.policy.spellings import TOOL_KINDS
+from teamwatch.wording import ignore_line, nearest, quote, shorten
 
 
 class BrokenRecord(Exception):
@@ -48,19 +49,41 @@ def _whole(value: object, lowest: int) -> int | None:
     return int(number) if number is not None and lowest <= number <= LARGEST_NUMBER and number == int(number) else None
 
 
+def _is_required(field: Field, tool: str | None, like: list[str]) -> bool:
+    """`like` are the other tools that the event's may be."""
+    if not field.required_by:
+        return not field.optional
+    return not field.optional or tool is None or not field.required_by.isdisjoint([tool, *like])
+
+
 class RecordReader:
     def __init__(self, schema: Schema, notices: Notices) -> None:
         self._schema, self._notices = schema, notices
+        self.respelt: dict[str, str] = {}
+        """The agents' names that were written otherwise than in the policy."""
         self._source = schema.policy.source
         self._per_second = TIME_UNITS[schema.policy.time_unit]
+        self._zone, self._spellings = schema.policy.time_zone, schema.policy.spellings
         self._fields = {
-            kind: [(name, schema.slots[name], field, CONVERTERS[field.type]) for name, field in fields.items()]
+            kind: [
+                (name, schema.slots[name], field, converter(field.type, self._zone)) for name, field in fields.items()
+            ]
             for kind, fields in schema.policy.events.items()
             if kind not in schema.policy.derived_kinds
         }
 
     def mission(self, data: Mapping[str, Any]) -> str | None:
         return None if dig(data, self._source["mission"]) in (None, "") else self.name(data, "mission")
+
+    def agent(self, record: Record) -> str:
+        """As the policy spells it."""
+        written = self.name(record.data, "agent")
+        if not (like := self._spellings.agents_like(written)):
+            return written
+        if len(like) > 1:
+            raise BrokenRecord(f"its agent {quote(written)} may be {' or '.join(map(quote, like))}")
+        self.respelt[written] = like[0]
+        return like[0]
 
     def name(self, data: Mapping[str, Any], key: str) -> str:
         value = dig(data, self._source[key])
@@ -85,7 +108,9 @@ class RecordReader:
         if is_mark:
             if seq is None:
                 return BareMark(kind == "end", time)
-            return Mark(kind == "end", time, seq, boot, self._counts(record, agent), rank, record.file, record.line)
+            counts = self._counts(record, agent)
+            misspelt = frozenset(filter(self._spellings.kinds_like, counts or ()))
+            return Mark(kind == "end", time, seq, boot, counts, rank, record.file, record.line, misspelt)
         header: dict[str, Any] = {"agent": agent, "time": time, "rank": rank, "file": record.file, "line": record.line}
         header.update({"flawed": INEXACT_TIME} if time is None else {"lo": time, "hi": time})
         if in_transcript:
@@ -97,15 +122,18 @@ class RecordReader:
         elif seq:
             header.update(seq=seq, boot=boot, place=place_of(boot, seq))
         if kind not in self._fields:
-            return Undeclared(name=kind, **header)
+            like = self._spellings.kinds_like(kind)
+            return Misspelt(name=kind, may_be=like, **header) if like else Undeclared(name=kind, **header)
         return self._event(record, kind, header)
 
     def _event(self, record: Record, kind: str, values: dict[str, Any]) -> Event:
         faults = []
+        tool = as_text(record.data.get("name")) if kind in TOOL_KINDS else None
+        like = self._spellings.tools_like(tool) if tool else []
         for name, slot, field, convert in self._fields[kind]:
             written = dig(record.data, name)
             values[slot] = None if written is None else convert(written)
-            if values[slot] is None and (written is not None or self._is_required(field, record.data)):
+            if values[slot] is None and (written is not None or _is_required(field, tool, like)):
                 faults.append((name, slot, field, written))
         event = self._schema.classes[kind](**values)
         for name, slot, _, _ in self._fields[kind]:
@@ -117,13 +145,17 @@ class RecordReader:
             setattr(event, slot, unknown_for(field, Flaw(event.agent, f"{message}; its true value would settle it")))
             event.flawed |= UNKNOWN_VALUE
             self._notices.add("unknown values", f"{shorten(event.agent)}: {message}", record.file, record.line)
+        if like and type(getattr(event, slot := self._schema.slots.get("name", ""), None)) is str:
+            self._doubt_tool(event, slot, like)
         return event
 
-    def _is_required(self, field: Field, data: Mapping[str, Any]) -> bool:
-        if not field.required_by:
-            return not field.optional
-        tool = as_text(data.get("name"))
-        return not field.optional or tool is None or tool in field.required_by
+    def _doubt_tool(self, event: Event, slot: str, like: list[str]) -> None:
+        written = getattr(event, slot)
+        doubt = f"the tool {quote(written)} may be {' or '.join(map(quote, like))}"
+        name = Unknown((Flaw(event.agent, f"{doubt}; if it is another tool, add {ignore_line([written])}"),))
+        name.texts = frozenset([written, *like])
+        setattr(event, slot, name)
+        event.flawed |= UNKNOWN_VALUE
 
     def guard_word(self, data: Mapping[str, Any]) -> tuple[list[str], int, int, bool]:
         """Which kinds are reported, how many acts there were, by when, and whether there will be no more."""
@@ -155,7 +187,8 @@ class RecordReader:
         if named & self._schema.policy.derived_kinds:
             named = named - self._schema.policy.derived_kinds | {POSITION}
         for kind in sorted(named.difference(self._fields)):
-            if close := nearest(kind, self._fields, cutoff=0.8):
+            like = min(self._spellings.kinds_like(kind), default=None)
+            if not self._spellings.ignores_kind(kind) and (close := like or nearest(kind, self._fields, cutoff=0.8)):
                 raise BrokenRecord(f"{quote(kind)} is not declared and may mean {quote(close)}")
         return named
 
@@ -177,7 +210,7 @@ class RecordReader:
     def _stamp(self, data: Mapping[str, Any], key: str) -> int | None:
         value = dig(data, key)
         try:
-            return None if value is None else read_stamp(value, self._per_second)
+            return None if value is None else read_stamp(value, self._per_second, self._zone)
         except ValueError as fault:
             raise BrokenRecord(f"{quote(key)} ({_shown(value)}) {fault}") from None
 

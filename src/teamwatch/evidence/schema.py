@@ -14,6 +14,7 @@ from teamwatch.evidence.values import unknown_for
 from teamwatch.policy import Field, Policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.positions import POSITION
+from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.policy.tree import AMOUNT, BOOL, NUMBER, TEXT
 
 _TYPED: dict[str, Any] = {
@@ -43,6 +44,12 @@ class Undeclared(Event, kw_only=True):
     @property
     def kind(self) -> str:  # type: ignore[override]
         return self.name
+
+
+class Misspelt(Undeclared, kw_only=True):
+    """One whose kind is so like a declared one that it may be that."""
+
+    may_be: frozenset[str]
 
 
 class Schema:
@@ -94,6 +101,7 @@ class Schema:
         is_typed = (
             self._can_decode(keys)
             and kind not in self.policy.derived_kinds
+            and not (kind in TOOL_KINDS and self.policy.spellings.has_tools)
             and all(field.type in _TYPED and not field.required_by for field in fields.values())
         )
         slots = _SLOTS.copy()

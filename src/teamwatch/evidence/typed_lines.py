@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import tzinfo
 from decimal import Decimal
 from sys import intern
 
@@ -15,10 +16,21 @@ from teamwatch.evidence.times import EARLIEST_FLOAT, LATEST_FLOAT, read_stamp, r
 from teamwatch.policy.links import LINK_EVENTS
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.source import composed
+from teamwatch.policy.spellings import Spellings
 
 WORTH_LEARNING = 50
 """So many events of an undeclared kind repay a class for it."""
 _MOST_LEARNT = 50
+
+
+class _PlainAgents(dict[str, str]):
+    """One copy of each name, and not one to an event, saves a sixth of the memory. Empty if it needs respelling."""
+
+    def __init__(self, spellings: Spellings) -> None:
+        self._spellings = spellings
+
+    def __missing__(self, name: str) -> str:
+        return self.setdefault(name, "" if self._spellings.agents_like(composed(name)) else intern(name))
 
 
 class TypedLines:
@@ -26,11 +38,13 @@ class TypedLines:
         self._schema = schema
         self.classes = schema.typed
         self.learnt: list[str] = []
+        self._agents = _PlainAgents(schema.policy.spellings)
         self.decode: Callable[[str | bytes], Event] = schema.decoder.decode
 
     def learn(self, kind: str) -> None:
         """From now on, decodes this undeclared kind too. The service's own lines mean more than an event does."""
         is_special = kind.startswith("@") or kind in LINK_EVENTS or kind in self._schema.classes
+        is_special |= bool(self._schema.policy.spellings.kinds_like(kind))
         if not is_special and len(self.learnt) < _MOST_LEARNT and (made := self._schema.define_undeclared(kind)):
             self.learnt.append(kind)
             self.classes = self.classes | {kind: made}
@@ -46,7 +60,7 @@ class TypedLines:
             with suppress(msgspec.MsgspecError, ValueError, RecursionError):
                 run.extend(map(self.decode, lines))
             if run:
-                faulty = _check(run, batch.first_line + index)
+                faulty = _check(run, batch.first_line + index, self._agents, self._schema.policy.time_zone)
                 if has_accents:
                     _compose_texts(run)
                 start = 0
@@ -59,17 +73,16 @@ class TypedLines:
                 yield index - 1
 
 
-def _check(run: list[Event], first_line: int) -> list[int]:
-    """Reads the stamps and notes the lines. Returns the positions of the events whose time or numbers will not do."""
+def _check(run: list[Event], first_line: int, agents: _PlainAgents, zone: tzinfo) -> list[int]:
+    """Reads the stamps and notes the lines. Returns the positions of the events that need a closer reading."""
     faulty = []
     for line, event in enumerate(run, first_line):
         time = event.time
         is_float = type(time) is float and EARLIEST_FLOAT < time < LATEST_FLOAT
-        stamp = round_float(time * 1e6) if is_float else stamp_or_none(time)
-        if stamp is None or (event.number_slots and has_bad_number(event)):
+        stamp, agent = round_float(time * 1e6) if is_float else stamp_or_none(time, zone), agents[event.agent]
+        if stamp is None or not agent or (event.number_slots and has_bad_number(event)):
             faulty.append(line - first_line)
-        # One copy of each name, and not one to an event, saves a sixth of the memory.
-        event.time, event.line, event.agent = stamp, line, intern(event.agent)
+        event.time, event.line, event.agent = stamp, line, agent
     return faulty
 
 
@@ -88,9 +101,9 @@ def finish(events: list[Event], file: str, rank_ahead: int) -> list[Event]:
     return [packers[type(event)](event) if event.boot == 1 else fill(event) for event in events]
 
 
-def stamp_or_none(written: object) -> int | None:
+def stamp_or_none(written: object, zone: tzinfo) -> int | None:
     try:
-        return read_stamp(written, 1)
+        return read_stamp(written, 1, zone)
     except ValueError:
         return None
 

@@ -1,7 +1,9 @@
 """The values of fields. An absent value is None, and one that cannot be known is an Unknown."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, tzinfo
 from decimal import Decimal
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -79,9 +81,9 @@ def _as_amount(value: object) -> int | Decimal | None:
     return None if number is None or number < 0 else number
 
 
-def _as_time(value: object) -> int | Decimal | None:
+def _as_time(zone: tzinfo, value: object) -> int | Decimal | None:
     try:
-        return to_seconds(read_stamp(value, 1))
+        return to_seconds(read_stamp(value, 1, zone))
     except ValueError:
         return None
 
@@ -105,15 +107,19 @@ def _frozen(value: object) -> object:
     return UNREADABLE if plain is None else plain
 
 
-CONVERTERS: dict[str, Callable[[object], Any]] = {
+_CONVERTERS: dict[str, Callable[[object], Any]] = {
     TEXT: as_text,
     NUMBER: as_number,
     AMOUNT: _as_amount,
     BOOL: _as_bool,
     LIST: _as_list,
-    TIME: _as_time,
 }
-"""By declared type, the function that gives a written value as that type, or None if it is not one."""
+
+
+def converter(type_: str, zone: tzinfo = UTC) -> Callable[[object], Any]:
+    """The function that gives a written value as a declared type, or None if it is not one."""
+    return partial(_as_time, zone) if type_ == TIME else _CONVERTERS[type_]
+
 
 EXPECTED = {
     TEXT: "text",
@@ -121,7 +127,7 @@ EXPECTED = {
     AMOUNT: "a number, 0 or more",
     BOOL: "true or false",
     LIST: "a list",
-    TIME: "an ISO 8601 time",
+    TIME: "a date that can be read in one way only",
 }
 
 

@@ -144,11 +144,13 @@ class Sorter:
 
     def _admit(self, found: Sorted, sender: Sender, sealed_by: Sender | None) -> Share:
         share, agent = found.share(sender), sender[1]
-        if sender == sealed_by or not (agent in self._keys or self._signed_only):
+        # Another spelling of a name is judged as that agent, so it must be no way round the key.
+        must_sign = agent in self._keys or self._policy.spellings.agent(agent) in self._keys
+        if sender == sealed_by or not (must_sign or self._signed_only):
             return share
         found.forged[sender] += 1
         share.refused = f"{quote(agent)} must sign with its key, and this line has no true seal"
-        if agent not in self._keys:
+        if not must_sign:
             share.refused = f"only agents that sign are taken, and {quote(agent)} has no `public_key` on the roster"
         raise _Refused(share.refused)
 

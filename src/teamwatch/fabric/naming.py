@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import tzinfo
 from typing import Any
 
 import msgspec
@@ -35,17 +36,17 @@ def to_wire(policy: Policy, data: Mapping[str, Any]) -> dict[str, Any] | None:
         return None
     line = {key: value for key, value in data.items() if key not in own.values()}
     line |= {key: dig(data, name) for key, name in own.items()}
-    return _rescaled(line, TIME_UNITS[policy.time_unit], 1)
+    return _rescaled(line, TIME_UNITS[policy.time_unit], 1, policy.time_zone)
 
 
 def from_wire(policy: Policy, data: Mapping[str, Any]) -> dict[str, Any]:
-    line = _rescaled(dict(data), 1, TIME_UNITS[policy.time_unit])
+    line = _rescaled(dict(data), 1, TIME_UNITS[policy.time_unit], policy.time_zone)
     moved = {policy.source[key]: line.pop(key) for key in SOURCE_KEYS if key in line}
     return moved | {key: value for key, value in line.items() if key not in moved}
 
 
-def _rescaled(line: dict[str, Any], old: int, new: int) -> dict[str, Any]:
+def _rescaled(line: dict[str, Any], old: int, new: int, zone: tzinfo) -> dict[str, Any]:
     for key in () if old == new else ("since", "until") if line.get("kind") == "gap" else ("time",):
         with suppress(KeyError, ValueError):
-            line[key] = to_seconds(read_stamp(line[key], old)) * new
+            line[key] = to_seconds(read_stamp(line[key], old, zone)) * new
     return line

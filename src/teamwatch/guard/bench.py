@@ -10,8 +10,9 @@ from teamwatch.engine.explain import explain
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.shades import Depth
-from teamwatch.evidence.event import Event
+from teamwatch.evidence.event import Changes, Event
 from teamwatch.evidence.intake import Intake
+from teamwatch.evidence.schema import Misspelt
 from teamwatch.policy import Policy, Rule
 from teamwatch.report.doubts import as_doubts
 from teamwatch.wording import quote
@@ -54,6 +55,9 @@ class Bench:
             self.evidence.hear(event.agent).note_unnumbered([event.time])
             self.settle()
         self.index.add_one(event)
+        if isinstance(event, Misspelt):
+            self.evidence.follow_misspelt(changes := Changes(added=[event]))
+            self.index.apply(Changes(opened=changes.opened))
 
     def judges(self, kind: str) -> bool:
         return kind in self._by_kind

@@ -45,7 +45,9 @@ class Books:
         """Reservations that are over: the order of each one's act, if it was not released."""
 
     def event(self, line: Line) -> Event:
-        event = self._reader.read(Record("", 0, line), line["agent"], 0, needs_time=True, in_transcript=False)
+        event = self._reader.read(
+            Record("", 0, line), self.policy.spellings.agent(line["agent"]), 0, needs_time=True, in_transcript=False
+        )
         assert isinstance(event, Event)
         return event
 
@@ -65,7 +67,7 @@ class Books:
         """The event must be on the benches."""
         self.count, self.last_stamp = event.place, max(self.last_stamp, event.time)
         if KEY in line:
-            self.keys[event.agent, line[KEY]] = line
+            self.keys[line["agent"], line[KEY]] = line
         if RESERVATION in line:
             self.pending.pop(line[RESERVATION], None)
             self.settled[line[RESERVATION]] = event.place

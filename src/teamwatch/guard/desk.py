@@ -18,7 +18,7 @@ from teamwatch.guard.waiting import Ask, Waiting, is_only_too_soon
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.wording import nearest, quote
+from teamwatch.wording import quote
 
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
 MOST_RESTAMPS = 3
@@ -140,7 +140,7 @@ class Desk:
             return books.closed_because
         if request.agent in books.ended:
             return f"{quote(request.agent)} has ended its part in this mission."
-        if kind not in self._policy.events and (close := nearest(kind, self._policy.events, cutoff=0.85)):
+        if close := min(self._policy.spellings.kinds_like(kind), default=None):
             return f"The policy does not declare {quote(kind)}. If you mean {quote(close)}, say so; if not, declare it."
         return ""
 

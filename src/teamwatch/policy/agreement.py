@@ -2,12 +2,30 @@
 
 import ast
 from dataclasses import replace
+from typing import Any
 
 from teamwatch.policy.constants import type_of
-from teamwatch.policy.dates import read_iso
+from teamwatch.policy.dates import is_date, read_date
 from teamwatch.policy.numbers import to_seconds
 from teamwatch.policy.source import Source
-from teamwatch.policy.tree import ANY, BOOL, LIST, NUMBER, TABLE, TEXT, TIME, Const, Each, Node, Op, family, reads
+from teamwatch.policy.tree import (
+    ANY,
+    BOOL,
+    LIST,
+    NUMBER,
+    TABLE,
+    TEXT,
+    TIME,
+    Call,
+    Const,
+    Each,
+    Lookup,
+    Node,
+    Op,
+    Read,
+    family,
+    reads,
+)
 from teamwatch.wording import quote, shorten
 
 TEXT_OR_LIST = f"{TEXT} or {LIST}"
@@ -20,6 +38,17 @@ def settled(node: Node, *types: str) -> Node:
     if isinstance(node, Each):
         node = replace(node, element=settled(node.element, *types))
     return replace(node, type=TEXT_OR_LIST if {*types} == {TEXT, LIST} else types[0])
+
+
+def as_limit(node: Any) -> Any:
+    """A value that is ordered, calculated with or looked up. An agent that lacks an attribute has no free pass here."""
+    if isinstance(node, Read) and node.attribute:
+        return replace(node, is_limit=True, optional=False)
+    if isinstance(node, Call):
+        return replace(node, args=tuple(map(as_limit, node.args)))
+    if isinstance(node, Lookup) and node.field and node.function in ("last", "sum"):
+        return replace(node, field=as_limit(node.field))
+    return replace(node, element=as_limit(node.element)) if isinstance(node, Each) else node
 
 
 def samples(node: Node) -> list[object]:
@@ -44,14 +73,18 @@ def _is_timely(node: Node) -> bool:
 
 def as_time(node: Node, at: ast.expr, source: Source) -> Node:
     if isinstance(node, Const) and node.type == TEXT:
-        if (microseconds := read_iso(node.value)) is None:
+        try:
+            microseconds = read_date(node.value, source.zone)
+        except ValueError as fault:
+            raise source.error(at, f"{quote(node.value)} {fault}.") from None
+        if microseconds is None:
             raise source.error(at, f"{quote(node.value)} is no ISO 8601 time, such as 2024-05-15T15:00:00-05:00.")
         return Const(TIME, to_seconds(microseconds), text=node.text)
     return settled(node, TIME)
 
 
 def _is_date(node: Node) -> bool:
-    return isinstance(node, Const) and node.type == TEXT and len(node.value) >= 10 and read_iso(node.value) is not None
+    return isinstance(node, Const) and node.type == TEXT and len(node.value) >= 10 and is_date(node.value)
 
 
 def agree(left: Node, right: Node, at: ast.expr, source: Source, otherwise: str = ANY) -> tuple[Node, Node]:
@@ -90,6 +123,7 @@ def membership(sought: Node, holder: Node, at: ast.expr, source: Source) -> tupl
 
 def calculation(symbol: str, left: Node, right: Node, at: ast.expr, source: Source) -> Node:
     """Numbers, but for time - time, which is seconds, and a time moved by a number of seconds."""
+    left, right = as_limit(left), as_limit(right)
     if symbol in "+-":
         left, right = (as_time(side, at, source) if _is_date(side) else side for side in (left, right))
     if symbol == "-" and TIME in (left.type, right.type):

@@ -64,7 +64,7 @@ def _check(node: ast.expr, names: Names) -> Node:
             inner = check(operand, names, NUMBER)
             if isinstance(inner, Const):
                 return Const(NUMBER, -inner.value if isinstance(inner.value, int) else EXACT.minus(inner.value))
-            return Op(NUMBER, "-", (Const(NUMBER, 0), inner))
+            return Op(NUMBER, "-", (Const(NUMBER, 0), agreement.as_limit(inner)))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
             operands = check(left, names), check(right, names)
             return agreement.calculation(_ARITHMETIC[type(op)], *operands, node, names.source)
@@ -97,7 +97,7 @@ def _entry(table: Node, written: ast.expr, names: Names) -> Node:
         hint = suggest(str(key.value), {str(known) for one in tables for known in one})
         raise names.source.error(written, f"`{shorten(table.text)}` has no key {quote(str(key.value))}. {hint}")
     type_ = type_of(values[0])
-    return Op(AMOUNT if type_ == NUMBER and min(values) >= 0 else type_, "[]", (table, key))
+    return Op(AMOUNT if type_ == NUMBER and min(values) >= 0 else type_, "[]", (table, agreement.as_limit(key)))
 
 
 def _compare(node: ast.expr, op: ast.cmpop, left: Node, right: Node, names: Names) -> Node:
@@ -110,6 +110,8 @@ def _compare(node: ast.expr, op: ast.cmpop, left: Node, right: Node, names: Name
         left, right = agreement.agree(left, right, node, names.source, otherwise=ANY if symbol == "==" else NUMBER)
     if symbol not in ("==", "in") and not agreement.has_order(left):
         raise names.source.error(node, f"a {left.type} has no order: `{symbol}` compares numbers, times or texts.")
+    if symbol not in ("==", "in"):
+        left, right = agreement.as_limit(left), agreement.as_limit(right)
     if symbol == "==" or (symbol == "in" and right.type == LIST):
         check_derived_zone(left, right, node, names)
     compared = Op(BOOL, symbol, (left, right), text=f"{left.text} {symbol} {right.text}")

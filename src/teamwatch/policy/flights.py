@@ -44,7 +44,7 @@ def _one_or_more(part: Part | None) -> list[Part]:
 
 def _read_translation(part: Part, kind: str, fields: Mapping[str, Field]) -> Translation:
     what = f"the source of {quote(kind)}"
-    given = part.options(what, ("from", "fields", "scale")) if part.is_mapping else {"from": part}
+    given = part.options(what, ("from", "fields", "scale", "occasional")) if part.is_mapping else {"from": part}
     if "from" not in given or not given["from"].text("from").strip("/"):
         raise part.error(f"{what} has no `from`: a message's name, such as SYS_STATUS, or a topic.")
     paths, scales = {name: name for name in fields}, {}
@@ -54,4 +54,7 @@ def _read_translation(part: Part, kind: str, fields: Mapping[str, Field]) -> Tra
         if (scale := as_number(written.scalar("a scale"))) is None or family(fields[name].type) not in (NUMBER, TIME):
             raise written.error("`scale` gives a number for a field that is one, such as {volts: 0.001}.")
         scales[name] = scale
-    return Translation(kind, given["from"].content, paths, scales)
+    is_occasional = given["occasional"].scalar("occasional") if "occasional" in given else False
+    if not isinstance(is_occasional, bool):
+        raise given["occasional"].error("`occasional` is true or false.")
+    return Translation(kind, given["from"].content, paths, scales, is_occasional)

@@ -1,7 +1,8 @@
 """Reads a policy's sections and puts them together."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from datetime import UTC, tzinfo
 
 from teamwatch.errors import PolicyError
 from teamwatch.policy.assumptions import read_assumptions
@@ -17,16 +18,17 @@ from teamwatch.policy.functions import FUNCTIONS, OVER_ITEMS
 from teamwatch.policy.keys import read_public_keys
 from teamwatch.policy.links import LINK_EVENTS, kinds_read
 from teamwatch.policy.lookups import LONGEST_WINDOW, check_selector
-from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_UNITS, Field, Policy, Rule
+from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_UNITS, Field, Policy, Roster, Rule
 from teamwatch.policy.names import Declared, Names
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
 from teamwatch.policy.positions import CROSSING_EVENTS, POSITION, lack_of_place
 from teamwatch.policy.similarity import read_meaning
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST
+from teamwatch.policy.spellings import TOOL_KINDS, Spellings, texts_compared
 from teamwatch.policy.tree import BOOL, lookups
 from teamwatch.policy.zones import read_zones
-from teamwatch.wording import quote
+from teamwatch.wording import nearest, quote
 
 VERSION = 1
 _MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar")
@@ -87,7 +89,8 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         raise given["version"].error(f"this teamwatch reads policies of `version: {VERSION}`.")
     sections = {name: given.get(name) or Part(file, text, 0) for name in _SECTIONS}
 
-    clock = sections["clock"].options("clock", ("skew", "silence", "unit"))
+    clock = sections["clock"].options("clock", ("skew", "silence", "unit", "zone"))
+    time_zone = _read_time_zone(clock["zone"]) if "zone" in clock else UTC
     source = _read_source(sections["source"])
     events = read_events(sections["events"], source)
     add_tools(sections["tools"], events)
@@ -97,9 +100,9 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     translations = read_translations(sections["messages"], events)
     reported = frozenset() if sections["reported"].is_empty else read_kinds(sections["reported"], events, "`reported`")
     crossings = CROSSING_EVENTS if zones and CROSSING_EVENTS.keys().isdisjoint(events) else {}
-    definitions = _read_definitions(sections["define"], events)
+    definitions = _read_definitions(sections["define"], events, time_zone)
     declared = Declared(LINK_EVENTS | crossings | events, roster, constants, definitions, zones, frozenset(crossings))
-    rules = {key.content: _read_rule(key, part, declared) for key, part in sections["rules"].pairs("rules")}
+    rules = {key.content: _read_rule(key, part, declared, time_zone) for key, part in sections["rules"].pairs("rules")}
     derived_kinds = frozenset(crossings if kinds_read(rules.values()).intersection(crossings) else ())
     if derived_kinds:
         if lack := lack_of_place(events, zones.items()):
@@ -107,6 +110,9 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         events |= crossings
     measures_spacing = any(node.function == NEAREST for rule in rules.values() for node in lookups(rule.deny))
     service_kinds = frozenset(LINK_EVENTS if kinds_read(rules.values()).difference(events) else ()).difference(events)
+    tools = {name.content for name, _ in sections["tools"].pairs("tools")}
+    ignore = _read_ignore(sections["ignore"])
+    spellings = _spellings(events.keys() - derived_kinds, tools, roster, rules.values(), ignore)
     events |= {kind: LINK_EVENTS[kind] for kind in sorted(service_kinds)}
     return Policy(
         file,
@@ -129,10 +135,38 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         vehicles=read_vehicles(sections["vehicles"]),
         translations=translations,
         meaning=read_meaning(sections["similarity"], rules.values()),
-        ignore=frozenset(
-            () if sections["ignore"].is_empty else (one.text("a name") for one in sections["ignore"].items("`ignore`"))
-        ),
+        spellings=spellings,
+        states_unit="unit" in clock,
+        time_zone=time_zone,
+        ignore=ignore,
     )
+
+
+def _read_time_zone(part: Part) -> tzinfo:
+    from zoneinfo import ZoneInfo, available_timezones
+
+    name = part.text("`zone`").strip()
+    try:
+        return ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        close = nearest(name, available_timezones())
+        hint = f"Did you mean {quote(close)}?" if close else "Give an IANA name, such as Europe/Berlin."
+        raise part.error(f"unknown time zone {quote(name)}. {hint}") from None
+
+
+def _read_ignore(section: Part) -> frozenset[str]:
+    return frozenset(() if section.is_empty else (item.text("a name") for item in section.items("`ignore`")))
+
+
+def _spellings(
+    kinds: Collection[str], tools: set[str], roster: Roster, rules: Collection[Rule], ignore: frozenset[str]
+) -> Spellings:
+    """A tool or agent is the policy's if it is declared, or if a rule names it."""
+    agents = set(roster.named)
+    for rule in rules:
+        tools = tools | texts_compared(rule.when, rule.deny, "name", TOOL_KINDS)
+        agents |= texts_compared(rule.when, rule.deny, "agent")
+    return Spellings(kinds, tools, agents, [member.name for member in roster.patterns], ignore)
 
 
 def _read_seconds(part: Part, what: str) -> int:
@@ -151,7 +185,7 @@ def _read_source(section: Part) -> dict[str, str]:
     return source
 
 
-def _read_definitions(section: Part, events: Mapping[str, Mapping[str, Field]]) -> dict[str, Source]:
+def _read_definitions(section: Part, events: Mapping[str, Mapping[str, Field]], zone: tzinfo) -> dict[str, Source]:
     fields = {spelling(name).split(".")[0] for declared in events.values() for name in declared}
     taken = {"it", "agent", "time", "true", "false", "mission_end", *map(spelling, events), *fields}
     definitions = {}
@@ -161,11 +195,11 @@ def _read_definitions(section: Part, events: Mapping[str, Mapping[str, Field]]) 
             raise key.error(f"a defined name is a lower_case Python name, such as {quote(spelling(name).lower())}.")
         if name in taken or name in OVER_ITEMS or (name in FUNCTIONS and name not in _MAY_BE_DEFINED):
             raise key.error(f"{quote(name)} is already a kind, field or function: choose another name.")
-        definitions[name] = Source(part, quote(name))
+        definitions[name] = Source(part, quote(name), zone)
     return definitions
 
 
-def _read_rule(key: Part, part: Part, declared: Declared) -> Rule:
+def _read_rule(key: Part, part: Part, declared: Declared, zone: tzinfo) -> Rule:
     what = f"rule {quote(key.content)}"
     given = part.options(what, ("about", "scope", "severity", "mode", "when", "deny"))
     for needed in ("when", "deny"):
@@ -176,9 +210,9 @@ def _read_rule(key: Part, part: Part, declared: Declared) -> Rule:
     scope = given["scope"].choice("scope", SCOPES) if "scope" in given else "mission"
     when = None
     if given["when"].text("`when`").strip() != "mission_end":
-        source = Source(given["when"], "`when`")
+        source = Source(given["when"], "`when`", zone)
         when = check_selector(source.tree, Names(declared, source, scope, None), check)
-    source = Source(given["deny"], "`deny`")
+    source = Source(given["deny"], "`deny`", zone)
     deny = check(source.tree, Names(declared, source, scope, when.kinds if when else (), when=when), BOOL)
     about = " ".join(given["about"].text("about").split()) if "about" in given else ""
     severity = given["severity"].choice("severity", SEVERITIES) if "severity" in given else "high"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
 from fnmatch import translate
 from functools import cached_property
 from hashlib import sha256
@@ -10,6 +11,7 @@ from typing import Any
 
 from teamwatch.meaning import Meaning
 from teamwatch.policy.numbers import Number
+from teamwatch.policy.spellings import Spellings
 from teamwatch.policy.tree import Node, Selector
 from teamwatch.space.zone import Zone
 
@@ -135,6 +137,7 @@ class Policy:
     events: Mapping[str, Mapping[str, Field]]
     rules: Mapping[str, Rule]
     examples: tuple[Example, ...]
+    spellings: Spellings
     text: str = field(default="", repr=False)
     public_keys: Mapping[str, str] = field(default_factory=dict)
     reported: frozenset[str] = frozenset()
@@ -150,6 +153,10 @@ class Policy:
     vehicles: tuple[Vehicle, ...] = ()
     translations: tuple[Translation, ...] = ()
     meaning: Meaning | None = None
+    states_unit: bool = False
+    """Whether `time_unit` was written, and is not just the default."""
+    time_zone: tzinfo = UTC
+    """That of times with no offset."""
     ignore: frozenset[str] = frozenset()
     """The kinds, tool names and keys that the user vouches for: they are nothing that a rule is about."""
 

@@ -6,6 +6,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Collection
+from datetime import tzinfo
 
 from teamwatch.errors import PolicyError
 from teamwatch.policy.document import Part
@@ -17,8 +18,9 @@ _HABITS = {"&&": "and", "||": "or", " AND ": "and", " OR ": "or", "NOT ": "not",
 
 
 class Source:
-    def __init__(self, part: Part, what: str) -> None:
-        self._part = part
+    def __init__(self, part: Part, what: str, zone: tzinfo) -> None:
+        """`zone` is that of the dates in it that have no offset."""
+        self._part, self.zone = part, zone
         text = part.text(what)
         if not text.strip():
             raise part.error(f"{what} is empty.")

@@ -45,6 +45,8 @@ class Read(Node):
     of_trigger: bool
     attribute: bool = False
     optional: bool = field(default=False, compare=False)
+    is_limit: bool = False
+    """An attribute that is unknown, and not absent, where the agent lacks it."""
 
     def is_own(self, name: str) -> bool:
         """Whether this reads `agent` or `time`, as `name` says, rather than a roster attribute called so."""

@@ -8,6 +8,7 @@ from teamwatch.engine.assessor import Assessor
 from teamwatch.engine.survey import Findings
 from teamwatch.evidence.event import hole_order
 from teamwatch.evidence.intake import Intake
+from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.times import in_seconds
 from teamwatch.policy import Rule
@@ -15,7 +16,7 @@ from teamwatch.policy.positions import lack_of_place
 from teamwatch.report.assumptions import assumptions_of, share_covered
 from teamwatch.report.coverage import Coverage
 from teamwatch.report.doubts import as_doubts, as_gap
-from teamwatch.report.faults import note_faults, strangers, undeclared_kinds
+from teamwatch.report.faults import line_to_ignore, note_faults, respelt_agents, strangers, undeclared_kinds
 from teamwatch.report.incidents import as_incident
 from teamwatch.report.model import MissionReport, Report, RuleReport
 from teamwatch.verdict import Completeness, Verdict, worst
@@ -35,9 +36,11 @@ def assemble(intake: Intake, assessors: Iterable[Assessor], list_all: bool = Fal
         note_faults(assessor.mission, findings.values(), faults)
     warnings = [
         *([] if policy.rules else ["the policy has no rules, so nothing was checked"]),
+        *line_to_ignore(policy, intake.not_understood),
         *coverage.warnings(),
         *undeclared_kinds(policy, intake.undeclared),
         *strangers(policy, missions),
+        *respelt_agents(intake.respelt_agents),
         *intake.notices.messages(),
         *faults.messages(),
     ]
@@ -62,7 +65,13 @@ def _mission_report(assessor: Assessor, findings: dict[str, Findings], now: int 
         gaps=[as_gap(hole) for hole in nsmallest(MOST_GAPS, holes, key=hole_order)],
         assumptions=assumptions_of(mission.policy) if mission.inference else (),
         covered=share_covered(mission, holes) if is_measured else None,
+        span=_span(mission),
     )
+
+
+def _span(mission: Mission) -> tuple[int, int] | None:
+    stamps = [stamp for one in mission.members() for stamp in (one.earliest(), one.latest()[1]) if abs(stamp) != inf]
+    return (int(min(stamps)), int(max(stamps))) if stamps else None
 
 
 def _rule_report(rule: Rule, findings: Findings, assessor: Assessor) -> RuleReport:

@@ -14,7 +14,7 @@ from teamwatch.policy.links import SERVICE
 from teamwatch.policy.positions import lack_of_place
 from teamwatch.report.model import Doubt
 from teamwatch.verdict import Completeness, badness
-from teamwatch.wording import listing, plural, shorten
+from teamwatch.wording import ignore_line, listing, plural, quote, shorten
 
 MOST_DOUBTS = 100
 
@@ -67,7 +67,9 @@ def completeness_of(reason: object) -> Completeness:
 
 
 def _of_hole(hole: Hole, mission: Mission) -> Doubt:
-    agent = None if hole.cause in (Cause.NO_ROSTER, Cause.UNREADABLE, Cause.ACTS_LOST) else str(hole.agent)
+    agent = (
+        None if hole.cause in (Cause.NO_ROSTER, Cause.UNREADABLE, Cause.UNREAD, Cause.ACTS_LOST) else str(hole.agent)
+    )
     return Doubt(agent, _describe(hole, mission), completeness_of(hole))
 
 
@@ -101,6 +103,11 @@ def _describe(hole: Hole, mission: Mission) -> str:
             return f"a position{_stretch(hole)} lacks a coordinate that is needed; its true value would settle it"
         case Cause.UNREADABLE:
             return "broken lines may hold events (the warnings name them); mending them would settle it"
+        case Cause.UNREAD:
+            return hole.note
+        case Cause.MISSPELT:
+            like = " or ".join(map(quote, sorted(hole.kinds or ())))
+            return f"the kind {quote(hole.note)} may be {like}; if it is another kind, add {ignore_line([hole.note])}"
         case Cause.TO_COME:
             return f"the guard may yet let more through; it needs the mission's end{or_vouch}"
         case Cause.ACTS_LOST:

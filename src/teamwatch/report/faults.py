@@ -1,7 +1,7 @@
 """Warnings about evidence that contradicts itself or the roster."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from math import inf
 
 from teamwatch.engine.survey import Findings
@@ -14,9 +14,9 @@ from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS, GAP_DECLARED
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.wording import listing, nearest, plural, quote, shorten
+from teamwatch.wording import ignore_line, listing, nearest, plural, quote, shorten
 
-_MOST_NAMED = 20
+_MOST_NAMED, _MOST_IGNORED = 20, 200
 _RESOLUTION, _SLOW_LINK = MICROSECONDS // 100, 2 * MICROSECONDS
 
 
@@ -103,8 +103,26 @@ def strangers(policy: Policy, missions: list[Mission]) -> list[str]:
     return [f"not on the roster, and judged all the same: {', '.join(named)}{more}"]
 
 
+def respelt_agents(respelt: Mapping[str, str]) -> list[str]:
+    named = [f"{quote(written)} as {quote(agent)}" for written, agent in sorted(respelt.items())]
+    said = f"agents' names read as the policy spells them: {listing(named, _MOST_NAMED)}"
+    return [f"{said}; if one is another agent, list it under `ignore`"] * bool(named)
+
+
+def line_to_ignore(policy: Policy, not_understood: Collection[str]) -> list[str]:
+    """The whole line, so that it can take the place of the one that the policy has."""
+    line = ignore_line([*sorted(policy.ignore), *sorted(not_understood)[:_MOST_IGNORED]])
+    return [f"if what was not understood holds no act, say so in the policy: {line}"] * bool(not_understood)
+
+
 def undeclared_kinds(policy: Policy, counts: Counter[str]) -> list[str]:
-    counts = Counter({kind: count for kind, count in counts.items() if kind != GAP_DECLARED})
+    counts = Counter(
+        {
+            kind: count
+            for kind, count in counts.items()
+            if kind != GAP_DECLARED and not policy.spellings.ignores_kind(kind)
+        }
+    )
     known = [kind for kind in (*policy.events, *CONTROL_KINDS) if kind not in policy.derived_kinds]
     commonest = sorted(counts, key=lambda kind: (-counts[kind], kind))[:_MOST_NAMED]
     named = [f"{quote(kind)} ({plural(counts[kind], 'event')}){_perhaps(kind, known)}" for kind in commonest]

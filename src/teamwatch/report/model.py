@@ -99,6 +99,8 @@ class MissionReport:
     assumptions: Sequence[str] = ()
     covered: float | None = None
     """The share of the agents' time that lies in no hole, where the policy has assumptions or places vehicles."""
+    span: tuple[int, int] | None = field(default=None, compare=False)
+    """Its first and last stamps in microseconds, for the terminal."""
 
     @property
     def verdict(self) -> Verdict:

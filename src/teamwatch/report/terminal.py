@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from teamwatch.evidence.times import show_seconds
+from teamwatch.evidence.times import show_length, show_seconds
 from teamwatch.report.difference import Difference, RuleDifference
 from teamwatch.report.model import Doubt, Incident, MissionReport, Report, RuleReport
 from teamwatch.verdict import Completeness, Verdict, badness
@@ -90,7 +90,14 @@ def _summary(report: Report) -> Line:
         )
     events = plural(sum(mission.event_count for mission in report.missions), "event")
     evidence = report.completeness.value + (f": {lack}" if (lack := _LACKS.get(report.completeness)) else "")
-    return [(word, f"bold {LABELS[report.verdict][1]}"), (f": {said} ({size}, {events}). Evidence {evidence}.", "")]
+    said = f": {said} ({size}, {events}). Evidence {evidence}.{_span(report)}"
+    return [(word, f"bold {LABELS[report.verdict][1]}"), (said, "")]
+
+
+def _span(report: Report) -> str:
+    """Times that were read in the wrong unit show here at once."""
+    stamps = [stamp for mission in report.missions for stamp in mission.span or ()]
+    return f" The log spans {show_length(max(stamps) - min(stamps))}." if stamps else ""
 
 
 def _one_mission(mission: MissionReport) -> Iterator[Line]:

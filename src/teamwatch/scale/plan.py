@@ -61,7 +61,7 @@ class SharedAllotment(Allotment):
         self._dealt = _deal(self._members, parts if self._by_squad or self._keys else [home])
         self.hear_all = self.hear_all or ([home] if {*self._dealt.values()} <= {home} else [])
         self.policies = {part: self._narrowed(part) for part in parts if self._has_work(part)}
-        self._find = lru_cache(maxsize=2**17)(policy.roster.find)
+        self._find = lru_cache(maxsize=2**17)(lambda name: policy.roster.find(policy.spellings.agent(name)))
 
     def part_of(self, sender: str) -> int:
         member = None if sender[0] == "@" else self._find(sender)

@@ -91,7 +91,7 @@ class Admission:
                 self._stage(held, share, receipt, lasting_id)
                 reply.stored += size
             if share.hello:
-                stream = held.live.evidence.streams.get(agent) if held else None
+                stream = held.stream_of(agent) if held else None
                 receipt.welcome = self._welcome(receipt, share.hello.nonce, stream)
         return reply
 
@@ -103,7 +103,7 @@ class Admission:
                 share.unnumbered = []
         self._lines[held] += held.unseen(receipt.agent, share, self._staged[held])
         receipt.stored, receipt.ended = share.numbers, share.ended
-        if stream := held.live.evidence.streams.get(receipt.agent):
+        if stream := held.stream_of(receipt.agent):
             receipt.missing = [run for run in _missing(stream) if not any(_covers(one, run) for one in receipt.stored)]
         if verdict := share.verdict:
             verdict.agent, receipt.verdict_time = receipt.agent, verdict.time

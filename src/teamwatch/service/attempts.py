@@ -55,7 +55,7 @@ class Attempts:
             seal = None
         line = _decoded(body)
         sent, request = line.pop("@sent", None), _request(line, bearer, key)
-        if (public_key := self._core.policy.public_keys.get(request.agent)) is None:
+        if (public_key := self._core.policy.public_keys.get(self._core.policy.spellings.agent(request.agent))) is None:
             if bearer is None and (self._secret or self._access.has_tokens or self._core.settings.signed_only):
                 raise Denied(403, f"an agent asks with its key, or with its own token from {SECRET_VARIABLE}.")
             return await self._decide(request)

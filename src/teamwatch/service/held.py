@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.times import in_seconds
 from teamwatch.fabric.bodies import Share
 from teamwatch.fabric.wire import TierVerdict
@@ -98,6 +99,9 @@ class HeldMission:
                 f"internal error, so no evidence is judged: {error!r}",
                 self.live_class(self._policy, self.name),
             )
+
+    def stream_of(self, agent: str) -> Stream | None:
+        return self.live.evidence.streams.get(self._policy.spellings.agent(agent))
 
     def unseen(self, agent: str, share: Share, staged: set[int]) -> list[bytes]:
         """Its lines, less exact repeats. A repeated heartbeat still shows life, unless it may be a replay."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import decode_json
 from teamwatch.policy import Policy
-from teamwatch.readers.table.dates import DateStyle, are_serial_dates
+from teamwatch.policy.dates import is_date
 from teamwatch.readers.table.header import find_column, source_for
 from teamwatch.readers.table.numbers import NumberStyle
 from teamwatch.wording import quote
@@ -48,18 +48,11 @@ class Columns:
         self._undeclared = self._plan({})
 
         numbers = NumberStyle(self._cells_of(sample, "number", "time", "guess"), separator)
-        times = [cell for cell in self._cells_of(sample, "time") if cell]
-        if are_serial_dates([cell.replace(",", ".") for cell in times]):
-            raise ValueError(
-                f"times such as {quote(times[0])} look like a spreadsheet's count of days. Format the column as a "
-                "date and time, and save it again. If they are seconds, write them with six decimals."
-            )
-        dates = DateStyle(times)
         self._readers: dict[str, Callable[[str], object]] = {
             "name": str,
             "text": str,
             "number": numbers.plain,
-            "time": lambda cell: dates.iso(cell) or numbers.plain(cell),
+            "time": lambda cell: cell if is_date(cell) else numbers.plain(cell),
             "bool": lambda cell: _TRUTHS.get(cell.lower(), cell),
             "json": _json,
             "guess": lambda cell: _guess(cell, numbers),
