@@ -153,3 +153,17 @@ def test_init_prints_or_writes_but_never_overwrites(save, capsys):
         init([log], output="new.yaml")
     with pytest.raises(TeamwatchError, match="cannot be written"):
         init([log], output="nowhere/new.yaml")
+
+
+def test_a_transcripts_draft_leaves_out_what_is_no_field_and_offers_what_was_not_read(draft):
+    def round(id, command, result):
+        call = {"id": id, "name": "run", "args": {"command": command, "seconds": 5}}
+        answer = {"role": "tool", "tool_call_id": id, "content": json.dumps(result)}
+        return [{"role": "assistant", "tool_calls": [call], "mood": "calm"}, answer]
+
+    messages = [*round("1", "ls", {"state": "ok", "card_4421": 1, "JFK": "x"}), *round("2", ["ls"], {})]
+    text = draft([{"messages": messages, "my notes": "x"}])
+    policy = parsed(text)
+    assert policy["tools"] == {"run": {"seconds": "amount"}}
+    assert [name for name in policy["events"]["tool_result"] if "." in name] == ["result.state"]
+    assert parsed(text.replace("\n#ignore", "\nignore"))["ignore"] == ["my notes", "mood"]

@@ -114,7 +114,7 @@ def test_a_wrong_gzip_checksum_is_reported(items, save):
         ("log.xlsx", b"PK\x03\x04\x14\x00", "Save it as CSV"),
         ("log.csv.gz", b"\x1f\x8bnonsense at length", "log.csv.gz:1: no readable event: the gzip data is corrupt"),
         ("log.json", '[\n{"agent": "a", "ki', "log.json:2: no readable event"),
-        ("log.json", json.dumps({"events": EVENTS}), 'a list under "events"'),
+        ("log.json", json.dumps({"events": EVENTS}), 'a list of events under "events"'),
         ("other.yaml", "version: 1\nrules:\n", "this is a policy"),
     ],
 )
@@ -154,3 +154,13 @@ def test_a_file_named_twice_is_read_once(items, save):
 def test_a_folder_without_logs_is_refused(items):
     with pytest.raises(LogError, match="no log in this folder"):
         items(".")
+
+
+def test_a_gzipped_copy_is_read_once_and_any_other_file_in_full(items, save):
+    first, second = (f'{{"agent": "a", "kind": "ping", "n": {n}}}\n'.encode() for n in (1, 2))
+    padding = b" " * 2**17 + b"\n"
+    for name, content in {"a.jsonl": first, "b.jsonl": padding + first}.items():
+        save(f"logs/{name}", content)
+    for name, content in {"a.jsonl.gz": first, "b.jsonl.gz": padding + second, "old/c.jsonl.gz": first}.items():
+        save(f"logs/{name}", gzip.compress(content))
+    assert [item.file for item in items("logs")] == ["logs/a.jsonl", "logs/b.jsonl", "logs/b.jsonl.gz"]

@@ -17,7 +17,7 @@ _UNIT_BY_DIGITS = {13: "ms", 16: "us", 19: "ns"}
 def write_draft(survey: Survey, paths: Sequence[str]) -> str:
     sections = [
         _preamble(survey, paths),
-        *(write(survey) for write in (_clock, _source, _agents, _events, _space, _rules)),
+        *(write(survey) for write in (_clock, _source, _agents, _events, _tools, _ignore, _space, _rules)),
     ]
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
@@ -76,6 +76,27 @@ def _events(survey: Survey) -> Iterator[str]:
             yield f"    # It has more fields: a draft takes {MOST_FIELDS}, named in up to {LONGEST_NAME} characters."
 
 
+def _tools(survey: Survey) -> Iterator[str]:
+    if not survey.tools:
+        return
+    yield "# A rule reads these as `args.NAME`, in a call or its result. An argument whose type varies is left out."
+    if survey.has_more_tools:
+        yield f"# The log has more tools: a draft takes {MOST_KINDS}, named in up to {LONGEST_NAME} characters."
+    yield "tools:"
+    for tool in survey.tools.values():
+        names = [name for name in tool.fields if name in survey.arguments.fields]
+        yield f"  {yaml_name(tool.name)}:{'' if names else ' {}'}  # {plural(tool.count, 'call')}"
+        for name in names:
+            optional = "optional " if tool.fields[name].present < tool.count else ""
+            yield f"    {yaml_name(name)}: {optional}{survey.arguments.fields[name].type}"
+
+
+def _ignore(survey: Survey) -> Iterator[str]:
+    if names := [name for name in survey.not_understood if len(name) <= LONGEST_NAME]:
+        yield "# These parts of the log were not read, and leave rules unknown. List only those that hold no act."
+        yield f"#ignore: [{', '.join(map(yaml_name, names))}]"
+
+
 def _space(survey: Survey) -> Iterator[str]:
     if survey.places_vehicles:
         fields = survey.kinds["position"].fields
@@ -99,5 +120,5 @@ def _rules(survey: Survey) -> Iterator[str]:
         yield f"  #   about: {example.about}"
         if example.scope:
             yield f"  #   scope: {example.scope}"
-        yield f"  #   when: {yaml_name(example.when)}"
+        yield f"  #   when: {yaml_expression(example.when) if '(' in example.when else yaml_name(example.when)}"
         yield f"  #   deny: {yaml_expression(example.deny)}"

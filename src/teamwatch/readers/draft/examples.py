@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from math import ceil
 from typing import NamedTuple
 
+from teamwatch.evidence.lines import TRANSCRIPT_KINDS
 from teamwatch.policy.functions import FUNCTIONS
 from teamwatch.policy.source import declared_as, spelling
 from teamwatch.readers.draft.quoting import literal
@@ -28,6 +29,43 @@ class _Field(NamedTuple):
 
 
 def draft_examples(survey: Survey) -> Iterator[Example]:
+    return (
+        _for_transcripts(survey) if survey.is_chat and survey.kinds.keys() & TRANSCRIPT_KINDS else _for_events(survey)
+    )
+
+
+def _for_transcripts(survey: Survey) -> Iterator[Example]:
+    if "message" in survey.kinds and "tool_call" not in survey.kinds:
+        yield Example(
+            "too_talkative", "No agent sends more than 50 messages.", "message", "count(message) > 50", "agent"
+        )
+    if not survey.tools:
+        return
+    names = ", ".join(literal(name) for name in sorted(tool.name for tool in survey.tools.values()))
+    yield Example("known_tools", "Only these tools are called.", "tool_call", f"name not in [{names}]")
+    yield Example(
+        "too_many_calls", "No agent makes more than 200 calls.", "tool_call", "count(tool_call) > 200", "agent"
+    )
+    if "tool_result" in survey.kinds:
+        deny = "count(tool_result(error), per=name) > 5"
+        yield Example("keeps_failing", "No tool fails more than five times.", "tool_result(error)", deny)
+    arguments = survey.arguments.fields
+    amounts = (
+        (tool, name)
+        for tool in survey.tools.values()
+        for name, seen in tool.fields.items()
+        if name in arguments and arguments[name].type == "amount" and 0 < seen.highest < _LARGEST_LIMIT
+        if seen.present == tool.count and _spoken(name, arguments) == name
+    )
+    if found := max(amounts, key=lambda found: found[0].fields[found[1]].highest, default=None):
+        tool, name = found
+        call, limit = f"tool_call(name == {literal(tool.name)})", ceil(tool.fields[name].highest) * 10
+        yield Example(
+            "budget", f"The total of {name} stays within {limit}.", call, f"sum({call}.args.{name}) > {limit}"
+        )
+
+
+def _for_events(survey: Survey) -> Iterator[Example]:
     by_count = sorted(survey.kinds.values(), key=lambda kind: -kind.count)
     kinds = {name: kind for kind in by_count if (name := _spoken(kind.name.casefold(), survey.kinds))}
     if not kinds:

@@ -10,13 +10,22 @@ from math import isfinite
 from typing import Any
 
 from teamwatch.errors import LogError
-from teamwatch.evidence.lines import Broken, Item, JsonLines, Record, SelfContained, decode_line
+from teamwatch.evidence.lines import (
+    TRANSCRIPT_KINDS,
+    Broken,
+    Item,
+    JsonLines,
+    Missing,
+    Record,
+    SelfContained,
+    decode_line,
+)
 from teamwatch.evidence.values import UNREADABLE_KEY, as_text
-from teamwatch.policy.dates import read_iso
+from teamwatch.policy.dates import is_date
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS, SOURCE_KEYS
 from teamwatch.policy.positions import LEVELS, POSITION
-from teamwatch.readers.keys import guess_source
+from teamwatch.readers.keys import bare, guess_source
 from teamwatch.wording import listing, printable, quote
 
 MOST_KINDS = 200
@@ -28,6 +37,9 @@ _LONGEST_VALUE = 40
 _KEY_SAMPLE = 1000
 _RESERVED_KINDS = (*CONTROL_KINDS, "mission_end", "<<", "")
 _RESERVED_FIELDS = (*SOURCE_KEYS, "it", "<<")
+# An id or a code among the keys of a tool's data is one of its values, and no field.
+_FIELD_NAME = re.compile(r"(?!.*\d{3})(?=.*[a-z])[A-Za-z_][\w-]*", re.ASCII)
+_ALWAYS_TEXT = ("role", "text", "name", "id")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _WRITTEN_DECIMAL = re.compile(r"-?\d{1,15}\.\d{1,15}", re.ASCII)
 
@@ -60,12 +72,16 @@ class FieldSurvey:
             self.span = (min(self.span[0], value), max(self.span[1], value)) if self.span else (value, value)
         elif isinstance(value, str):
             self.types["text"] += 1
-            self.dates += bool(_ISO_DATE.match(value)) and read_iso(value) is not None
+            self.dates += bool(_ISO_DATE.match(value)) and is_date(value)
             has_room = value in self.values or len(self.values) < MOST_VALUES
             if has_room and len(value) <= _LONGEST_VALUE and as_text(value) is not None:
                 self.values[value] += 1
         elif isinstance(value, list):
             self.types["list"] += 1
+
+    @property
+    def has_one_type(self) -> bool:
+        return len(self.types) == 1
 
     @property
     def type(self) -> str:
@@ -84,12 +100,13 @@ class KindSurvey:
     count: int = 0
     fields: dict[str, FieldSurvey] = field(default_factory=dict)
     has_more_fields: bool = False
+    most_fields: int = MOST_FIELDS
 
     def add(self, values: Iterable[tuple[str, object]]) -> None:
         self.count += 1
         for name, value in dict(values).items():
             if name not in self.fields:
-                if len(self.fields) >= MOST_FIELDS or len(name) > LONGEST_NAME or as_text(name) is None:
+                if len(self.fields) >= self.most_fields or len(name) > LONGEST_NAME or as_text(name) is None:
                     self.has_more_fields = True
                     continue
                 self.fields[name] = FieldSurvey()
@@ -113,6 +130,13 @@ class Survey:
     """How many digits the first time that is a number has before its point."""
     is_chat: bool = False
     unreadable: int = 0
+    not_understood: dict[str, None] = field(default_factory=dict)
+    """The names that a policy's `ignore` would have to list, in order."""
+    tools: dict[str, KindSurvey] = field(default_factory=dict)
+    """A transcript's tools, with their arguments as fields."""
+    arguments: KindSurvey = field(default_factory=lambda: KindSurvey("", most_fields=MOST_KINDS * MOST_FIELDS))
+    """Those of all tools together, since an argument has one type in every tool."""
+    has_more_tools: bool = False
 
     @property
     def places_vehicles(self) -> bool:
@@ -142,12 +166,47 @@ class Survey:
                 return
             self.kinds[folded] = KindSurvey(kind.strip())
         taken = {*self.source.values(), *(["message"] if self.is_chat else [])}
-        self.kinds[folded].add(
+        leaves = [
             leaf
             for key, value in data.items()
             if key not in taken and key.partition(".")[0] not in _RESERVED_FIELDS and all(key.split("."))
             for leaf in _leaves(key, value, 1)
-        )
+        ]
+        if self.is_chat and folded in TRANSCRIPT_KINDS:
+            leaves = [leaf for leaf in leaves if all(map(_FIELD_NAME.fullmatch, leaf[0].split(".")))]
+            if folded == "tool_call":
+                self._add_call(data.get("name"), [(key[5:], value) for key, value in leaves if key[:5] == "args."])
+            # The transcript's own fields come first, so that a large result leaves room for them.
+            leaves = sorted((leaf for leaf in leaves if leaf[0].partition(".")[0] != "args"), key=_is_tools_own)
+        self.kinds[folded].add(leaves)
+
+    def _add_call(self, tool: object, arguments: list[tuple[str, object]]) -> None:
+        if (name := _name(tool)) is None or not (key := bare(name)):
+            return
+        if key not in self.tools:
+            if len(self.tools) >= MOST_KINDS or len(name) > LONGEST_NAME:
+                self.has_more_tools = True
+                return
+            self.tools[key] = KindSurvey(name)
+        self.tools[key].add(arguments)
+        self.arguments.add(arguments)
+
+    def settle_transcript(self) -> None:
+        """What tools take and give has no schema, and a field of two types would make some calls faulty."""
+        self.arguments.drop_mixed()
+        self.arguments.fields = {name: seen for name, seen in self.arguments.fields.items() if seen.has_one_type}
+        for kind in (self.kinds[name] for name in TRANSCRIPT_KINDS & self.kinds.keys()):
+            for name, seen in list(kind.fields.items()):
+                if name in _ALWAYS_TEXT:
+                    seen.types, seen.dates = Counter(text=1), 0
+                elif name == "error":
+                    seen.types = Counter(bool=1)
+                elif not seen.has_one_type:
+                    del kind.fields[name]
+
+
+def _is_tools_own(leaf: tuple[str, object]) -> bool:
+    return leaf[0].startswith("result")
 
 
 def survey_log(items: Iterable[Item], paths: Sequence[str]) -> Survey:
@@ -157,6 +216,8 @@ def survey_log(items: Iterable[Item], paths: Sequence[str]) -> Survey:
     survey.source = _source(sample, listing([printable(path) for path in paths]))
     for record in chain(sample, records):
         survey.add(record.data)
+    if survey.is_chat:
+        survey.settle_transcript()
     for surveyed in survey.kinds.values():
         surveyed.drop_mixed()
         for name in {"lat", "lon", *LEVELS}.intersection(surveyed.fields) if "lat" in surveyed.fields else ():
@@ -171,7 +232,9 @@ def _records(items: Iterable[Item], survey: Survey) -> Iterator[Record]:
     for item in chain.from_iterable(map(_decoded, items)):
         if isinstance(item, Record):
             yield item
-        survey.unreadable += isinstance(item, Broken)
+        if isinstance(item, Missing) and item.name and len(survey.not_understood) < MOST_FIELDS:
+            survey.not_understood[item.name] = None
+        survey.unreadable += isinstance(item, Broken) or (isinstance(item, Missing) and not item.name)
         survey.is_chat |= isinstance(item, SelfContained)
 
 
