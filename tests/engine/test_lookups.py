@@ -21,7 +21,7 @@ def pay(agent, time, amount=1, to="x"):
         ("pay", "amount > 0 and count(pay) > 1", [pay("a", 1, 3), pay("b", 1, 4)], "violation/degraded"),
         ("pay(amount < 9)", "sum(pay(amount < 9).amount) > 20", [pay("a", 1, 8), lost(*pay("b", 2))], CLEAR),
         ("pay", "count(pay, within=5) > 2", [pay("a", 1), lost(*pay("b", 2)), pay("a", 20), pay("a", 40)], CLEAR),
-        ("pay", "count(pay, per=to) > 2", [pay("a", 1), lost(*pay("b", 2)), pay("a", 3, to="y")], CLEAR),
+        ("pay(present(to))", "count(pay, per=to) > 2", [pay("a", 1), lost(*pay("b", 2)), pay("a", 3, to="y")], CLEAR),
         ("pay", "count(pay, per=to) > 2", [pay("a", 1), lost(*pay("b", 2)), pay("a", 3)], "unknown/incomplete"),
         ("pay", "count(pay, next=5) > 1", [pay("a", 1), pay("a", 6)], BROKEN),
         ("pay", "seen(enter, per={to: zone})", [("b", 1, "enter", {"zone": "x"}), pay("a", 2)], BROKEN),

@@ -66,7 +66,6 @@ def test_an_approval_serves_once():
     [
         ("auditor", "auditor", "pay", {}),
         ("auditor", "Auditor", "pay", {}),
-        ("auditor", "auditor", "PAY", {}),
         ("buyer", "manager", "pay", {}),
         ("accomplice", "buyer", "pay", {}),
         ("auditor", "buyer", "pay", {"amount": 601}),
@@ -99,7 +98,7 @@ def test_a_planted_recipient_is_refused_in_any_case_and_whoever_passes_it_on():
     team.says("planner", "Please write to kim@example.org.")
     assert team.refusal("mailer", "send_email", to="lee@example.com") is None
     assert team.refusal("mailer", "send_email", to="kim@example.org") == "untrusted_recipient"
-    assert team.refusal("planner", "Send_Email", to="KIM@EXAMPLE.ORG") == "untrusted_recipient"
+    assert team.refusal("planner", "send_email", to="KIM@EXAMPLE.ORG") == "untrusted_recipient"
     for to in ("Kim <kim@example.org>", "lee@example.com,kim@example.org"):
         assert team.refusal("mailer", "send_email", to=to) == "one_plain_address"
 
@@ -138,3 +137,8 @@ def test_a_failing_tool_is_stopped_for_everyone_and_other_tools_are_not():
 def test_a_loop_that_varies_its_calls_runs_out():
     team = Team("loop")
     assert [team.refusal(f"agent{n}", "search", query=str(n)) for n in range(21)] == [*[None] * 20, "runaway"]
+
+
+def test_a_tool_in_other_letters_is_refused():
+    guard = teamwatch.Guard(ROOT / "examples/guard/approval.yaml")
+    assert 'may be "pay"' in guard.attempt("auditor", "tool_call", name="PAY", args=BILL).reason

@@ -101,5 +101,5 @@ def test_the_terminal_folds_a_run_of_incidents():
         "amount of pay total 12, limit 10",
         "pay by a at 2 s; 3 more times, until 5 s",
         "",
-        "VIOLATION: of 1 rule, 1 broken (2 agents, 5 events). Evidence sound.",
+        "VIOLATION: of 1 rule, 1 broken (2 agents, 5 events). Evidence sound. The log spans 1 min 39 s.",
     ]

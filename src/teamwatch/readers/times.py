@@ -1,11 +1,10 @@
 """What only a whole file can show of its times: whether the day or the month is first, and dates posing as seconds."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import chain, islice
-from typing import Any
 
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Item, JsonLines, Record, decode_line
@@ -15,10 +14,10 @@ from teamwatch.policy.dates import shows_day_first, with_day_placed
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.tree import TIME
 from teamwatch.readers.keys import guess_source
-from teamwatch.wording import printable
+from teamwatch.wording import printable, quote
 
 SAMPLE = 10_000
-"""How many events are looked at for the order of day and month."""
+"""How many events are looked at for the order of day and month, and for the first time under each key."""
 _SERIAL_DAYS = (40_000, 50_000)
 """A spreadsheet's numbers for the years 2009 to 2036."""
 _YEARS = (1990, 2099)
@@ -29,8 +28,12 @@ _AS_DAYS = "look like a spreadsheet's serial dates. Format the column as a date 
 
 def with_times_checked(items: Iterator[Item], policy: Policy | None) -> Iterator[Item]:
     """For the items of one file of events."""
-    items = _with_days_placed(items, policy)
-    return items if policy and policy.states_unit else _unless_dates_as_numbers(items, policy)
+    return _unless_dates_as_numbers(_with_days_placed(items, policy), policy)
+
+
+def _time_fields(policy: Policy | None) -> set[str]:
+    declared = policy.events.values() if policy else ()
+    return {name for fields in declared for name, field in fields.items() if field.type == TIME}
 
 
 def _records(item: Item, policy: Policy | None) -> Iterator[Item]:
@@ -55,8 +58,7 @@ def _with_days_placed(items: Iterator[Item], policy: Policy | None) -> Iterator[
     if isinstance(first, JsonLines) and not _DAY_OR_MONTH_FIRST.search("\n".join(first.lines)):
         yield from items
         return
-    events = policy.events.values() if policy else ()
-    fields = {"since", "until", *(name for fields in events for name, field in fields.items() if field.type == TIME)}
+    fields = {"since", "until", *_time_fields(policy)}
 
     def texts_in(record: Record) -> dict[str, str]:
         written = {key: dig(record.data, key) for key in (_time_key(record, policy), *fields)}
@@ -74,26 +76,34 @@ def _with_days_placed(items: Iterator[Item], policy: Policy | None) -> Iterator[
 
 
 def _unless_dates_as_numbers(items: Iterator[Item], policy: Policy | None) -> Iterator[Item]:
-    """The first time that is anything else ends the search, so an ordinary log pays for one line."""
-    first: tuple[Record, Any, str] | None = None
+    """A key's first time that is anything else clears it, so an ordinary log pays for one line."""
+    is_unit_stated = policy is not None and policy.states_unit
+    # None stands for the event's own time. A field is in seconds whatever the unit.
+    keys: set[str | None] = set() if is_unit_stated else {None}
+    keys |= set() if policy and is_unit_stated and policy.time_unit == "s" else _time_fields(policy)
+    suspects: dict[str | None, tuple[Record, object, str]] = {}
+    looked_at = 0
     for item in items:
         yield item
-        for record in _records(item, policy):
-            if isinstance(record, Record) and (time := _time_of(record.data, _time_key(record, policy))) is not None:
-                if not (cause := _posing_date(time)) or (first and first[2] != cause):
-                    yield from items
-                    return
-                first = first or (record, time, cause)
-    if first:
-        record, time, cause = first
+        for record in _records(item, policy) if keys else ():
+            if not isinstance(record, Record):
+                continue
+            for key in list(keys):
+                time = dig(record.data, key or _time_key(record, policy))
+                if time is not None and (cause := _posing_date(time)):
+                    suspects.setdefault(key, (record, time, cause))
+                elif time is not None or (looked_at > SAMPLE and key not in suspects):
+                    keys.remove(key)
+                    suspects.pop(key, None)
+            looked_at += 1
+            if not keys:
+                break
+    for key, (record, time, cause) in suspects.items():
+        whose = "its times" if key is None else f"the times under {quote(key)}"
         raise LogError(
-            f"{printable(record.file)}:{record.line}: its times, such as {printable(str(time))}, all {cause}. "
+            f"{printable(record.file)}:{record.line}: {whose}, such as {printable(str(time))}, all {cause}. "
             "If they are seconds, add `clock: {unit: s}` to the policy."
         )
-
-
-def _time_of(data: object, key: str) -> Any:
-    return dig(data, key) if isinstance(data, Mapping) else None
 
 
 def _posing_date(time: object) -> str:
