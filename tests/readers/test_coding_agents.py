@@ -269,3 +269,13 @@ def test_one_gemini_message_may_hold_several_rounds_of_calls(items, save, paddin
     calls = gemini_message(2, toolCalls=[gemini_tool(2), gemini_tool(4, "error")])
     chat = gemini_start(messages=[gemini_message(1, "user", "Pay." + " " * padding), calls])
     assert story(items(save("session.json", json.dumps(chat, indent=2)))) == STORY
+
+
+def test_codex_agents_go_by_their_paths_in_their_logs_and_in_each_others(found):
+    parent, child = codex_team()
+    child[0]["payload"]["agent_path"] = "/root/look"
+    told = codex_item(7, "agent_message", author="/root/look", content=[{"type": "input_text", "text": "Done."}])
+    assert [step for step in story(found([*parent, told], child)) if "look" in step] == [
+        "agent-look calls pay",
+        "agent-look says",
+    ]

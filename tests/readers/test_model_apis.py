@@ -275,3 +275,12 @@ def test_langchains_own_status_outweighs_the_text(found):
 def test_a_refusal_says_what_the_file_seems_to_be(found, data, words):
     with pytest.raises(LogError, match=f"^log.jsonl:1: .*{words}"):
         found(data)
+
+
+def test_a_text_part_without_its_text_is_a_hole(found):
+    assert story(found(USER, USER | {"content": [{"type": "input_text"}]})) == ["user says", "? broken"]
+
+
+@pytest.mark.parametrize(("metadata", "holes"), [({"team": "a"}, 0), ({"pending": [CALL]}, 2)])
+def test_a_messages_metadata_is_harmless_unless_it_holds_a_call(found, metadata, holes):
+    assert story(found(USER | {"metadata": metadata})).count("? metadata") == holes

@@ -79,13 +79,16 @@ class Call:
 
 
 def said(role: str, name: str | None, content: object, key: str | None = None) -> list[ChatEvent]:
-    """The `message` event, if there is any text. Under a `key` it counts once."""
+    """A `message` event for each run of text. Under a `key` each counts once."""
     if (agent := caller.get()) and role != "assistant":
         # A sub-agent's task is put to it as a user's words. No agent may pass for the user by writing one.
         role, name = "assistant", agent
     events = Dialogue().events({"role": role, "name": name, "content": content})
     messages = (event for event in events if isinstance(event, ChatEvent) and event.kind == "message")
-    return [event._replace(fields=event.fields | {"idempotency_key": key}) for event in messages]
+    return [
+        event._replace(fields=event.fields | {"idempotency_key": f"{key}/{place}" if key and place else key})
+        for place, event in enumerate(messages)
+    ]
 
 
 def record(guard: Guards, mission: str | None, events: list[ChatEvent]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.readers.chat import anthropic, gemini, langchain, responses
-from teamwatch.readers.chat.metadata import pass_over
+from teamwatch.readers.chat.metadata import holds_call, pass_over
 from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
 from teamwatch.readers.fields import Fields
@@ -25,12 +25,13 @@ _SILENT_PARTS = frozenset(
 _BESIDE_TEXT = ("annotations", "citations", "logprobs", "cache_control", "id", "index", "extras", "phase", "parsed")
 _BESIDE_CALL = ("type", "index", "extras", "extra_content", "provider_specific_fields", "cache_control")
 _BESIDE_MESSAGE = frozenset(
-    {"id", "type", "status", "phase", "index", "weight", "prefix", "channel", "metadata", "cache_control"}
+    {"id", "type", "status", "phase", "index", "weight", "prefix", "channel", "cache_control"}
     | {"timestamp", "time", "created", "created_at", "model", "usage", "finish_reason", "logprobs", "annotations"}
     | {"stop_reason", "stop_sequence", "stop_details", "container", "context_management", "diagnostics"}
     | {"reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks", "audio", "images"}
-    | {"provider_specific_fields", "extra_content", "parsed", "input_transformations", "output_config"}
+    | {"extra_content", "parsed", "input_transformations", "output_config"}
 )
+_FREE_FORM = ("metadata", "provider_specific_fields")
 _CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio", "parts")
 _NO_CALL = Gap("a result has no call", kinds=frozenset({"tool_call"}), where="earlier")
 
@@ -108,6 +109,8 @@ def read_message(data: object, line: int, agent: str | None = None, harmless: It
 def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
     if responses.is_item(message.data):
         return responses.read_item(message, assistant or "assistant")
+    if type_of(message.data) == "agent_message":
+        return read_agent_message(message)
     if "parts" in message.data and "content" not in message.data:
         return gemini.read_content(message, assistant or "assistant")
     is_langchains = langchain.is_message(message.data)
@@ -118,7 +121,7 @@ def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
             return [Fault('it has no "role"')]
         message.reject(kind)
         return []
-    message.skip("role", *_BESIDE_MESSAGE)
+    message.skip("role", *_BESIDE_MESSAGE, *(key for key in _FREE_FORM if not holds_call(message.data.get(key))))
     content = message.data.get("content")
     parts = content if isinstance(content, list) else [content]
     if role in ("tool", "function") and not any(map(_is_result, parts)):
@@ -129,6 +132,12 @@ def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
     acts = read_content(message, "content", agent, role)
     acts += read_content(message, "refusal", agent, role)
     return _with_calls(acts, message, agent)
+
+
+def read_agent_message(message: Fields) -> list[Act]:
+    """What one agent of a team says to another, in the Responses API."""
+    message.skip("type", "id", "recipient", "other_recipients", "trigger_turn", "encrypted_content")
+    return read_content(message, "content", name_from(message.take("author")) or "system", "assistant")
 
 
 def read_content(holder: Fields, key: str, agent: str, role: str) -> list[Act]:
@@ -149,7 +158,8 @@ def _read_part(part: Fields, agent: str, role: str) -> list[Act]:
     kind = type_of(part.data)
     if kind in TEXT_PARTS:
         part.skip(*_BESIDE_TEXT)
-        return [Text(agent, role, part.text("text", "refusal") or "")]
+        text = part.text("text", "refusal")
+        return [Fault('a part has no "text"') if text is None else Text(agent, role, text)]
     if anthropic.is_block(kind):
         return [anthropic.read_block(part, agent)]
     if kind in langchain.BLOCKS:

@@ -14,7 +14,7 @@ def pass_over(fields: Fields) -> None:
 
 def skip_numbers(wrapper: Fields) -> None:
     """Around the messages, a number or a truth value is a setting or a measure. It can hold no act."""
-    wrapper.skip(*(key for key, value in wrapper.data.items() if type(value) in (int, bool, Decimal)))
+    wrapper.skip(*(key for key, value in wrapper.data.items() if type(value) in (int, bool, float, Decimal)))
 
 
 def holds_call(value: object) -> bool:

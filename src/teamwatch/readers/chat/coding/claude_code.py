@@ -29,32 +29,27 @@ _BOOKKEEPING = frozenset(
     | {"content-replacement", "speculation-accept", "marble-origami-commit", "marble-origami-snapshot", "tools-used"}
     | {"session-owner", "bridge-session", "atis-latch", "api-request", "api-request-shape", "api-request-route"}
     | {"fork-context-ref", "frame-link", "relocated", "saved_hook_context", "rate_limit_event", "tool_progress"}
-    | {"tool_use_summary", "auth_status", "prompt_suggestion"}
+    | {"tool_use_summary", "auth_status", "prompt_suggestion", "artifact-autoreact-ledger"}
+    | {"artifact-comment-monitor", "history-suppression", "isolation-latch", "observer-ref", "dev-mods"}
 )
 # These say again what other records hold, calls included.
 _COPIES = ("api-request-blob", "stream_event", "result")
+# Some of these repeat the call or the result in the message, in the form that the program worked with.
 _ENVELOPE = frozenset(
     {"type", "uuid", "parentUuid", "logicalParentUuid", "sessionId", "session_id", "agentId", "parent_tool_use_id"}
     | {"timestamp", "cwd", "version", "gitBranch", "userType", "entrypoint", "slug", "teamName", "agentName"}
-    | {
-        "sessionKind",
-        "forkedFrom",
-        "requestId",
-        "request_id",
-        "requestRef",
-        "requestSessionId",
-        "promptId",
-        "promptSource",
-        "rowSource",
-    }
-    | {"turnOrigin", "turnPromptId", "turnPosition", "permissionMode", "origin", "brief", "toolLimits", "todos"}
-    | {"thinkingMetadata", "imagePasteIds", "planContent", "summarizeMetadata", "mcpMeta", "interruptedMessageId"}
-    | {"queuePriority", "userFeedback", "toolUseResult", "tool_use_result", "tool_result_meta", "toolDenialKind"}
-    | {"permissionDecision", "sourceToolAssistantUUID", "sourceToolUseID", "toolUseID", "parentToolUseID"}
-    | {"requestedModel", "advisorModel", "promptCacheRequested", "effort", "perTurnEffort", "madeBy", "error"}
-    | {"apiError", "errorDetails", "attributionAgent", "attributionSkill", "attributionPlugin"}
-    | {"attributionMcpServer", "attributionMcpTool", "rendered", "renderedRole", "renderedInHumanTurn"}
-    | {"subagent_type", "task_description", "agent_id"}
+    | {"sessionKind", "forkedFrom", "requestId", "request_id", "requestRef", "requestSessionId", "promptId"}
+    | {"promptSource", "rowSource", "turnOrigin", "turnPromptId", "turnPosition", "permissionMode", "origin", "brief"}
+    | {"toolLimits", "todos", "thinkingMetadata", "imagePasteIds", "planContent", "summarizeMetadata", "mcpMeta"}
+    | {"interruptedMessageId", "queuePriority", "userFeedback", "toolUseResult", "tool_use_result"}
+    | {"tool_result_meta", "toolDenialKind", "permissionDecision", "sourceToolAssistantUUID", "sourceToolUseID"}
+    | {"toolUseID", "parentToolUseID", "requestedModel", "advisorModel", "promptCacheRequested", "effort"}
+    | {"perTurnEffort", "madeBy", "error", "apiError", "errorDetails", "attributionAgent", "attributionSkill"}
+    | {"attributionPlugin", "attributionMcpServer", "attributionMcpTool", "rendered", "renderedRole"}
+    | {"renderedInHumanTurn", "subagent_type", "task_description", "agent_id", "wireToolInputs", "wire_tool_inputs"}
+    | {"wireIngestContext", "thinkingDisplay", "quotaLimits", "apiErrorParams", "serverClassifierRequest"}
+    | {"serverClassifierContext", "classifierMetaLines", "classifierBoundary", "clientPlatform", "queueOrigin"}
+    | {"turnAttributionKey", "joinedNoticeLengths", "joinedNoticeOwn", "joinedNoticeRunIds"}
 )
 _STARTS_SUB_AGENT = ("Task", "Agent", "Workflow")
 _FROM_HOST = re.compile(r"<(task-notification|teammate-message|system-reminder|local-command-|bash-std(out|err))")

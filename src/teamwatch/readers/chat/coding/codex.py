@@ -17,7 +17,7 @@ from teamwatch.readers.chat.coding.threads import (
     from_host,
     sub_agent,
 )
-from teamwatch.readers.chat.messages import is_message, message_acts, read_content
+from teamwatch.readers.chat.messages import is_message, message_acts, read_agent_message
 from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.pairing import arguments, parse, result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Transcript, Turn, name_from
@@ -210,5 +210,6 @@ def _agent_at(path: object) -> str | None:
 
 
 def _between_agents(message: Fields) -> list[Act]:
-    message.skip("type", "id", "recipient", "other_recipients", "trigger_turn", "encrypted_content", _PASSTHROUGH)
-    return read_content(message, "content", _agent_at(message.take("author")) or "system", "assistant")
+    message.skip(_PASSTHROUGH)
+    author = _agent_at(message.data.get("author")) or "system"
+    return [act._replace(agent=author) if isinstance(act, Text) else act for act in read_agent_message(message)]

@@ -76,6 +76,6 @@ def _tool(event: Fields, agent: str, call_id: object, failed: object) -> Outcome
         failed = "Err" in answer
         answer = answer["Err" if failed else "Ok"]
     if isinstance(answer, dict):
-        answer, failed = answer.get("content", answer), answer.get("isError") is True or failed
+        answer, failed = answer.get("content", answer), answer.get("isError", answer.get("is_error")) is True or failed
     call = Call(agent, asked.take("tool"), call_id, args if "arguments" in asked.data else UNREADABLE)
     return Outcome(call, Result(call_id, answer, event.flag("success") is False or failed))
