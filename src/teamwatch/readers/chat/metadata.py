@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from teamwatch.readers.fields import Fields
 
+_NAMES = ("name", "function", "function_name")
 _ARGUMENTS = ("args", "arguments", "input")
 
 
@@ -22,6 +23,7 @@ def holds_call(value: object) -> bool:
         return any(map(holds_call, value))
     if not isinstance(value, dict):
         return False
-    is_named_call = isinstance(value.get("name"), str) and any(key in value for key in _ARGUMENTS)
+    is_named = any(isinstance(value.get(key), str) for key in _NAMES)
+    is_named_call = is_named and any(key in value for key in _ARGUMENTS)
     is_typed_call = isinstance(kind := value.get("type"), str) and kind.endswith("_call") and "status" in value
     return is_named_call or is_typed_call or any(map(holds_call, value.values()))
