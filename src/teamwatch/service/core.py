@@ -232,6 +232,19 @@ class Core:
                 self.missions.forget(name)
             raise
 
+    def note_missing(self, name: str, lines: Sequence[bytes]) -> bool:
+        """Stores what the reader of spans could not give, which no agent may say. False if there is no room."""
+        is_new = name not in self.missions
+        if is_new and len(self.missions.held) >= self.settings.most_missions:
+            return False
+        try:
+            self._record(self.missions.hold(name, self.now()), list(lines), self.now())
+        except StoreError:
+            if is_new:
+                self.missions.forget(name)
+            raise
+        return True
+
     def close(self, name: str | None, reason: str) -> None:
         self._current([name])
         if self.missions.status(name)["state"] == "running":
