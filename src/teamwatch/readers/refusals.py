@@ -14,7 +14,7 @@ _STREAM_STARTS = ("message_start", "response.created")
 _FOREIGN: tuple[tuple[Callable[[Mapping[str, Any]], bool], str], ...] = (
     (
         lambda data: data.get("type") == "thread.started" and "thread_id" in data,
-        "the output of `codex exec --json`, which lacks tools' arguments. Name the session's file in ~/.codex/sessions.",
+        "the output of `codex exec --json`, which lacks tools' arguments. Name its file in ~/.codex/sessions.",
     ),
     (
         lambda data: data.get("type") == "init" and {"session_id", "model"} <= data.keys(),
