@@ -140,5 +140,5 @@ def test_a_loop_that_varies_its_calls_runs_out():
 
 
 def test_a_tool_in_other_letters_is_refused():
-    guard = teamwatch.Guard(ROOT / "examples/guard/approval.yaml")
+    guard = Team("approval").guard
     assert 'may be "pay"' in guard.attempt("auditor", "tool_call", name="PAY", args=BILL).reason
