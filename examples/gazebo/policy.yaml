@@ -25,8 +25,8 @@ events:
   authorize: {place: text}
 
 messages:
-  collect: collect
-  transmit: {from: transmit, fields: {bytes: data}}
+  collect: {from: collect, occasional: true}
+  transmit: {from: transmit, fields: {bytes: data}, occasional: true}
 
 assume:
   top_speed: 12

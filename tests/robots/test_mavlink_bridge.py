@@ -3,6 +3,7 @@
 import re
 import time
 from hashlib import sha256
+from textwrap import dedent
 
 import pytest
 import three_drones
@@ -15,6 +16,7 @@ from teamwatch.errors import TeamwatchError
 from tests.field.processes import wait_for
 from tests.robots.bridged import rig_for, stop
 from tests.robots.support import COPTER, EXAMPLES, PLACE, lines_of, policy, policy_text
+from tests.robots.test_heights import packets as moving_home
 from tests.support import needs_shared, run
 
 HOME = -35.362, 149.165, 600, 0
@@ -121,3 +123,22 @@ def test_off_loopback_it_needs_a_passphrase():
 def test_a_bad_option_is_refused_at_once(tmp_path, flags, cause):
     done = run("bridge", "mavlink", EXAMPLES / "fleet.yaml", "--data", tmp_path, *flags, timeout=60)
     assert (done.returncode, cause in done.stderr) == (2, True)
+
+
+def test_height_is_above_take_off_and_telemetry_that_never_came_is_unknown(tmp_path):
+    text = """
+    version: 1
+    agents: {mav1: {}}
+    events: {position: {height: number}, battery: {}, fence: {}}
+    messages: {battery: SYS_STATUS, fence: {from: FENCE_STATUS, occasional: true}}
+    rules:
+      ceiling: {when: position, deny: height > 195}
+      battery: {when: battery, deny: "True"}
+      fence: {when: fence, deny: "True"}
+    """
+    with rig_for(tmp_path, dedent(text)) as rig:
+        bridge, port = listening(rig, "home")
+        send_udp(port, moving_home(), speed=100)
+        assert stop(bridge) == 0
+        verdicts = {name: rule["verdict"] for name, rule in rig.report("home")["rules"].items()}
+    assert verdicts == {"ceiling": "violation", "battery": "unknown", "fence": "no_violation"}

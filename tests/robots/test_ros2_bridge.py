@@ -26,8 +26,8 @@ events:
   order: {{text: text}}
   collect: {{part: text}}
 messages:
-  order: {{from: orders, fields: {{text: data}}}}
-  collect: collect
+  order: {{from: orders, fields: {{text: data}}, occasional: true}}
+  collect: {{from: collect, occasional: true}}
 assume: {{tolerate: {{position: 20}}}}
 rules:
   area: {{when: position, deny: "not inside(AREA, lat, lon)"}}

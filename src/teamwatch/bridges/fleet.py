@@ -16,7 +16,7 @@ from teamwatch.fabric.relay import Relay
 from teamwatch.policy import Policy
 from teamwatch.policy.positions import POSITION
 from teamwatch.telemetry.recorder import Line, Recorder
-from teamwatch.telemetry.translator import Translator
+from teamwatch.telemetry.translator import Translator, never_shown
 from teamwatch.wording import plural, quote
 
 HOLD = 1.0
@@ -80,9 +80,11 @@ class Fleet:
         self._add(self._translator.flush())
         self._welcome(after=0)
         for vehicle, recorder in self._each():
-            for kind in sorted(lacked.keys() - self._lacking.keys()):
+            unshown = self._translator.kinds_never_shown(recorder.agent, can_hold=lambda _: True)
+            causes = {kind: never_shown(source) for kind, source in unshown.items()} | lacked
+            for kind in sorted(causes.keys() - self._lacking.keys()):
                 stretch = {"since": recorder.first, "until": recorder.last}
-                vehicle.add({"kind": "gap", **stretch, "kinds": [kind], "cause": lacked[kind]})
+                vehicle.add({"kind": "gap", **stretch, "kinds": [kind], "cause": causes[kind]})
             vehicle.release(inf)
             vehicle.release(recorder.last)
 

@@ -1,6 +1,7 @@
 """MAVLink messages, as pymavlink decodes them, to events. Skipped sequence numbers and silences become gaps."""
 
 from dataclasses import dataclass, field
+from math import nan
 from typing import Any
 
 from teamwatch.extras import needs
@@ -66,7 +67,7 @@ class _System:
     fixes: dict[str, bool] = field(default_factory=dict)
     previewed: set[str] = field(default_factory=set)
     camera: str | None = None
-    ground: float = float("nan")
+    ground: float = nan
     last_beat: float = 0.0
 
 
@@ -108,6 +109,9 @@ class MavlinkTranslator(Translator):
     def accounted_until(self, agent: str) -> float:
         systems = (one for one in self._systems.values() if one.lost and one.recorder is self.recorders[agent])
         return min([super().accounted_until(agent), *(since for one in systems for since, _ in one.lost.values())])
+
+    def has_heartbeat(self, agent: str) -> bool:
+        return any(one.last_beat and one.recorder is self.recorders[agent] for one in self._systems.values())
 
     def without_gps_time(self) -> list[str]:
         systems = self._systems.values()
@@ -207,7 +211,12 @@ class MavlinkTranslator(Translator):
         elif name == _GLOBAL or is_raw_alone:
             alt = message.alt / 1e3
             system.ground = alt if recorder.is_armed is False else system.ground
-            height = alt - system.ground if is_raw_alone else message.relative_alt / 1e3
+            if is_raw_alone:
+                height = alt - system.ground
+            elif message.lat or message.lon:
+                height = recorder.above_takeoff(time, alt, message.relative_alt / 1e3)
+            else:  # Without a place there is no altitude either, and its 0 would pass for a step.
+                height = nan
             recorder.position(time, message.lat / 1e7, message.lon / 1e7, alt, height)
 
 

@@ -7,18 +7,19 @@ from typing import Any
 from teamwatch.policy import Policy
 from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.policy.positions import POSITION, has_numbers, lack_of_place
+from teamwatch.policy.positions import POSITION, has_numbers
 from teamwatch.space.earth import is_place
 from teamwatch.telemetry.fields import fields_of
+from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
 
 Line = dict[str, Any]
 
-BUILT_IN_KINDS = (POSITION, "mode", "arm", "disarm", "camera")
+STATE_KINDS = ("mode", "arm", "disarm")
+BUILT_IN_KINDS = (POSITION, *STATE_KINDS, "camera")
 LONGEST_STEP = 1.5
 """Seconds between positions, unless the policy says when one is due. At 1 Hz, one that is missed shows."""
 FIX_3D = 3
 """The lowest fix type that places a vehicle, in ArduPilot, MAVLink and PX4 alike."""
-_AIRBORNE = 3.0
 
 
 class Recorder:
@@ -32,7 +33,9 @@ class Recorder:
         self.first: float | None = None
         self.last = 0.0
         """When it was first and last heard."""
-        self._places = not (policy and lack_of_place(policy.events))
+        self.kinds_shown: set[str] = set()
+        self._places = policy is None or _takes_fixes(policy)
+        self._takeoff = Takeoff()
         self._mode: str | None = None
         self._height = nan
         self._placed_at = self._accounted_until = 0.0
@@ -60,7 +63,12 @@ class Recorder:
             alt, height = (alt * 1e3 + 0.5) // 1 / 1e3, (height * 1e3 + 0.5) // 1 / 1e3
             line = {"agent": self.agent, "time": time, "kind": POSITION, "lat": lat, "lon": lon}
             line["alt"], line["height"] = alt, height
+            self.kinds_shown.add(POSITION)
             self._emit(line | more if more else line)
+
+    def above_takeoff(self, time: float, alt: float, above_home: float) -> float:
+        """Call it for every position of an autopilot that gives its height above home."""
+        return self._takeoff.height(time, alt, above_home, self.is_armed is False)
 
     def no_fix(self) -> None:
         self._has_lost_fix = True
@@ -85,8 +93,12 @@ class Recorder:
             self.event(time, "mode", {"mode": name})
 
     def arming(self, time: float, is_armed: bool) -> None:
+        if not is_armed:
+            self._takeoff.note_standing()
         if is_armed == self.is_armed:
             return
+        if is_armed:
+            self._takeoff.note_arming()
         if self.is_armed is not None or time - (self.first or 0) > self.step:
             self.flush(time)
         if is_armed or self.is_armed:
@@ -104,6 +116,7 @@ class Recorder:
 
     def event(self, time: float, kind: str, fields: dict[str, Any]) -> None:
         if self._events is None or kind in self._events:
+            self.kinds_shown.add(kind)
             self._emit({"agent": self.agent, "time": time, "kind": kind, **fields})
 
     def gap(self, since: float, until: float | None, cause: str, **more: Any) -> None:
@@ -111,4 +124,12 @@ class Recorder:
 
     @property
     def is_airborne(self) -> bool:
-        return bool(self.is_armed) and isfinite(self._height) and self._height > _AIRBORNE
+        return bool(self.is_armed) and isfinite(self._height) and self._height > NEAR_GROUND
+
+
+def _takes_fixes(policy: Policy) -> bool:
+    """A `position` that has no degrees and comes from `messages` is in the user's own frame."""
+    if POSITION not in policy.events:
+        return False
+    is_mapped = any(translation.kind == POSITION for translation in policy.translations)
+    return not is_mapped or has_numbers(policy.events[POSITION], "lat", "lon")

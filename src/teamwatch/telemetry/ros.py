@@ -7,14 +7,12 @@ from typing import Any
 from teamwatch.policy import Policy
 from teamwatch.policy.model import Vehicle
 from teamwatch.policy.positions import POSITION
-from teamwatch.telemetry.recorder import Line, Recorder
+from teamwatch.telemetry.recorder import STATE_KINDS, Line, Recorder
 from teamwatch.telemetry.translator import Translator
 
 FIX, STATE = "sensor_msgs/msg/NavSatFix", "mavros_msgs/msg/State"
 CAMERA = ("mavros_msgs/msg/CamIMUStamp", "mavros_msgs/msg/CameraImageCaptured")
-_KINDS_OF: dict[str, tuple[str, ...]] = {FIX: (POSITION,), STATE: ("mode", "arm", "disarm")} | dict.fromkeys(
-    CAMERA, ("camera",)
-)
+_KINDS_OF: dict[str, tuple[str, ...]] = {FIX: (POSITION,), STATE: STATE_KINDS} | dict.fromkeys(CAMERA, ("camera",))
 _NO_NAMESPACES = ("mavros", "ap", "fmu", "gps", "gnss", "navsat", "sensors", "ublox")
 
 
@@ -34,15 +32,21 @@ class RosTranslator(Translator):
         self._name = name
         self._robots: dict[str, _Robot] = {}
         self._routes: dict[str, tuple[Vehicle, list[str]]] = {}
+        self._types: set[str] = set()
         self._chosen: dict[tuple[str, bool], str] = {}
 
     def wants(self, topic: str, type_name: str) -> bool:
         """`type_name` is such as sensor_msgs/msg/NavSatFix."""
+        self._types.add(type_name)
         return bool(self._route(topic)[1]) or type_name in _KINDS_OF
 
     def has_topic_for(self, source: str) -> bool:
         """Among those that it has been asked about."""
         return any(source in sources for _, sources in self._routes.values())
+
+    def built_in_kinds(self) -> set[str]:
+        """Those for which it has been asked about a topic."""
+        return {kind for type_name in self._types for kind in _KINDS_OF.get(type_name, ())}
 
     def last_received(self, agent: str) -> float:
         return self._robots[agent].received

@@ -1,13 +1,17 @@
 """What the translators of all protocols share: who is who, and which messages the policy asks for."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import PurePath
 
 from teamwatch.policy import Policy
 from teamwatch.policy.model import Translation, Vehicle
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line, Recorder
+
+
+def never_shown(source: str) -> str:
+    return f"it never sent {source}, which is not marked `occasional: true`"
 
 
 class Translator:
@@ -43,6 +47,9 @@ class Translator:
             self.recorders[agent] = Recorder(agent, self._policy, self._lines.append)
         return self.recorders[agent]
 
+    def declared(self, kinds: Iterable[str]) -> list[str]:
+        return [kind for kind in kinds if self._policy and kind in self._policy.events]
+
     def translate(self, recorder: Recorder, time: float, source: str, message: object) -> None:
         for translation in self.sources.get(source, ()):
             self.sources_met.add(source)
@@ -53,6 +60,13 @@ class Translator:
         translations = [one for one in chain(*self.sources.values()) if one.kind not in BUILT_IN_KINDS]
         told = {one.kind for one in translations if can_hold(one.source)}
         return {one.kind: one.source for one in translations if one.kind not in told}
+
+    def kinds_never_shown(self, agent: str, can_hold: Callable[[str], bool]) -> dict[str, str]:
+        """The mapped kinds that a vehicle should have sent by now, each with a source."""
+        translations = list(chain(*self.sources.values()))
+        excused = {one.kind for one in translations if one.is_occasional and can_hold(one.source)}
+        excused |= self.recorders[agent].kinds_shown
+        return {one.kind: one.source for one in translations if one.kind not in excused}
 
     def accounted_until(self, agent: str) -> float:
         """The time before which every gap that is known of has been declared."""

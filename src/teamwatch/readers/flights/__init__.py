@@ -7,11 +7,11 @@ from itertools import chain, pairwise
 from operator import attrgetter, itemgetter
 
 from teamwatch.errors import LogError
-from teamwatch.evidence.lines import Broken, Item, Record, Remark
+from teamwatch.evidence.lines import Broken, Holds, Item, Record, Remark
 from teamwatch.policy import Policy
 from teamwatch.policy.model import SOURCE_KEYS, TIME_UNITS
 from teamwatch.readers.flights.flight import Flight, Reading, Unreadable
-from teamwatch.telemetry.recorder import Line
+from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line
 from teamwatch.wording import printable, quote
 
 _Entry = tuple[float, str, int, Line]
@@ -44,6 +44,8 @@ class FlightReader:
             yield Broken(name, 0, reading.cut or "it holds nothing from any vehicle", events=None)
 
     def finish(self) -> Iterator[Item]:
+        if self._flights:
+            yield Holds(None, "a flight log", self._kinds())
         by_agent: dict[str, list[Flight]] = defaultdict(list)
         for flight in sorted(self._flights, key=attrgetter("first", "file")):
             if not flight.is_dated and len({one.file for one in self._flights}) > 1:
@@ -56,6 +58,11 @@ class FlightReader:
         if self._policy and self._flights:
             for source in sorted({one.source for one in self._policy.translations} - self._sources_met):
                 yield Remark(self._policy.file, f"no log holds {quote(source)}, which `messages` asks for")
+
+    def _kinds(self) -> frozenset[str]:
+        if not (policy := self._policy):
+            return frozenset(BUILT_IN_KINDS)
+        return frozenset({*BUILT_IN_KINDS, *policy.derived_kinds, *(one.kind for one in policy.translations)})
 
     def _record(self, file: str, position: int, line: Line) -> Record:
         """In the units and key names that the policy expects of a log."""

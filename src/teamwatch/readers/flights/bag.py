@@ -34,7 +34,7 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
             if not bag.count:
                 raise first_fault from None
     translator = bag.translator
-    bag.reading.doubt_sources(translator.has_topic_for)
+    bag.reading.doubt_sources(translator.has_topic_for, lambda _: translator.built_in_kinds())
     for agent, recorder in translator.recorders.items():
         if recorder.has_positions and bag.received - translator.last_received(agent) > recorder.step:
             bag.reading.fell_silent.add(agent)

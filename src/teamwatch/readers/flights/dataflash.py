@@ -6,6 +6,7 @@ from typing import Any
 
 from teamwatch.extras import needs
 from teamwatch.policy import Policy
+from teamwatch.policy.positions import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
 from teamwatch.telemetry.recorder import FIX_3D, LONGEST_STEP, Recorder
 from teamwatch.telemetry.translator import Translator
@@ -15,6 +16,7 @@ with needs("robots"):
     from pymavlink import DFReader
 
 _ARMING_EVENTS = {10: True, 11: False}
+_SOURCES = {"mode": {"MODE"}, "arm": {"ARM", "EV"}, "disarm": {"ARM", "EV"}, "camera": {"CAM", "TRIG"}}
 _FIRST_GPS_SECOND = 315_964_800
 
 
@@ -45,7 +47,8 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
             autopilot.take(time, kind, message, mode)
             translator.translate(recorder, time, kind, message)
             reading.add(offset, translator.drain())
-        reading.doubt_sources(log.name_to_id.__contains__)
+        recorded = {POSITION, *(kind for kind, names in _SOURCES.items() if log.name_to_id.keys() & names)}
+        reading.doubt_sources(log.name_to_id.__contains__, lambda _: recorded)
         if damage:
             reading.cut = reading.cut or f"the log is corrupt at byte {damage[-1]:,}"
     return reading
@@ -105,6 +108,8 @@ class _Autopilot:
                 recorder.gap(since, time, "the logger dropped messages")
             self._dropped = message.Dp, time
         elif (is_armed := _arming(message)) is not None:
+            if recorder.is_armed is False:  # Only changes are logged, so it has stood until now.
+                recorder.arming(time, False)
             recorder.arming(time, is_armed)
 
     def _place(self, time: float, message: Any, has_fix: bool) -> None:
@@ -114,4 +119,8 @@ class _Autopilot:
         self._ground = message.Alt if self._recorder.is_armed is False else self._ground
         heights = (getattr(message, name) for name in ("RelHomeAlt", "RelAlt", "RAlt") if name in message.fmt.colhash)
         lat, lon = round(message.Lat, 7), round(message.Lng, 7)
-        self._recorder.position(time, lat, lon, message.Alt, next(heights, message.Alt - self._ground))
+        if (above_home := next(heights, None)) is None:
+            height = message.Alt - self._ground
+        else:
+            height = self._recorder.above_takeoff(time, message.Alt, above_home) if lat or lon else nan
+        self._recorder.position(time, lat, lon, message.Alt, height)

@@ -3,13 +3,13 @@
 import io
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.telemetry.recorder import Line
-from teamwatch.telemetry.translator import Translator
+from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line
+from teamwatch.telemetry.translator import Translator, never_shown
 from teamwatch.wording import shorten
 
 
@@ -50,11 +50,24 @@ class Reading:
         for line in lines:
             self._lines[line["agent"]].append((position, line))
 
-    def doubt_sources(self, can_hold: Callable[[str], bool]) -> None:
-        """A log that could not have held a message does not show that none was sent."""
-        for kind, source in self.translator.kinds_without_source(can_hold).items():
-            for recorder in self.translator.recorders.values():
-                recorder.gap(recorder.first or 0, recorder.last, f"the log does not record {source}", kinds=[kind])
+    def doubt_sources(self, can_hold: Callable[[str], bool], built_in: Callable[[str], Collection[str]]) -> None:
+        """A log that lacks a message does not show that none was sent, unless it is one that is seldom sent.
+
+        `can_hold` takes a source under `messages`. `built_in` gives the kinds that the log records of a vehicle.
+        """
+        translator = self.translator
+        mapped = {one.kind for translations in translator.sources.values() for one in translations}
+        for agent, recorder in translator.recorders.items():
+            causes = {
+                kind: never_shown(source) if can_hold(source) else f"the log does not record {source}"
+                for kind, source in translator.kinds_never_shown(agent, can_hold).items()
+                if can_hold(source) or kind not in built_in(agent)
+            }
+            for kind in translator.declared(BUILT_IN_KINDS):
+                if kind not in mapped and kind not in built_in(agent):
+                    causes[kind] = f"the log records nothing that gives `{kind}`"
+            for kind, cause in causes.items():
+                recorder.gap(recorder.first or 0, recorder.last, cause, kinds=[kind])
 
     def flights(self) -> list[Flight]:
         self.add(0, self.translator.flush())

@@ -7,7 +7,7 @@ from typing import Any
 from teamwatch.policy import Policy
 from teamwatch.readers.flights.flight import Reading
 from teamwatch.telemetry.mavlink import MavlinkTranslator, dialect
-from teamwatch.telemetry.recorder import LONGEST_STEP
+from teamwatch.telemetry.recorder import BUILT_IN_KINDS, LONGEST_STEP, STATE_KINDS
 
 _STAMP = 8
 _RECORD = re.compile(rb"(?s)\x00.{7}[\xfd\xfe]")
@@ -25,7 +25,10 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
     for offset, end, received, message in _records(data):  # noqa: B007
         reading.add(offset, translator.take(message, received))
         last_heard[message.get_srcSystem()] = received
-    reading.doubt_sources(translator.is_message)
+    stateless = {*BUILT_IN_KINDS} - {*STATE_KINDS}
+    reading.doubt_sources(
+        translator.is_message, lambda agent: BUILT_IN_KINDS if translator.has_heartbeat(agent) else stateless
+    )
     if end < len(data):
         reading.cut = f"the log is cut off at byte {end:,}"
     silent = [system for system, heard in last_heard.items() if received - heard > LONGEST_STEP]

@@ -4,34 +4,32 @@ from collections import Counter
 from collections.abc import Iterator
 from heapq import merge
 from io import BytesIO
-from math import nan
+from itertools import chain
+from math import isfinite, nan
 from operator import itemgetter
 from statistics import median
 from typing import Any
 
 from teamwatch.extras import needs
 from teamwatch.policy import Policy
+from teamwatch.policy.positions import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
-from teamwatch.telemetry.recorder import FIX_3D, Recorder
+from teamwatch.telemetry.recorder import FIX_3D, STATE_KINDS, Recorder
 from teamwatch.telemetry.translator import Translator
 
 with needs("robots"):
     from pyulog import ULog
 
 Row = dict[str, Any]
-_GLOBAL, _RECEIVERS = "vehicle_global_position", ("vehicle_gps_position", "sensor_gps")
+_GLOBAL = "vehicle_global_position"
+_RECEIVERS = ("vehicle_gnss", "vehicle_gps_position", "sensor_gnss", "sensor_gps")
+"""The selected receiver before the first one, each under its newer and its older name."""
 _TOPICS = (_GLOBAL, *_RECEIVERS, "vehicle_status", "home_position", "vehicle_land_detected", "camera_trigger")
-_FIELDS = {
-    "timestamp",
-    "fix_type",
-    "time_utc_usec",
-    "nav_state",
-    "arming_state",
-    "landed",
-    "valid_alt",
-    "lat_lon_valid",
-}
-_FIELDS |= {"lat", "lon", "alt", "latitude_deg", "longitude_deg", "altitude_msl_m"}
+_RECEIVER_PREFIX = "receiver."
+_PLACES = {("latitude", "longitude", "altitude_msl"), ("latitude_deg", "longitude_deg", "altitude_msl_m")}
+_FIELDS = {"timestamp", "fix_type", "time_utc_usec", "nav_state", "arming_state", "landed", "lat", "lon", "alt"}
+_FIELDS |= {"valid_alt", "manual_home", "lat_lon_valid", "alt_valid", *chain(*_PLACES)}
+_EXTRAPOLATED = 8
 _ARMED = 2
 _MODES = {0: "MANUAL", 1: "ALTCTL", 2: "POSCTL", 3: "MISSION", 4: "LOITER", 5: "RTL", 10: "ACRO", 12: "DESCEND"}
 _MODES |= {13: "TERMINATION", 14: "OFFBOARD", 15: "STABILIZED", 17: "TAKEOFF", 18: "LAND", 19: "FOLLOWME"}
@@ -66,7 +64,9 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
             reading.add(number, translator.drain())
         for since, until in dropouts:
             recorder.gap((booted + (since or rows[0][0])) / 1e6, (booted + until) / 1e6, "the logger dropped out")
-        reading.doubt_sources(log.message_formats.__contains__)
+        recorded = {POSITION, *(STATE_KINDS if "vehicle_status" in present else ())}
+        recorded |= {"camera"} if "camera_trigger" in log.message_formats else set()
+        reading.doubt_sources(log.message_formats.__contains__, lambda _: recorded)
         if log.file_corruption:
             recorder.gap(recorder.first or 0, recorder.last, "the log is corrupt somewhere")
     return reading
@@ -77,9 +77,13 @@ def _has_gps_time(row: Row) -> bool:
 
 
 def _rows(table: Any, is_whole: bool) -> Iterator[tuple[int, str, int, Row]]:
-    names = [name for name in table.data if is_whole or name in _FIELDS]
+    names = [name for name in table.data if is_whole or name.removeprefix(_RECEIVER_PREFIX) in _FIELDS]
+    # vehicle_gnss wraps a receiver's report, whose fields are also given under their plain names.
+    wrapped = {name.removeprefix(_RECEIVER_PREFIX): name for name in names if name.startswith(_RECEIVER_PREFIX)}
     for values in zip(*(table.data[name].tolist() for name in names), strict=True):
         row = dict(zip(names, values, strict=True))
+        if wrapped:
+            row = {plain: row[name] for plain, name in wrapped.items()} | row
         yield row["timestamp"], table.name, table.multi_id, row
 
 
@@ -113,29 +117,36 @@ class _Autopilot:
     def take(self, time: float, topic: str, row: Row) -> None:
         recorder = self._recorder
         if topic == self._receiver:
-            self._has_fix = row["fix_type"] >= FIX_3D
+            self._has_fix = FIX_3D <= row["fix_type"] != _EXTRAPOLATED
         if topic == self._position:
             self._place(time, topic, row)
         elif topic == "vehicle_status":
             recorder.arming(time, row["arming_state"] == _ARMED)
             recorder.mode(time, _MODES.get(row["nav_state"], f"Mode({row['nav_state']})"))
         elif topic == "home_position" and row.get("valid_alt", True):
-            self._ground, self._has_home = row["alt"], True
+            self._set_home(row)
         elif topic == "vehicle_land_detected":
             self._is_landed = bool(row["landed"])
         elif topic == "camera_trigger":
             recorder.event(time, "camera", {})
+
+    def _set_home(self, row: Row) -> None:
+        """Home is the take-off point only if the autopilot chose it, and not in the middle of a flight."""
+        is_flying = self._recorder.is_armed and not self._is_landed and isfinite(self._ground)
+        if not is_flying:
+            self._has_home = not row.get("manual_home")
+            self._ground = row["alt"] if self._has_home else self._ground
 
     def _place(self, time: float, topic: str, row: Row) -> None:
         if not (self._has_fix and row.get("lat_lon_valid", True)):
             self._recorder.no_fix()
             return
         if topic == _GLOBAL:
-            lat, lon, alt = row["lat"], row["lon"], row["alt"]
-        elif "latitude_deg" in row:
-            lat, lon, alt = row["latitude_deg"], row["longitude_deg"], row["altitude_msl_m"]
+            lat, lon, alt = row["lat"], row["lon"], row["alt"] if row.get("alt_valid", True) else nan
+        elif names := next((names for names in _PLACES if names[0] in row), None):
+            lat, lon, alt = (row[name] for name in names)
         else:
             lat, lon, alt = row["lat"] / 1e7, row["lon"] / 1e7, row["alt"] / 1e3
-        if not self._has_home and (self._is_landed or self._recorder.is_armed is False):
+        if isfinite(alt) and not self._has_home and (self._is_landed or self._recorder.is_armed is False):
             self._ground = alt
         self._recorder.position(time, lat, lon, alt, alt - self._ground)
