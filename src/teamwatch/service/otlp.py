@@ -15,9 +15,10 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.lines import decode_json
+from teamwatch.evidence.unread import MOST_CAUSES
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import LARGEST_BODY
-from teamwatch.readers.otlp.requests import from_protobuf, spans_in
+from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf, spans_in
 from teamwatch.readers.otlp.span import Span
 from teamwatch.service.access import Denied
 from teamwatch.service.backend import Backend, Unavailable
@@ -25,6 +26,7 @@ from teamwatch.service.core import Conflict, Core
 from teamwatch.service.limits import Limits
 from teamwatch.service.span_spool import FILE_NAME, Parcel, SpanSpool
 from teamwatch.store import StoreError
+from teamwatch.wording import quote
 
 with needs("live"):
     from starlette.requests import Request
@@ -65,11 +67,14 @@ class Receiver:
                 folder, silence = await self._backend.call(lambda core: (core.store.folder, core.policy.silence / 1e6))
                 spool = self._open(folder)
                 spans = [span for span in found if isinstance(span, Span)]
-                for span in spans:  # One that cannot be read is a loss that the user did not reckon with.
-                    span.is_vouched &= len(spans) == len(found)
+                faults = [fault for fault in found if isinstance(fault, str)]
+                strays = [stray.name for stray in found if isinstance(stray, Stray)][:MOST_CAUSES]
+                for span in spans:
+                    span.is_vouched &= not faults  # This is a loss that the user did not reckon with.
+                    span.unread += strays
                 await asyncio.to_thread(spool.add, spans, time.time(), silence)
                 refusals = await self._deliver(spool)
-        faults = [fault for fault in found if isinstance(fault, str)]
+        faults += [f"{quote(name)} is not understood" for name in strays if not spans]
         if not (faults or refusals):
             return {}
         return {"partialSuccess": {"rejectedSpans": str(len(faults)), "errorMessage": (faults + refusals)[0]}}
@@ -96,17 +101,27 @@ class Receiver:
         """Returns why lines were refused. A parcel of which nothing was stored is kept, and tried again."""
         if not (parcels := await asyncio.to_thread(spool.parcels, time.time())):
             return []
-        replies = await asyncio.gather(*(self._backend.submit(parcel.body, f"otlp/{parcel.id}") for parcel in parcels))
-        done = [parcel for parcel, reply in zip(parcels, replies, strict=True) if reply.stored]
-        refused = [parcel for parcel, reply in zip(parcels, replies, strict=True) if not reply.stored]
+        outcomes = await asyncio.gather(*map(self._submit, parcels))
+        done = [parcel for parcel, (is_stored, _) in zip(parcels, outcomes, strict=True) if is_stored]
+        refused = [parcel for parcel, (is_stored, _) in zip(parcels, outcomes, strict=True) if not is_stored]
         for parcel in done:
             if parcel.roster:
                 await self._backend.call(partial(_enrol, parcel))
         await asyncio.to_thread(spool.note_deliveries, done, refused, time.time() + RETRY_AFTER)
-        causes = [f"events from spans were refused: {reply.errors[0].cause}" for reply in replies if reply.errors]
+        causes = [f"events from spans were refused: {cause}" for _, cause in outcomes if cause]
         for cause in dict.fromkeys(causes):
             logging.getLogger("teamwatch").warning("%s", cause)
         return causes
+
+    async def _submit(self, parcel: Parcel) -> tuple[bool, str]:
+        """Whether any of it is stored, and why some is refused. To store what is missing twice does no harm."""
+        missing, body = parcel.split()
+        if missing and not await self._backend.call(lambda core: core.note_missing(parcel.mission, missing)):
+            return False, "as many missions are running as --max-missions allows"
+        if not body:
+            return True, ""
+        reply = await self._backend.submit(body, f"otlp/{parcel.id}")
+        return bool(reply.stored), reply.errors[0].cause if reply.errors else ""
 
 
 def _enrol(parcel: Parcel, core: Core) -> None:
@@ -115,7 +130,7 @@ def _enrol(parcel: Parcel, core: Core) -> None:
         core.enrol(parcel.mission, parcel.roster, True)
 
 
-def _decode(body: bytes, form: str, is_gzip: bool) -> list[Span | str]:
+def _decode(body: bytes, form: str, is_gzip: bool) -> list[Found]:
     try:
         body = _unpacked(body) if is_gzip else body
         return spans_in(from_protobuf(body) if form == PROTOBUF else decode_json(body.decode("utf-8-sig")))

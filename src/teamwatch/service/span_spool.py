@@ -11,8 +11,9 @@ from typing import NamedTuple
 import msgspec
 
 from teamwatch.fabric.wire import LARGEST_LINE
+from teamwatch.policy.links import SERVICE
 from teamwatch.readers.otlp import wholeness
-from teamwatch.readers.otlp.acts import Act, Trace
+from teamwatch.readers.otlp.acts import Act, Trace, stamp
 from teamwatch.readers.otlp.span import UNKNOWN, Span
 from teamwatch.store import StoreError
 
@@ -34,6 +35,7 @@ PRAGMA user_version = {_FORMAT[1]};
 COMMIT;
 """
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+_OWN_LINE = _encode({"agent": SERVICE})[:-1]
 _decode_span = msgspec.json.Decoder(Span, float_hook=Decimal).decode
 
 
@@ -45,6 +47,12 @@ class Parcel(NamedTuple):
     body: bytes
     roster: list[str]
     """Everyone who took part, if the trace is whole."""
+
+    def split(self) -> tuple[list[bytes], bytes]:
+        """The service's own lines, which say what is missing, and the agents' lines."""
+        lines = self.body.split(b"\n")
+        count = sum(line.startswith(_OWN_LINE) for line in lines)
+        return lines[:count], b"\n".join(lines[count:])
 
 
 class SpanSpool:
@@ -77,7 +85,7 @@ class SpanSpool:
                 trace = self._load(name)
                 # Acts that are told without numbers can never give an all-clear, so those that might are held back.
                 if trace.told or not wholeness.may_prove_whole(trace.spans.values()):
-                    self._pack(name, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
+                    self._pack(name, trace, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
                 patience = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
                 row = name, now, now + patience, _encode(trace.told)
                 self._run("INSERT OR REPLACE INTO traces VALUES (?, ?, ?, ?, 1)", row)
@@ -91,11 +99,11 @@ class SpanSpool:
                 acts = trace.new_acts(is_final=True)
                 if is_untold and wholeness.is_whole(spans) and wholeness.is_attributed(acts):
                     lines = wholeness.numbered_lines(name, acts, max(span.end for span in spans))
-                    self._pack(name, lines, wholeness.agents_in(acts))
+                    self._pack(name, trace, lines, wholeness.agents_in(acts))
                 else:
                     # The gaps keep the loss in sight when an export is checked with --assume-complete.
                     gaps = [Act(0, agent, "gap", {}) for agent in wholeness.agents_in(acts) if wholeness.loss(spans)]
-                    self._pack(name, wholeness.plain_lines(name, acts + gaps), [])
+                    self._pack(name, trace, wholeness.plain_lines(name, acts + gaps), [])
                 self._run("UPDATE traces SET due = NULL, told = ? WHERE id = ?", (_encode(trace.told), name))
             old = "FROM traces WHERE is_kept = ? AND heard < ? AND due IS NULL"
             for (name,) in self._run(f"SELECT id {old}", (1, now - CONTENT_KEPT)).fetchall():
@@ -121,8 +129,11 @@ class SpanSpool:
         [told] = self._run("SELECT told FROM traces WHERE id = ?", (name,)).fetchone() or [b"[]"]
         return Trace((_decode_span(span) for (span,) in rows), msgspec.json.decode(told))
 
-    def _pack(self, name: str, lines: list[wholeness.Line], roster: list[str]) -> None:
-        if lines:
+    def _pack(self, name: str, trace: Trace, lines: list[wholeness.Line], roster: list[str]) -> None:
+        """What is missing goes first, so that the trace is never clear for a moment."""
+        sender = {"agent": SERVICE, "mission": wholeness.mission_of(name)}
+        time = stamp(min((span.start for span in trace.spans.values()), default=0))
+        if lines := [*(sender | {"time": time} | missing.as_fields() for missing in trace.new_missing()), *lines]:
             row = token_hex(16), wholeness.mission_of(name), b"\n".join(map(_fitted, lines)), _encode(roster)
             self._run("INSERT INTO parcels VALUES (?, ?, ?, ?, 0)", row)
 

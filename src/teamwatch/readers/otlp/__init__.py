@@ -1,7 +1,7 @@
-"""OpenTelemetry spans, in the GenAI conventions or OpenInference. Each trace is a mission.
+"""OpenTelemetry spans, in the conventions of GenAI, OpenInference, Google ADK and Traceloop. Each trace is a mission.
 
-`requests` decodes, `conventions` finds what one span says, `acts` joins the spans of a trace into events, and
-`wholeness` says what may be missing. Files and the service share all four.
+`requests` and `exports` decode, `conventions` and `messages` find what one span says, `acts` joins the spans of a trace
+into events, and `wholeness` says what may be missing. Files and the service share all but `exports`.
 """
 
 from teamwatch.readers.otlp.reader import OtlpReader, looks_like_otlp

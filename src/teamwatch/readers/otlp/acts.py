@@ -1,16 +1,26 @@
 """The events in the spans of one trace: each once, and each credited to its agent."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
-from teamwatch.readers.chat.messages import ChatEvent, Dialogue
+from teamwatch.evidence import UNREADABLE
+from teamwatch.evidence.lines import Missing
+from teamwatch.readers.chat import transcript
+from teamwatch.readers.chat.pairing import Pairing
+from teamwatch.readers.fields import not_understood
 from teamwatch.readers.otlp.content import cleaned
-from teamwatch.readers.otlp.pairing import pair, requests_in
+from teamwatch.readers.otlp.pairing import Pair, pair
+from teamwatch.readers.otlp.repeats import without_repeats
 from teamwatch.readers.otlp.span import UNKNOWN, Call, Result, Span, Text
+from teamwatch.readers.otlp.untraced import untraced
+from teamwatch.wording import quote
 
 NOBODY = "unattributed"
 """Stands for an agent whose span is missing. Its acts get kinds of their own, so that they accuse nobody."""
+_NO_CALL = Missing("", 0, None, "a result has no call", kinds=frozenset({"tool_call"}), where="anywhere")
+_UNPAIRED = _NO_CALL._replace(cause="a tool ran with other arguments than were asked for, and no id joins the two")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -33,21 +43,18 @@ class Trace:
         self.told = set(told)
         self._agents: dict[str, str | None] = {}
         self._is_final = False
+        self._missing: list[Missing] = []
 
     def new_acts(self, is_final: bool) -> list[Act]:
         """Those not yet told, in time order. Until `is_final`, only those that no later span could change."""
         self._is_final, self._agents = is_final, {}
-        spans = [span for span in self.spans.values() if span.has_acts]
-        twins = {one.id: other.id for one, other in self._twins(spans)}
-        twins |= {other: one for one, other in twins.items()}
-        chosen: dict[str, Span] = {}
-        for span in sorted(spans, key=lambda span: span.id not in self.told):
-            if twins.get(span.id) not in chosen:
-                chosen[span.id] = span
-        spans = [span for span in spans if span.id in chosen]
+        spans = without_repeats(self.spans, self.told, self._agent_of)
         pairs, acts = pair(spans), list[Act]()
+        model_ends = sorted(span.end for span in spans if span.is_model)
         for span in spans:
-            if (agent := self._agent_of(span)) and self._is_new(span.id):
+            if span.is_agent and bisect_left(model_ends, span.start) < bisect_right(model_ends, span.end):
+                continue  # A model's span shows what this agent heard and said.
+            if (is_final or self._is_settled(span)) and (agent := self._agent_of(span)) and self._is_new(span.id):
                 if span.ran is None:
                     acts += self._messages(span, agent)
                     continue
@@ -59,30 +66,25 @@ class Trace:
                 if found is None or f"{found.request.key}/result" not in self.told:
                     acts.append(_result(span.end, call, span.results[0]))
         if is_final:
-            acts += self._calls_without_spans(spans, {found.request.key for found in pairs.values()})
+            acts += self._calls_without_spans(spans, pairs)
         return sorted(acts, key=lambda act: act.time)
+
+    def new_missing(self) -> list[Missing]:
+        """What is known to be lacking and was not yet told, with no place or mission. Call it after `new_acts`."""
+        names = dict.fromkeys(name for span in self.spans.values() for name in span.unread)
+        found = [*not_understood(names, "", 0, None, "anywhere"), *self._missing]
+        return [missing for missing in found if self._is_new(f"missing/{missing.cause}")]
+
+    def _is_settled(self, span: Span) -> bool:
+        """Whether no span that is yet to come could show the same act better, or make it a repeat."""
+        if span.is_mcp:
+            return False
+        return span.ran is not None or (span.is_model and not (span.lacks_input and span.lacks_output))
 
     def _is_new(self, key: str) -> bool:
         is_new = key not in self.told
         self.told.add(key)
         return is_new
-
-    def _twins(self, spans: list[Span]) -> Iterator[tuple[Span, Span]]:
-        """Two instrumentations may each record one act, the one inside the other."""
-        askers: dict[str, Span] = {}
-        for span in spans:
-            if span.asked and all(call.id for call in span.asked):  # These are often no parent and child.
-                inner, askers[str(span.asked)] = askers.get(str(span.asked)), span
-                if inner and span.start <= inner.start and self._agent_of(inner) == self._agent_of(span):
-                    yield inner, span
-            if (parent := self.spans.get(span.parent)) is None:
-                continue
-            if span.ran and parent.ran:
-                is_same = span.ran.args == parent.ran.args or UNKNOWN in (span.ran.args, parent.ran.args)
-                if is_same and span.ran.name == parent.ran.name:
-                    yield span, parent
-            elif span.is_model and parent.is_model and (span.said, span.asked) == (parent.said, parent.asked):
-                yield span, parent
 
     def _agent_of(self, span: Span) -> str | None:
         """The nearest that it or an ancestor names, else its service. None while an ancestor may yet come."""
@@ -104,34 +106,32 @@ class Trace:
             if self._is_new(f"{text.key}/{agent}" if text.role in ("system", "developer") else text.key):
                 yield _message(span.start, text.name or text.role, text)
         for text in span.said:
-            yield _message(span.end, agent, text)
+            yield _message(span.time_of(text), agent, text)
         for speaker in ("user", "system") * span.lacks_input:
             yield _gap(speaker, span.start, span.start, "message")
         if span.lacks_output:
             yield _gap(agent, span.end, span.end, "message")
 
-    def _calls_without_spans(self, spans: list[Span], paired: set[str]) -> Iterator[Act]:
-        """As in a transcript, a call counts once the model has made it. Its result is in the model's next input."""
-        has_tool_spans = any(span.ran for span in spans)
-        unanswered: dict[str | None, tuple[str, Call]] = {}
-        for span in (span for span in spans if span.is_model):
-            agent, own_ids = self._agent_of(span) or NOBODY, {call.id for call in span.asked} - {None}
-            earlier = dict(unanswered) if span.asked and span.results else unanswered
-            for key, _, call in requests_in([span]):
-                if key not in paired and self._is_new(key):
-                    yield _call(span.end, agent, call)
-                unanswered[call.id] = key, call
-            for result in span.results:
-                # A tool that the provider runs has its call and its result in one output.
-                is_own = result.id in own_ids and result.id not in earlier
-                calls = unanswered if is_own else earlier
-                key, call = calls.get(result.id, (f"of/{result.id}", Call(UNKNOWN, result.id, UNKNOWN)))
-                has_no_span = key not in paired and (result.id in calls or not has_tool_spans)
-                if has_no_span and self._is_new(f"{key}/result"):
-                    yield _result(span.end if is_own else span.start, call, result)
-            if not has_tool_spans and span.lacks_output and self._is_new(f"{span.id}/calls"):
-                yield _gap(agent, span.end, span.end, "tool_call")
-            if not has_tool_spans and span.lacks_input and self._is_new(f"{span.id}/results"):
+    def _calls_without_spans(self, spans: list[Span], pairs: Mapping[str, Pair]) -> Iterator[Act]:
+        """As in a transcript, a call counts once the model has made it."""
+        found, doubted, has_orphans = untraced(spans, pairs)
+        for key, span, call, result in found:
+            if not self._is_new(key):
+                continue
+            if result is None:
+                yield _call(span.time_of(call), self._agent_of(span) or NOBODY, call)
+            else:
+                is_output = result.is_output or (not result.key and any(one is call for one in span.asked))
+                yield _result(span.time_of(result) if is_output else span.start, call, result)
+        self._missing = [_NO_CALL] * has_orphans + [_UNPAIRED] * any(one.is_doubted for one in pairs.values())
+        self._missing += [
+            _NO_CALL._replace(cause=f"{quote(key)} shows a call that has no span", name=key, kinds=None)
+            for key in dict.fromkeys(span.reported_in for span in doubted)
+        ]
+        for span in () if any(span.ran for span in spans) else spans:
+            if span.lacks_output and self._is_new(f"{span.id}/calls"):
+                yield _gap(self._agent_of(span) or NOBODY, span.end, span.end, "tool_call")
+            if span.lacks_input and self._is_new(f"{span.id}/results"):
                 yield _gap("tool", span.start, span.start, "tool_result")
 
 
@@ -147,22 +147,21 @@ def _message(time: int, agent: str, text: Text) -> Act:
     return _act(time, agent, "message", {"role": text.role, "text": text.text})
 
 
-def _as_in_chat(dialogue: Dialogue, message: dict[str, Any]) -> dict[str, Any]:
-    return next(event for event in dialogue.events(message) if isinstance(event, ChatEvent)).fields
+def _storable(fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: UNKNOWN if value is UNREADABLE else value for name, value in (fields or {}).items()}
 
 
-def _call(time: int, agent: str, call: Call, dialogue: Dialogue | None = None) -> Act:
-    message = {"role": "assistant", "tool_calls": [{"name": call.name, "id": call.id, "args": call.args}]}
-    return _act(time, agent, "tool_call", _as_in_chat(dialogue or Dialogue(), message))
+def _call(time: int, agent: str, call: Call, pairing: Pairing | None = None) -> Act:
+    fields = (pairing or Pairing()).call(transcript.Call(agent, call.name, call.id, call.args))
+    return _act(time, agent, "tool_call", _storable(fields))
 
 
 def _result(time: int, call: Call, result: Result) -> Act:
-    dialogue = Dialogue()
-    _call(time, "", call, dialogue)
-    message = {"role": "tool", "tool_call_id": call.id, "content": result.content, "is_error": result.failed or None}
-    fields = _as_in_chat(dialogue, message)
+    _call(time, "", call, pairing := Pairing())
+    failed = result.failed or (False if result.succeeded else None)
+    fields = _storable(pairing.result(transcript.Result(call.id, result.content, failed))[0])
     if result.content == UNKNOWN:
-        fields |= {"text": UNKNOWN, "result": UNKNOWN, "error": result.failed or UNKNOWN}
+        fields |= {"text": UNKNOWN, "result": UNKNOWN, "error": UNKNOWN if failed is None else failed}
     elif "result" in fields:
         fields["result"] = cleaned(fields["result"])
     if isinstance(fields["text"], str) and '"@unreadable"' in fields["text"]:  # Data, with a part of it hidden.

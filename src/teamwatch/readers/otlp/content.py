@@ -8,11 +8,13 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.values import as_text
 from teamwatch.readers.otlp.span import UNKNOWN
 
-_DEEPEST = 50
+_DEEPEST, _LONGEST_NAME = 50, 200
 # What OpenInference, the Collector's redaction processor, Logfire and common scrubbers leave behind.
 # "readacted" is how opentelemetry-instrumentation-openai-agents-v2 spells it.
 _HIDDEN = re.compile(
-    r"__REDACTED__|^rea?dacted$|[\[<](redacted|truncated|scrubbed due to [^\]]{0,99})[\]>]|\*{4}", re.IGNORECASE
+    r"__REDACTED__|^rea?dacted$|[\[<](redacted|truncated|scrubbed due to [^\]]{0,99})[\]>]|\*{4}"
+    r"|<(elided|not serializable|not specified)>",  # Google ADK's.
+    re.IGNORECASE,
 )
 
 
@@ -29,6 +31,11 @@ def cleaned(value: Any, depth: int = 0) -> Any:
     if isinstance(value, Decimal):
         return value if value.is_finite() else UNKNOWN
     return value if value is None or isinstance(value, int) else UNKNOWN
+
+
+def name_from(value: object) -> str:
+    """A leading "@" is reserved for the service."""
+    return (as_text(value) or "").lstrip("@")[:_LONGEST_NAME]
 
 
 def parsed(value: Any) -> Any:

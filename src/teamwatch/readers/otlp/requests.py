@@ -1,20 +1,39 @@
-"""An OTLP export request, in JSON or protobuf, to spans."""
+"""An OTLP export request, in JSON or protobuf, to spans. Tempo and Jaeger's newer API wrap the same."""
 
 import re
 from base64 import b64decode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
-from teamwatch.evidence.times import LATEST_SECOND
-from teamwatch.evidence.values import as_text
 from teamwatch.extras import needs
-from teamwatch.readers.otlp.conventions import describe, name_from
-from teamwatch.readers.otlp.span import LAST, NUMBER, PART, UNKNOWN, VOUCHED, Span
+from teamwatch.readers.fields import Fields
+from teamwatch.readers.otlp.content import name_from
+from teamwatch.readers.otlp.conventions import span_from
+from teamwatch.readers.otlp.span import UNKNOWN, Span, Written
+
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError)
 
 _HEX = re.compile(r"[0-9a-fA-F]+")
 _PARENT_IS_REMOTE = 0x200
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError)
+_STATUSES = {"0": "UNSET", "1": "OK", "2": "ERROR"}
+_BESIDE_SPANS = ("schemaUrl", "schema_url", "scope", "instrumentationLibrary", "instrumentation_library")
+_BESIDE_ATTRIBUTES = ("droppedAttributesCount", "dropped_attributes_count", "entityRefs", "entity_refs")
+_BESIDE_SPAN = (
+    *("kind", "links", "traceState", "trace_state"),
+    *("droppedEventsCount", "dropped_events_count", "droppedLinksCount", "dropped_links_count"),
+)
+_OTHER_SIGNALS = ("resourceLogs", "resourceMetrics", "resourceProfiles", "resource_logs", "resource_metrics")
+
+
+class Stray(NamedTuple):
+    """A key outside any span that is not understood. It may hold spans of any trace."""
+
+    name: str
+
+
+Found = Span | Stray | str
+"""A text says why a span cannot be read."""
 
 
 def from_protobuf(body: bytes) -> dict[str, Any]:
@@ -29,59 +48,71 @@ def from_protobuf(body: bytes) -> dict[str, Any]:
         raise ValueError("not an OTLP trace request in protobuf") from None
 
 
-def spans_in(request: Any) -> list[Span | str]:
-    """Each span, or why it cannot be read. A ValueError says that the request itself cannot be."""
+def spans_in(request: Any) -> list[Found]:
+    """A ValueError says that the request itself cannot be read."""
     try:
-        if request and not any(key.startswith("resource") for key in request):
+        if request and not any(key.startswith("resource") or key in ("batches", "trace", "result") for key in request):
             raise TypeError
-        return list(_spans(request))
-    except _MALFORMED:
+        envelope = Fields(request or {}, _OTHER_SIGNALS)
+        return [*_spans(envelope), *strays_in(envelope)]
+    except MALFORMED:
         raise ValueError('not an OTLP trace request, with "resourceSpans", "scopeSpans" and "spans"') from None
 
 
-def _spans(request: Any) -> Iterator[Span | str]:
-    for group in _listed(request, "resourceSpans", "resource_spans"):
-        resource = _attributes((group.get("resource") or {}).get("attributes"))
+def strays_in(envelope: Fields) -> list[Stray]:
+    return [Stray(name_from(name) or "spans") for name in envelope.unread()]
+
+
+def interpreted(decode: Callable[..., Written], *data: Any) -> Span | str:
+    try:
+        return span_from(decode(*data))
+    except MALFORMED:
+        return "a span's ids, times or attributes cannot be read"
+
+
+def _spans(request: Fields) -> Iterator[Span | str]:
+    if "trace" in request.data or "result" in request.data:
+        request.skip("metrics", "message")
+        if request.take("status") not in (None, 0, "COMPLETE"):
+            yield "Tempo says that the trace is partial"
+        request = request.object("trace", "result")
+    for group in _listed(request, "resourceSpans", "resource_spans", "batches"):
+        resource = _attributes(group.object("resource", harmless=_BESIDE_ATTRIBUTES), "attributes")
         for scope in _listed(group, "scopeSpans", "scope_spans", "instrumentationLibrarySpans"):
-            for written in _listed(scope, "spans"):
-                try:
-                    yield _span(written, resource)
-                except _MALFORMED:
-                    yield "a span's ids, times or attributes cannot be read"
+            written = scope.take("spans") or []
+            if not isinstance(written, list):
+                raise TypeError
+            yield from (interpreted(_written, one, resource) for one in written)
 
 
-def _listed(data: Any, *keys: str) -> list[Any]:
-    items: object = next((data[key] for key in keys if data.get(key) is not None), [])
-    if not isinstance(items, list):
+def _listed(holder: Fields, *keys: str) -> list[Fields]:
+    items = holder.take(*keys) or []
+    if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
         raise TypeError
-    return items
+    return [holder.open(item, _BESIDE_SPANS) for item in items]
 
 
-def _span(written: dict[str, Any], resource: dict[str, Any]) -> Span:
-    attributes, status = _attributes(written.get("attributes")), written.get("status") or {}
-    start, end = int(written["startTimeUnixNano"]), int(written["endTimeUnixNano"])
-    if not 0 < start <= end < LATEST_SECOND * 10**9:
-        raise ValueError
-    parent = _id(written["parentSpanId"], 8) if written.get("parentSpanId") else ""
-    span = Span(
-        _id(written["traceId"], 16),
-        _id(written["spanId"], 8),
-        parent if parent.strip("0") else "",
-        start,
-        end,
-        name_from(resource.get("service.name")) or "assistant",
-        has_remote_parent=bool(int(written.get("flags") or 0) & _PARENT_IS_REMOTE),
-        is_vouched=str(resource.get(VOUCHED)).lower() == "true",
-        part=name_from(attributes.get(PART)),
-        number=int(attributes.get(NUMBER, 0)),
-        is_last=attributes.get(LAST) is True,
+def _written(data: dict[str, Any], resource: dict[str, Any]) -> Written:
+    span = Fields(data, _BESIDE_SPAN)
+    status, parent = span.object("status", harmless=["deprecatedCode"]), span.take("parentSpanId", "parent_span_id")
+    code = str(status.take("code") or 0).removeprefix("STATUS_CODE_")
+    events = span.objects("events", ["timeUnixNano", "time_unix_nano", *_BESIDE_ATTRIBUTES])
+    return Written(
+        trace=_id(span.take("traceId", "trace_id"), 16),
+        id=_id(span.take("spanId", "span_id"), 8),
+        parent=_id(parent, 8) if parent else "",
+        start=int(span.take("startTimeUnixNano", "start_time_unix_nano")),
+        end=int(span.take("endTimeUnixNano", "end_time_unix_nano")),
+        title=span.take("name"),
+        attributes=_attributes(span, "attributes"),
+        resource=resource,
+        status=_STATUSES.get(code, code),
+        status_message=status.take("message"),
+        events=[(event.take("name"), _attributes(event, "attributes")) for event in events],
+        has_remote_parent=bool(int(span.take("flags") or 0) & _PARENT_IS_REMOTE),
+        has_dropped_attributes=bool(int(span.take("droppedAttributesCount", "dropped_attributes_count") or 0)),
+        unread=span.unread(),
     )
-    if not (span.trace.strip("0") and span.id.strip("0") and 0 <= span.number < 2**63):
-        raise ValueError
-    failed = status.get("code") in (2, "2", "STATUS_CODE_ERROR") or "error.type" in attributes
-    failure = (as_text(status.get("message")) or "error") if failed else ""
-    describe(span, written.get("name"), attributes, failure, bool(int(written.get("droppedAttributesCount") or 0)))
-    return span
 
 
 def _id(text: str, size: int) -> str:
@@ -92,20 +123,20 @@ def _id(text: str, size: int) -> str:
     return raw.hex()
 
 
-def _attributes(pairs: Any) -> dict[str, Any]:
-    return {pair.get("key", ""): _value(pair.get("value")) for pair in pairs or ()}
+def _attributes(holder: Fields, key: str) -> dict[str, Any]:
+    return {pair.text("key") or "": _value(pair.object("value")) for pair in holder.objects(key)}
 
 
-def _value(held: Any) -> Any:
-    match held:
-        case {"stringValue": value} | {"boolValue": value}:
-            return value
-        case {"intValue": value}:
-            return int(value)
-        case {"doubleValue": value}:
-            return Decimal(str(value))
-        case {"arrayValue": array}:
-            return [_value(item) for item in array.get("values") or ()]
-        case {"kvlistValue": table}:
-            return _attributes(table.get("values"))
-    return UNKNOWN if held else None
+def _value(held: Fields) -> Any:
+    if (value := held.take("stringValue", "boolValue", "string_value", "bool_value")) is not None:
+        return value
+    if (value := held.take("intValue", "int_value")) is not None:
+        return int(value)
+    if (value := held.take("doubleValue", "double_value")) is not None:
+        return Decimal(str(value))
+    if "arrayValue" in held.data or "array_value" in held.data:
+        return [_value(item) for item in held.object("arrayValue", "array_value").objects("values")]
+    if "kvlistValue" in held.data or "kvlist_value" in held.data:
+        return _attributes(held.object("kvlistValue", "kvlist_value"), "values")
+    held.skip("bytesValue", "bytes_value")
+    return UNKNOWN if held.data else None

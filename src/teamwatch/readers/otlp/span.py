@@ -1,6 +1,10 @@
-"""What is kept of a span: its place in its trace, and what it adds to the history that it replays."""
+"""What is kept of a span: its place in its trace, and what it adds to the history that it replays.
 
-from typing import Any
+The service stores these, so a new field needs a default.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,24 +18,55 @@ VOUCHED = "teamwatch.complete"
 UNKNOWN = {UNREADABLE_KEY: True}
 
 
+class Written(NamedTuple):
+    """A span as any export has it, before its attributes are interpreted."""
+
+    trace: str
+    id: str
+    parent: str
+    start: int
+    end: int
+    title: object
+    attributes: Mapping[str, Any]
+    resource: Mapping[str, Any]
+    status: str
+    """OK, ERROR or UNSET."""
+    status_message: object
+    events: list[tuple[object, Mapping[str, Any]]]
+    """Each one's name and attributes."""
+    unread: list[str]
+    has_remote_parent: bool = False
+    has_dropped_attributes: bool = False
+
+
 class Text(msgspec.Struct):
     role: str
     text: Any
     name: str = ""
     key: str = ""
     """Of a model's input: the same wherever this message is replayed."""
+    followers: int = 0
+    """Of an output: how many parts come after this one."""
 
 
 class Call(msgspec.Struct):
     name: Any
     id: str | None
     args: Any
+    followers: int = 0
 
 
 class Result(msgspec.Struct):
     id: str | None
     content: Any
     failed: bool = False
+    succeeded: bool = False
+    """With neither, the format gave no signal, and the content decides."""
+    name: str = ""
+    key: str = ""
+    is_output: bool = False
+    """The provider ran the tool, so the result is in the same output as the call."""
+    followers: int = 0
 
 
 class Span(msgspec.Struct, omit_defaults=True):
@@ -60,7 +95,20 @@ class Span(msgspec.Struct, omit_defaults=True):
     asked: list[Call] = []
     lacks_input: bool = False
     lacks_output: bool = False
+    is_mcp: bool = False
+    """It is one end of a call over MCP."""
+    is_agent: bool = False
+    reported: list[Call] = []
+    """Calls in the output of an agent or a chain, which other spans usually show too."""
+    reported_in: str = ""
+    """The attribute that has them, if it may as well be mere data. A call that only it shows is then a hole."""
+    unread: list[str] = []
+    """The keys, attributes and types in it that may hold an act, and were not understood."""
 
     @property
     def has_acts(self) -> bool:
-        return self.is_model or self.ran is not None
+        return self.is_model or self.ran is not None or bool(self.reported or self.said or self.heard)
+
+    def time_of(self, part: Text | Call | Result) -> int:
+        """The parts of an output lie a microsecond apart, which keeps their order across agents."""
+        return max(self.start, self.end - 1000 * part.followers)
