@@ -39,6 +39,16 @@ BUGS = {
     "suspects never wake": ("engine/watch.py", "self._suspects.woken(changes)", "()"),
     "last ignores lost events": ("engine/functions/last.py", "for room in selection.rooms", "for room in ()"),
     "a stay ignores what may end it": ("engine/stays.py", "in stops.possible(start)", "in stops.certain(start)"),
+    "a misspelt kind is another": (
+        "evidence/mission.py",
+        "            self.follow_misspelt(changes)",
+        "            pass",
+    ),
+    "a lost misspelt kind is another": ("evidence/holes.py", "mark.misspelt.isdisjoint(lost)", "True"),
+    "a tool in other letters is another": ("evidence/records.py", "self._doubt_tool(event, slot, like)", "pass"),
+    "an unread part holds nothing": ("evidence/intake.py", "mission.unread.add(missing, self.rank)", "pass"),
+    "a limit that is lacking is absent": ("engine/compiler.py", "value is None and node.is_limit", "False"),
+    "a total without its key is 0": ("engine/lookup.py", "if node.function in TOTALS and", "if False and"),
     "an unreadable item is skipped": (
         "engine/items.py",
         "return Unknown((flaw,), may_be_absent=written is None)",
