@@ -78,7 +78,7 @@ class Trial:
     @cached_property
     def growing_log(self):
         """The log with its declared gaps first: a gap that comes late rightly takes back what seemed certain."""
-        return sorted(self.scenario.log, key=lambda line: line["kind"] not in GAPS)
+        return sorted(self.scenario.log, key=lambda line: (line["kind"] not in GAPS, line["kind"] == "gap"))
 
     @cached_property
     def rules_by_prefix(self):
