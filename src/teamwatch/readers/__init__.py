@@ -5,16 +5,15 @@ A reader streams, and loses nothing in silence: whatever may have been an event 
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Record
 from teamwatch.policy import Policy
-from teamwatch.readers.chat import ChatReader
 from teamwatch.readers.detect import detect_format
-from teamwatch.readers.files import STDIN, open_log
+from teamwatch.readers.files import STDIN, LogFile, open_log
 from teamwatch.readers.flight_formats import FLIGHT_FORMATS
 from teamwatch.readers.folders import find_logs
 from teamwatch.readers.json_lines import read_json_lines
@@ -25,6 +24,7 @@ from teamwatch.readers.times import with_times_checked
 from teamwatch.wording import printable, quote, suggest
 
 if TYPE_CHECKING:
+    from teamwatch.readers.chat.reader import ChatReader
     from teamwatch.readers.flights import FlightReader
 
 __all__ = ["FORMATS", "read"]
@@ -47,13 +47,19 @@ def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None)
 
         return FlightReader(policy)
 
-    spans, transcripts = OtlpReader(), ChatReader()
-    readers = {
+    @cache
+    def transcripts() -> "ChatReader":
+        from teamwatch.readers.chat.reader import ChatReader
+
+        return ChatReader()
+
+    spans = OtlpReader()
+    readers: dict[str, Callable[[LogFile, Policy | None], Iterator[Item]]] = {
         "jsonl": read_json_lines,
         "json": read_json_list,
         "csv": read_table,
         "tsv": read_table,
-        "chat": transcripts.read,
+        "chat": lambda *given: transcripts().read(*given),
         "otlp": spans.read,
     }
     has_event_log = False
@@ -74,7 +80,7 @@ def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None)
         if not (has_event_log and isinstance(item, Holds)):
             yield item
     yield from spans.finish(policy)
-    yield from transcripts.finish(policy)
+    yield from transcripts().finish(policy) if transcripts.cache_info().currsize else ()
 
 
 def _refuse_if_all_broken(items: Iterator[Item]) -> Iterator[Item]:

@@ -3,13 +3,10 @@
 import re
 
 from teamwatch.policy import Policy
-from teamwatch.readers.chat import transcript_format
-from teamwatch.readers.chat.conversations import Conversations
 from teamwatch.readers.files import LogFile, extension
 from teamwatch.readers.json_layout import Head, is_document
 from teamwatch.readers.keys import source_of
 from teamwatch.readers.otlp import looks_like_otlp
-from teamwatch.readers.refusals import foreign_format, wrapped_list
 from teamwatch.readers.table import looks_like_table
 
 _JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".traj")
@@ -36,6 +33,11 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
     names_events = [data for data in head.objects if source["kind"] in data]
     # Some transcripts have a "kind" too, but not beside an agent.
     if not any(source["agent"] in data for data in names_events):
+        # Imported here, since they would add a sixth to the time that a small log of events takes.
+        from teamwatch.readers.chat.conversations import Conversations
+        from teamwatch.readers.chat.reader import transcript_format
+        from teamwatch.readers.refusals import foreign_format, wrapped_list
+
         found = transcript_format(head)
         if found in (None, Conversations) and (refusal := foreign_format(head)):
             raise log.error(1, refusal)

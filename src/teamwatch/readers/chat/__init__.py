@@ -13,7 +13,3 @@ To add a format:
    reads a message in any model API's shape, and `messages.read_content` only its content.
 5. Set `Result.failed` from the format's own signal, and leave it None only if there is none.
 """
-
-from teamwatch.readers.chat.reader import ChatReader, transcript_format
-
-__all__ = ["ChatReader", "transcript_format"]
