@@ -195,6 +195,10 @@ def test_what_may_be_an_act_is_named(attributes, name, told):
     assert told(span(2, 1, 1, 2, attributes)) == ([], [name])
 
 
+def test_a_status_that_is_not_known_is_no_success(told):
+    assert told(tool(2, 1, PAY, status={"code": "FAILED"}))[1] == ["status"]
+
+
 def test_a_part_of_an_unknown_type_is_named_and_the_rest_is_read(told):
     output = {"role": "assistant", "parts": [{"type": "computer_action"}, *asks("c", 600)["parts"]]}
     assert told(model(2, 1, 1, [], [output]), tool(3, 1, PAY, call_id="c")) == (paid(), ["computer_action"])

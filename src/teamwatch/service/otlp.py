@@ -102,8 +102,8 @@ class Receiver:
         if not (parcels := await asyncio.to_thread(spool.parcels, time.time())):
             return []
         outcomes = await asyncio.gather(*map(self._submit, parcels))
-        done = [parcel for parcel, (is_stored, _) in zip(parcels, outcomes, strict=True) if is_stored]
-        refused = [parcel for parcel, (is_stored, _) in zip(parcels, outcomes, strict=True) if not is_stored]
+        done = [parcel for parcel, (left, _) in zip(parcels, outcomes, strict=True) if left is None]
+        refused = [left for left, _ in outcomes if left]
         for parcel in done:
             if parcel.roster:
                 await self._backend.call(partial(_enrol, parcel))
@@ -113,15 +113,15 @@ class Receiver:
             logging.getLogger("teamwatch").warning("%s", cause)
         return causes
 
-    async def _submit(self, parcel: Parcel) -> tuple[bool, str]:
-        """Whether any of it is stored, and why some is refused. To store what is missing twice does no harm."""
+    async def _submit(self, parcel: Parcel) -> tuple[Parcel | None, str]:
+        """What is left to try again, and why some of it is refused."""
         missing, body = parcel.split()
         if missing and not await self._backend.call(lambda core: core.note_missing(parcel.mission, missing)):
-            return False, "as many missions are running as --max-missions allows"
+            return parcel, "as many missions are running as --max-missions allows"
         if not body:
-            return True, ""
+            return None, ""
         reply = await self._backend.submit(body, f"otlp/{parcel.id}")
-        return bool(reply.stored), reply.errors[0].cause if reply.errors else ""
+        return None if reply.stored else parcel._replace(body=body), reply.errors[0].cause if reply.errors else ""
 
 
 def _enrol(parcel: Parcel, core: Core) -> None:

@@ -121,8 +121,8 @@ class SpanSpool:
         with self._explained(), self._database:
             self._database.executemany("DELETE FROM parcels WHERE id = ?", [(parcel.id,) for parcel in done])
             # The store has seen the old id, and would pass over the lines.
-            rows = [(token_hex(16), again_at, parcel.id) for parcel in refused]
-            self._database.executemany("UPDATE parcels SET id = ?, due = ? WHERE id = ?", rows)
+            rows = [(token_hex(16), again_at, parcel.body, parcel.id) for parcel in refused]
+            self._database.executemany("UPDATE parcels SET id = ?, due = ?, body = ? WHERE id = ?", rows)
 
     def _load(self, name: str) -> Trace:
         rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", (name,)).fetchall()

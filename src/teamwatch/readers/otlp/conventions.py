@@ -84,6 +84,7 @@ def span_from(written: Written) -> Span:
         if name != "exception" and any(_may_hold_act(key, value, is_known) for key, value in held.items())
     ]
     names = [*written.unread, *attributes.unread(), *events]
+    names += ["status"] * (span.ran is not None and written.status not in ("OK", "ERROR", "UNSET"))
     span.unread = list(dict.fromkeys(name_from(name) or "attributes" for name in names))
     return span
 

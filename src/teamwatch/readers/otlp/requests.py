@@ -95,7 +95,7 @@ def _listed(holder: Fields, *keys: str) -> list[Fields]:
 def _written(data: dict[str, Any], resource: dict[str, Any]) -> Written:
     span = Fields(data, _BESIDE_SPAN)
     status, parent = span.object("status", harmless=["deprecatedCode"]), span.take("parentSpanId", "parent_span_id")
-    code = str(status.take("code") or 0).removeprefix("STATUS_CODE_")
+    code = str(status.take("code") or 0).upper().removeprefix("STATUS_CODE_").removesuffix(".0")
     events = span.objects("events", ["timeUnixNano", "time_unix_nano", *_BESIDE_ATTRIBUTES])
     return Written(
         trace=_id(span.take("traceId", "trace_id"), 16),

@@ -132,5 +132,5 @@ def _commands_in(text: str) -> Iterator[str]:
 
 def _time(seconds: object) -> str | None:
     """As text, which no policy's `clock.unit` can misread."""
-    is_time = isinstance(seconds, int | Decimal) and Decimal(seconds).is_finite() and 0 < seconds < LATEST_SECOND
+    is_time = isinstance(seconds, int | Decimal) and Decimal(seconds).is_finite() and 1 < seconds < LATEST_SECOND
     return datetime.fromtimestamp(float(str(seconds)), UTC).isoformat() if is_time else None

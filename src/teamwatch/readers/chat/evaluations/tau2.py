@@ -6,6 +6,7 @@ from typing import Any
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Broken
 from teamwatch.readers.chat.evaluations.documents import listed, read_documents
+from teamwatch.readers.chat.messages import role_of
 from teamwatch.readers.chat.metadata import skip_numbers
 from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Text, Transcript, Turn, name_from
 from teamwatch.readers.fields import Fields
@@ -79,7 +80,7 @@ class Tau2(Format):
 
 def _read_message(data: Mapping[str, Any], line: int) -> Turn:
     message = Fields(data, _BESIDE_CONTENT)
-    role, acts = message.text("role"), list[Act]()
+    role, acts = role_of({"role": message.take("role")}), list[Act]()
     if role == "tool":
         several = message.objects("tool_messages")
         acts += map(_result, several or [message])
