@@ -7,6 +7,7 @@ import pytest
 
 from teamwatch import load_policy, parse_policy
 from teamwatch.evidence.lines import Missing, Record
+from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from teamwatch.readers.otlp.requests import spans_in
 from teamwatch.service.span_spool import FILE_NAME, SpanSpool
@@ -39,9 +40,10 @@ def told(save, tmp_path_factory):
         for one in sorted((*spans, LEAD), key=lambda one: (int(one["endTimeUnixNano"]), -int(one["spanId"], 16))):
             spool.add(spans_in(request(one)), 0, 10)
         lines = sorted(lines_from(spool, 10), key=lambda line: line["time"])
-        assert [line["name"] or line["cause"] for line in lines if line["kind"] == "@missing"] == missing
+        assert sorted(line["name"] or line["cause"] for line in lines if line["kind"] == "@missing") == sorted(missing)
         assert [gist(line) for line in lines if line["kind"] != "@missing"] == events
-        return events, missing
+        # Most of these traces have no model's span, which has a test of its own.
+        return events, [one for one in missing if "what was said" not in one]
 
     return tell
 
@@ -302,3 +304,9 @@ def test_no_damage_to_a_models_attributes_clears_a_breach(chat, save):
     policy = load_policy(POLICY)
     assert verdict(saved(chat()), policy) == "violation"
     assert cleared(mutations(chat(), is_call, ["arguments", "args", "response"]), saved, policy) == []
+
+
+def test_a_trace_with_no_models_span_clears_no_rule_on_messages(tmp_path):
+    rules = parse_policy("version: 1\nevents: {message: {}}\nrules: {r: {when: message, deny: 'True'}}")
+    (file := tmp_path / "spans.json").write_text(json.dumps(request(agent(1, 0, "a"), tool(2, 1, {}), vouched=True)))
+    assert check_logs(rules, read([str(file)], None, rules), "spans", False, False).verdict == "unknown"

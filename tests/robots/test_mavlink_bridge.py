@@ -128,6 +128,7 @@ def test_a_bad_option_is_refused_at_once(tmp_path, flags, cause):
 def test_height_is_above_take_off_and_telemetry_that_never_came_is_unknown(tmp_path):
     text = """
     version: 1
+    clock: {silence: 2}
     agents: {mav1: {}}
     events: {position: {height: number}, battery: {}, fence: {}}
     messages: {battery: SYS_STATUS, fence: {from: FENCE_STATUS, occasional: true}}
@@ -139,6 +140,9 @@ def test_height_is_above_take_off_and_telemetry_that_never_came_is_unknown(tmp_p
     with rig_for(tmp_path, dedent(text)) as rig:
         bridge, port = listening(rig, "home")
         send_udp(port, moving_home(), speed=100)
+        rig.once(
+            "home", lambda report: any("never sent" in one["message"] for one in report["rules"]["battery"]["doubts"])
+        )
         assert stop(bridge) == 0
         verdicts = {name: rule["verdict"] for name, rule in rig.report("home")["rules"].items()}
     assert verdicts == {"ceiling": "violation", "battery": "unknown", "fence": "no_violation"}

@@ -14,6 +14,7 @@ from teamwatch.fabric.fields import checked_agent
 from teamwatch.fabric.problems import log
 from teamwatch.fabric.relay import Relay
 from teamwatch.policy import Policy
+from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.positions import POSITION
 from teamwatch.telemetry.recorder import Line, Recorder
 from teamwatch.telemetry.translator import Translator, never_shown
@@ -50,6 +51,9 @@ class Fleet:
         self._first_lines: dict[str, list[Line]] = defaultdict(list)
         self._heard: dict[str, tuple[float, float]] = {}
         """For each, its latest time, and when by this machine's clock that last moved."""
+        self._patience = policy.silence / MICROSECONDS
+        self._reviewed: set[str] = set()
+        """The vehicles that have had that long to show each message that the policy maps."""
 
     def step(self, lines: Iterable[Line]) -> None:
         """Takes what the translator has given, and sends on what has waited long enough."""
@@ -63,6 +67,10 @@ class Fleet:
             if is_silent or recorder.last - recorder.accounted_until > recorder.step:
                 recorder.flush(recorder.last, is_silent)
                 self._add(self._translator.drain())
+            # A message that is not sent must not leave its rules clear for as long as the bridge runs.
+            if recorder.agent not in self._reviewed and recorder.last - (recorder.first or 0) > self._patience:
+                self._reviewed.add(recorder.agent)
+                self._declare_unshown(vehicle, recorder, {})
             held_from = recorder.last - HOLD + now - self._heard[recorder.agent][1]
             vehicle.release(min(held_from, self._translator.accounted_until(recorder.agent)))
             vehicle.relay.mute(is_silent)
@@ -80,13 +88,16 @@ class Fleet:
         self._add(self._translator.flush())
         self._welcome(after=0)
         for vehicle, recorder in self._each():
-            unshown = self._translator.kinds_never_shown(recorder.agent, can_hold=lambda _: True)
-            causes = {kind: never_shown(source) for kind, source in unshown.items()} | lacked
-            for kind in sorted(causes.keys() - self._lacking.keys()):
-                stretch = {"since": recorder.first, "until": recorder.last}
-                vehicle.add({"kind": "gap", **stretch, "kinds": [kind], "cause": causes[kind]})
+            self._declare_unshown(vehicle, recorder, lacked)
             vehicle.release(inf)
             vehicle.release(recorder.last)
+
+    def _declare_unshown(self, vehicle: Vehicle, recorder: Recorder, lacked: dict[str, str]) -> None:
+        unshown = self._translator.kinds_never_shown(recorder.agent, can_hold=lambda _: True)
+        causes = {kind: never_shown(source) for kind, source in unshown.items()} | lacked
+        for kind in sorted(causes.keys() - self._lacking.keys()):
+            stretch = {"since": recorder.first, "until": recorder.last}
+            vehicle.add({"kind": "gap", **stretch, "kinds": [kind], "cause": causes[kind]})
 
     def _each(self) -> list[tuple[Vehicle, Recorder]]:
         recorders = self._translator.recorders

@@ -212,7 +212,8 @@ class Intake:
 
     def _add_missing(self, missing: Missing) -> Mission | None:
         self.rank += 1
-        if missing.name and missing.name in self.policy.ignore:
+        holds_nothing_declared = missing.kinds is not None and missing.kinds.isdisjoint(self.policy.events)
+        if holds_nothing_declared or (missing.name and missing.name in self.policy.ignore):
             return None
         if missing.name not in self.not_understood or not missing.name:
             self.notices.add("parts that were not read", missing.cause, missing.file, missing.line)

@@ -21,6 +21,7 @@ NOBODY = "unattributed"
 """Stands for an agent whose span is missing. Its acts get kinds of their own, so that they accuse nobody."""
 _NO_CALL = Missing("", 0, None, "a result has no call", kinds=frozenset({"tool_call"}), where="anywhere")
 _UNPAIRED = _NO_CALL._replace(cause="a tool ran with other arguments than were asked for, and no id joins the two")
+_NO_WORDS = _NO_CALL._replace(cause="no span shows what was said to or by a model", kinds=frozenset({"message"}))
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -124,6 +125,7 @@ class Trace:
                 is_output = result.is_output or (not result.key and any(one is call for one in span.asked))
                 yield _result(span.time_of(result) if is_output else span.start, call, result)
         self._missing = [_NO_CALL] * has_orphans + [_UNPAIRED] * any(one.is_doubted for one in pairs.values())
+        self._missing += [_NO_WORDS] * (not any(span.is_model or span.said or span.heard for span in spans))
         self._missing += [
             _NO_CALL._replace(cause=f"{quote(key)} shows a call that has no span", name=key, kinds=None)
             for key in dict.fromkeys(span.reported_in for span in doubted)
