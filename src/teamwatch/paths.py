@@ -1,0 +1,38 @@
+"""The paths that users give, and the files that hold their evidence."""
+
+import os
+from pathlib import Path
+
+FilePath = str | os.PathLike[str]
+
+
+def resolved(path: FilePath) -> Path:
+    """With `~` and links written out, so that it means the same after the process has changed directory."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def open_private(path: FilePath, flags: int) -> int:
+    """An `opener` for `open`. The file is then its owner's alone, whatever its folder's mode and its own before."""
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        if os.fstat(descriptor).st_mode & 0o077 and os.path.isfile(path):
+            os.fchmod(descriptor, 0o600)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def make_database_private(path: Path) -> None:
+    """Before SQLite opens it. It gives the database's mode to the files that it adds beside it.
+
+    A database that exists is not opened here, since closing it would drop this process's locks on it.
+    """
+    if not path.exists():
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    for file in (path, *(path.with_name(f"{path.name}-{part}") for part in ("wal", "shm", "journal"))):
+        try:
+            if file.stat().st_mode & 0o077:
+                file.chmod(0o600)
+        except FileNotFoundError:
+            continue
