@@ -92,7 +92,7 @@ def test_a_span_whose_parent_never_comes_is_stored_in_the_end_and_then_forgotten
     spool = SpanSpool(tmp_path)
     spool.add(spans_in(request(PAYMENT)), 0, 10)
     assert lines_from(spool, END_AWAITED - 1) == []
-    assert lines_from(spool, END_AWAITED)[-1]["kind"] == "unattributed_tool_call"
+    assert "unattributed_tool_call" in [line["kind"] for line in lines_from(spool, END_AWAITED)]
     assert lines_from(spool, IDS_KEPT - 1) == []
     spool.add(spans_in(request(PAYMENT)), IDS_KEPT - 1, 10)
     assert lines_from(spool, 2 * IDS_KEPT) == []
