@@ -11,6 +11,11 @@ def resolved(path: FilePath) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
+def absolute(path: FilePath) -> Path:
+    """As `resolved`, but links stay: `/dev/stdin` is still the pipe, and a mounted certificate can still be renewed."""
+    return Path(os.path.expanduser(path)).absolute()
+
+
 def open_private(path: FilePath, flags: int) -> int:
     """An `opener` for `open`. The file is then its owner's alone, whatever its folder's mode and its own before."""
     descriptor = os.open(path, flags, 0o600)

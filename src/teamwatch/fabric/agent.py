@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from math import inf
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
 from teamwatch.errors import TeamwatchError
@@ -19,6 +18,7 @@ from teamwatch.fabric.sender import Mailbox, Sender
 from teamwatch.fabric.stream import Row
 from teamwatch.fabric.tiers import for_agent
 from teamwatch.fabric.wire import LARGEST_LINE, RuleVerdict
+from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from teamwatch.fabric.signing import Signer
 
 __all__ = ["Agent", "OutboxFull"]
-
-FilePath = str | os.PathLike[str]
 
 
 class Agent:
@@ -78,7 +76,9 @@ class Agent:
 
         signer = _signer(self.name, key, policy)
         self._link = link_to(url, self.name, token, None if ca is None else os.fspath(ca), self._mailbox.post)
-        self._outbox = Outbox(Path(outbox), self.name, self.mission, clock, max_bytes, when_full == "shed", sync_each)
+        self._outbox = Outbox(
+            resolved(outbox), self.name, self.mission, clock, max_bytes, when_full == "shed", sync_each
+        )
         self._stream = self._outbox.current
         self._longest_head = len(self._stream.event_lines([Row(2**63, -(10**17) + 10**3, "", b"{}")], 2**63)[0])
         self._judge: LocalJudge | None = None

@@ -3,7 +3,6 @@
 import os
 import re
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -15,9 +14,11 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.authority import trusting
 from teamwatch.fabric.link import LinkDown, TooLarge
 from teamwatch.fabric.listener import listen
 from teamwatch.fabric.wire import LARGEST_BODY, Receipt, Reply
+from teamwatch.paths import absolute
 
 TOKEN_VARIABLE = "TEAMWATCH_SEND_TOKEN"
 TIMEOUT, LISTENING_TIMEOUT = 10.0, 40.0
@@ -53,7 +54,7 @@ class HttpLink:
         self._timeout = timeout
         self._shown = url.rstrip("/")
         self._closed = False
-        self._address = url, token, ca
+        self._address = url, token, ca and str(absolute(ca))
         self._listening: tuple[HttpLink, threading.Event] | None = None
 
     def __str__(self) -> str:
@@ -134,10 +135,7 @@ def _connection(scheme: str, host: str, port: int | None, ca: str | None) -> HTT
         if ca is not None:
             raise TeamwatchError("A certificate authority was given, but the service's address is not https://.")
         return HTTPConnection(host, port or 80, timeout=TIMEOUT)
-    try:
-        return HTTPSConnection(host, port or 443, timeout=TIMEOUT, context=ssl.create_default_context(cafile=ca))
-    except OSError as error:
-        raise TeamwatchError(f"{ca}: cannot read the certificate authority: {error.strerror or error}.") from None
+    return HTTPSConnection(host, port or 443, timeout=TIMEOUT, context=trusting(ca))
 
 
 def _seconds(retry_after: str) -> float:

@@ -2,13 +2,13 @@
 
 import os
 import re
-import ssl
 import unicodedata
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
+from teamwatch.fabric.authority import trusting
 
 with needs("live"):
     from paho.mqtt.client import Client
@@ -79,10 +79,7 @@ def make_client(address: MqttAddress, client_id: str, ca: str | None = None) -> 
     if address.user is not None:
         client.username_pw_set(address.user, address.password)
     if address.tls:
-        try:
-            client.tls_set_context(ssl.create_default_context(cafile=ca))
-        except OSError as error:
-            raise TeamwatchError(f"{ca}: cannot read the certificate authority: {error.strerror or error}.") from None
+        client.tls_set_context(trusting(ca))
     elif ca is not None:
         raise TeamwatchError("A certificate authority was given, but the broker's address is not mqtts://.")
     return client

@@ -16,6 +16,7 @@ import msgspec
 from teamwatch.fabric.link import LinkDown
 from teamwatch.fabric.mqtt import MqttAddress, make_client, topic_name
 from teamwatch.fabric.wire import Receipt
+from teamwatch.paths import absolute
 
 TIMEOUT = 10.0
 KEEPALIVE = 10
@@ -29,6 +30,8 @@ class MqttLink:
         # The same for each connection, so that the broker drops the one before.
         self._client_id = f"teamwatch-{topic_name(agent)[:40]}-{secrets.token_hex(6)}"
         self._connection = self._new_connection()
+        # Each later connection reads the file again, perhaps after the process has changed directory.
+        self._ca = ca and str(absolute(ca))
         self._closed = False
 
     def __str__(self) -> str:

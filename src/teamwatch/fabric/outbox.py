@@ -68,7 +68,7 @@ class Outbox:
             with self._using() as db:
                 if not sync_each:
                     db.execute("PRAGMA synchronous = NORMAL")
-                self._log_file: int | None = os.open(f"{path.resolve()}-wal", os.O_RDWR)
+                self._log_file: int | None = os.open(f"{path}-wal", os.O_RDWR)
         except BaseException:
             self._db.close()
             raise

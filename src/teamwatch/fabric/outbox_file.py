@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.paths import make_database_private
 from teamwatch.wording import printable, quote
 
 APPLICATION_ID = int.from_bytes(b"twob")
@@ -34,9 +35,7 @@ def connect(path: Path, agent: str) -> sqlite3.Connection:
     """Opens or makes the file, and holds its lock until the connection closes or the process dies."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Closing any descriptor of a file drops this process's locks on it, so one that exists is not touched.
-        if not path.exists():
-            path.touch(mode=0o600)
+        make_database_private(path)
         db = sqlite3.connect(path, timeout=0.5, isolation_level=None, check_same_thread=False)
     except (OSError, sqlite3.Error) as error:
         raise explained(path, error) from None

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from teamwatch.fabric.agent import Agent, FilePath
+from teamwatch.fabric.agent import Agent
 from teamwatch.fabric.fields import encode_fields
+from teamwatch.paths import FilePath
 from teamwatch.policy.model import GAP_DECLARED
 from teamwatch.policy.numbers import MICROSECONDS
 

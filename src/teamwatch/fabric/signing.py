@@ -1,16 +1,15 @@
 """Ed25519 seals. One covers a run of lines, so a thin link and the service pay for one signature to a batch."""
 
-import os
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import VERSION, Seal
+from teamwatch.paths import FilePath, absolute
 
 with needs("live"):
     from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -27,9 +26,9 @@ class Signer:
         return cls(Ed25519PrivateKey.generate())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Signer":
+    def load(cls, path: FilePath) -> "Signer":
         try:
-            key: object = serialization.load_pem_private_key(Path(path).read_bytes(), password=None)
+            key: object = serialization.load_pem_private_key(absolute(path).read_bytes(), password=None)
         except OSError as error:
             raise TeamwatchError(f"{path}: cannot read the key: {error.strerror}.") from None
         except (ValueError, TypeError, UnsupportedAlgorithm):

@@ -17,10 +17,12 @@ from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.mqtt import LARGEST_MESSAGE
+from teamwatch.paths import open_private
 from teamwatch.wording import quote
 
 MOSQUITTO, NATS = "mosquitto", "nats-server"
 _CONFIGS = {MOSQUITTO: "mosquitto.conf", NATS: "nats.conf"}
+_NATS_DATA = "nats-data"
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,9 @@ def write_configs(settings: BrokerSettings, folder: Path) -> None:
         files["mosquitto.passwords"] = [f"{name}:{_hashed(user.password)}" for name, user in users.items()]
         files["mosquitto.acl"] = [line for name, user in users.items() for line in _grants(name, user)]
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Made here, so that what nats-server stores is private even where it is started by hand, or was by an older `up`.
+    (folder / _NATS_DATA).mkdir(exist_ok=True)
+    (folder / _NATS_DATA).chmod(0o700)
     for name, lines in files.items():
         write_private(folder / name, "".join(f"{line}\n" for line in lines).encode())
     if settings.certificate and settings.key:
@@ -91,7 +96,7 @@ def write_configs(settings: BrokerSettings, folder: Path) -> None:
 
 def write_private(path: Path, content: bytes) -> None:
     draft = path.with_name(f"{path.name}.new")
-    with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+    with open(draft, "wb", opener=open_private) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
@@ -131,7 +136,7 @@ def _nats(settings: BrokerSettings) -> list[str]:
         f'host: "{settings.host}"',
         f"port: {settings.nats_port}",
         f"max_payload: {2**20}",
-        'jetstream { store_dir: "nats-data" }',
+        f'jetstream {{ store_dir: "{_NATS_DATA}" }}',
     ]
     if settings.certificate:
         lines.append('tls { cert_file: "server.crt", key_file: "server.key", timeout: 10 }')

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.paths import make_database_private, resolved
 
 VERSION = 1
 APPLICATION_ID = int.from_bytes(b"TWgw")
@@ -29,8 +30,10 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.path = folder / "gateway.sqlite"
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(self.path, isolation_level=None, timeout=1)
+            file = resolved(self.path)
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_database_private(file)
+            self._connection = sqlite3.connect(file, isolation_level=None, timeout=1)
             self.execute = self._connection.execute
             self._prepare()
         except OSError as error:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.authority import trusting
 
 TOKEN_VARIABLE = "TEAMWATCH_NATS_TOKEN"
 PASSWORD_VARIABLE = "TEAMWATCH_NATS_PASSWORD"
@@ -100,7 +101,4 @@ def _tls(scheme: str, ca: str | None) -> ssl.SSLContext | None:
         if ca is not None:
             raise TeamwatchError("--nats-ca needs an address that begins with tls://.")
         return None
-    try:
-        return ssl.create_default_context(cafile=ca)
-    except OSError as error:
-        raise TeamwatchError(f"{ca}: cannot read the certificate authority: {error.strerror or error}.") from None
+    return trusting(ca)

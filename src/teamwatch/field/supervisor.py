@@ -13,6 +13,7 @@ from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.field.trouble import say
+from teamwatch.paths import open_private
 
 MOST_DEATHS, DEATHS_WITHIN = 3, 60
 TIME_TO_START, TIME_TO_STOP = 60, 10
@@ -32,7 +33,7 @@ class Child:
 
     def start(self) -> None:
         with ExitStack() as stack:
-            log = stack.enter_context(self.log.open("ab")) if self.log else None
+            log = stack.enter_context(open(self.log, "ab", opener=open_private)) if self.log else None
             # In a session of its own, so that Ctrl-C reaches us alone and we stop them in order.
             self.process = subprocess.Popen(
                 self.command,
@@ -42,6 +43,8 @@ class Child:
                 cwd=self.folder,
                 env={**os.environ, **self.environment},
                 start_new_session=True,
+                # A broker chooses the modes of its own files, and JetStream's hold evidence.
+                umask=0o077,
             )
         say(f"Started {self.name}, process {self.process.pid}.")
 

@@ -42,7 +42,7 @@ class Attachments:
         return carried[name]
 
     def _from_disk(self, name: str) -> Any:
-        with open(os.path.join(self._folder or "", name), "rb") as stream:
+        with open(os.path.join(self._folder or "", os.path.expanduser(name)), "rb") as stream:
             data = stream.read(LONGEST_FILE + 1)
         if len(data) > LONGEST_FILE:
             raise ValueError(f"{name}: larger than {LONGEST_FILE // 2**20} MB. Keep only the features that are needed.")

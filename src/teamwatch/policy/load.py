@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, tzinfo
 
 from teamwatch.errors import PolicyError
+from teamwatch.paths import FilePath, absolute
 from teamwatch.policy.assumptions import read_assumptions
 from teamwatch.policy.attachments import Attachments
 from teamwatch.policy.blocking import looks_ahead
@@ -55,18 +56,19 @@ _SECTIONS = (
 )
 
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
+def load_policy(path: FilePath) -> Policy:
     """Reads and type-checks a policy file. A PolicyError names the file, line, column and cause of any fault."""
     file = os.fspath(path)
     try:
-        with open(file, encoding="utf-8-sig") as stream:
+        place = absolute(file)
+        with open(place, encoding="utf-8-sig") as stream:
             text = stream.read(LONGEST_POLICY + 1)
     except OSError as error:
         raise PolicyError(file, 1, 1, f"cannot read the policy: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise PolicyError(file, line, 1, "the policy is not UTF-8 text. Save it as UTF-8.") from None
-    policy = _read_policy(Attachments(text, os.path.dirname(file)), file)
+    policy = _read_policy(Attachments(text, str(place.parent)), file)
     if policy.meaning:
         policy.meaning.load()
     return policy

@@ -25,7 +25,7 @@ def read_meaning(section: Part, rules: Iterable[Rule]) -> Meaning | None:
             fields |= {(kind, text.name) for kind in kinds_read([rule])} if isinstance(text, Read) else set()
     if "folder" in given:
         folder = os.path.expanduser(given["folder"].text("folder"))
-        source = os.path.abspath(os.path.join(os.path.dirname(section.file), folder))
+        source = os.path.abspath(os.path.join(os.path.dirname(os.path.expanduser(section.file)), folder))
     else:
         source = given["model"].text("model") if given else USUAL_MODEL
     return Meaning(source, "folder" in given, tuple(examples), frozenset(fields)) if examples else None

@@ -23,6 +23,7 @@ from teamwatch.service.changes import ChangeLog
 from teamwatch.service.guarded import guard_word
 from teamwatch.service.held import HeldMission
 from teamwatch.service.missions import Missions
+from teamwatch.service.span_spool import delete_spans
 from teamwatch.service.tier_reports import combined
 from teamwatch.store import Batch, Store, StoreError
 from teamwatch.wording import plural, quote
@@ -258,6 +259,7 @@ class Core:
             if self.missions.status(name)["state"] == "running":
                 raise Conflict("the mission is still running. Close it first.")
         self.changes.save()
+        delete_spans(self.store.folder, names)
         self.store.delete(names)
         self.counts["deletions"] += 1
         for name in names:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
 from secrets import token_hex
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from teamwatch.fabric.wire import LARGEST_LINE
+from teamwatch.paths import make_database_private
 from teamwatch.policy.links import SERVICE
 from teamwatch.readers.otlp import wholeness
 from teamwatch.readers.otlp.acts import Act, Trace, stamp
@@ -61,6 +62,7 @@ class SpanSpool:
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
         with self._explained():
+            make_database_private(self._path)
             self._database = database = sqlite3.connect(self._path, check_same_thread=False)
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
@@ -75,6 +77,11 @@ class SpanSpool:
             yield
         except sqlite3.Error as error:
             raise StoreError(f"{self._path}: {error}.") from None
+        except OSError as error:
+            raise StoreError(f"{self._path}: {error.strerror}.") from None
+
+    def close(self) -> None:
+        self._database.close()
 
     def add(self, spans: Sequence[Span], now: float, silence: float) -> None:
         with self._explained(), self._database:
@@ -93,6 +100,8 @@ class SpanSpool:
     def settle(self, now: float) -> None:
         """Tells the rest of the traces that have fallen quiet, and forgets old ones."""
         with self._explained(), self._database:
+            # Or a trace could be deleted between being read and being told.
+            self._run("BEGIN IMMEDIATE")
             for (name,) in self._run("SELECT id FROM traces WHERE due <= ? LIMIT 200", (now,)).fetchall():
                 trace = self._load(name)
                 spans, is_untold = trace.spans.values(), not trace.told
@@ -124,6 +133,16 @@ class SpanSpool:
             rows = [(token_hex(16), again_at, parcel.body, parcel.id) for parcel in refused]
             self._database.executemany("UPDATE parcels SET id = ?, due = ?, body = ? WHERE id = ?", rows)
 
+    def delete(self, traces: Sequence[str]) -> None:
+        """Overwrites all that is kept of them, in the write-ahead file too."""
+        with self._explained():
+            with self._database:
+                for name in traces:
+                    self._run("DELETE FROM spans WHERE trace = ?", (name,))
+                    self._run("DELETE FROM traces WHERE id = ?", (name,))
+                    self._run("DELETE FROM parcels WHERE mission = ?", (wholeness.mission_of(name),))
+            self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def _load(self, name: str) -> Trace:
         rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", (name,)).fetchall()
         [told] = self._run("SELECT told FROM traces WHERE id = ?", (name,)).fetchone() or [b"[]"]
@@ -136,6 +155,15 @@ class SpanSpool:
         if lines := [*(sender | {"time": time} | missing.as_fields() for missing in trace.new_missing()), *lines]:
             row = token_hex(16), wholeness.mission_of(name), b"\n".join(map(_fitted, lines)), _encode(roster)
             self._run("INSERT INTO parcels VALUES (?, ?, ?, ?, 0)", row)
+
+
+def delete_spans(folder: Path, missions: Sequence[str | None]) -> None:
+    """Call it before the missions are deleted. A crash between the two then leaves no spans that nothing lists."""
+    prefix = wholeness.mission_of("")
+    traces = [name.removeprefix(prefix) for name in missions if name and name.startswith(prefix)]
+    if traces and (folder / FILE_NAME).exists():
+        with closing(SpanSpool(folder)) as spool:
+            spool.delete(traces)
 
 
 def _fitted(line: wholeness.Line) -> bytes:
