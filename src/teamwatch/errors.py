@@ -1,8 +1,13 @@
 """The faults that are the user's to mend. The command line prints them and exits with status 2."""
 
+from teamwatch.detectors import mask
+
 
 class TeamwatchError(Exception):
     """A bad policy, file or argument. The message says where and why."""
+
+    def __str__(self) -> str:
+        return mask(super().__str__())
 
 
 class PolicyError(TeamwatchError):
@@ -13,7 +18,7 @@ class PolicyError(TeamwatchError):
         self.file, self.line, self.column, self.cause = file, line, column, cause
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}: {self.cause}"
+        return mask(f"{self.file}:{self.line}:{self.column}: {self.cause}")
 
 
 class LogError(TeamwatchError):

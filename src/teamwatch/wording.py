@@ -1,25 +1,39 @@
-"""Putting values into messages."""
+"""Putting values into messages. Card numbers, keys and tokens are masked here."""
 
 import json
 import re
 from collections.abc import Iterable, Sequence
 
+from teamwatch.detectors import mask
+
 LONGEST_QUOTE = 60
+HIDDEN = "[hidden]"
+"""What is shown for a value that the policy calls private."""
+_ENOUGH_TO_TELL = 4096
+"""Every secret is recognised within so many characters of its start."""
 
 
 def printable(text: str) -> str:
-    """The text with control and other invisible characters escaped, so that a terminal shows and never obeys them."""
+    """Masked, with control and other invisible characters escaped, so that a terminal shows and never obeys them."""
+    return _escaped(mask(text))
+
+
+def _escaped(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shorten(text: str, length: int = LONGEST_QUOTE) -> str:
+    """Masked first, since what a cut leaves of a secret could no longer be recognised."""
+    start = text[: length + _ENOUGH_TO_TELL]
+    if (masked := mask(start)) != start:
+        text = masked if start == text else mask(text)
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def quote(text: str) -> str:
-    return f'"{printable(shorten(text))}"'
+    return f'"{_escaped(shorten(text))}"'
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
@@ -56,4 +70,4 @@ def natural_order(name: str) -> tuple[str, str]:
 def ignore_line(names: Iterable[str]) -> str:
     """The line of a policy that vouches for these names."""
     spelt = (name if re.fullmatch(r"[A-Za-z_][\w./-]*", name, re.ASCII) else json.dumps(name) for name in names)
-    return f"`ignore: [{', '.join(spelt)}]`"
+    return mask(f"`ignore: [{', '.join(spelt)}]`")

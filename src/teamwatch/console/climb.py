@@ -6,6 +6,7 @@ from fractions import Fraction
 from math import inf, isfinite
 from typing import NamedTuple
 
+from teamwatch.detectors import mask
 from teamwatch.engine.effort import Effort
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
@@ -15,6 +16,7 @@ from teamwatch.engine.look import Look
 from teamwatch.engine.shades import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup, Node, Op, lookups
+from teamwatch.report.masking import masked
 
 _TOTALS = ("count", "sum", "distinct")
 _MIRRORED = {"<": ">", "<=": ">="}
@@ -56,6 +58,8 @@ def _ceilings(node: Node, truth: bool) -> Iterator[tuple[Lookup, Node, bool]]:
 
 
 def _climb(breach: Breach, judge: Judge, look: Look, node: Lookup, bound: Node, may_reach: bool) -> Climb | None:
+    if any(map(judge.index.schema.policy.private.shows_in, (node, bound))):
+        return None
     call, limit = judge.calls[node], judge.value(bound, look)
     [found] = call.select(look)
     total, (events, _) = span(call.operator.bounds(found))[0], call.operator.witnesses(found)
@@ -73,7 +77,9 @@ def _climb(breach: Breach, judge: Judge, look: Look, node: Lookup, bound: Node, 
             totals[event] = float(so_far)
             step = found.value(event) if node.function == "sum" else 1
             so_far -= Fraction(step) if isinstance(step, _Number) else 0
-        climb = Climb(node.text, float(limit), may_reach, float(so_far), dict(reversed(totals.items())))
+        if masked(figures := [*totals.values(), total, limit]) != figures:
+            return None
+        climb = Climb(mask(node.text), float(limit), may_reach, float(so_far), dict(reversed(totals.items())))
     except OverflowError:
         return None
     return climb if isfinite(climb.limit) else None

@@ -9,6 +9,7 @@ from teamwatch.console.keeping import KeepingAssessor, KeepingIntake
 from teamwatch.console.overview import overview_of, worst_first
 from teamwatch.console.scene import draw_scene
 from teamwatch.console.texts import encode
+from teamwatch.detectors import mask_name
 from teamwatch.evidence.lines import Item
 from teamwatch.monitor import check_logs
 from teamwatch.policy import Policy
@@ -42,8 +43,9 @@ def check_with_page(
         most //= 2
     room, scenes = MOST_BYTES - len(encode(overview)), []
     listed = worst_first(said["missions"], policy)[:most]
+    names = {name and mask_name(name): name for name in assessors}
     for number, mission in enumerate(listed):
-        key = mission["mission"]
+        key = names[mission["mission"]]
         refusals = {"refusals": intake.refusals[key], "refusal_count": intake.refusal_counts[key]}
         # One large mission must leave room for the next few.
         share = room // min(len(listed) - number, 4)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from teamwatch.console.axis import Axis
+from teamwatch.detectors import mask_name
 from teamwatch.evidence.event import Cause, Event
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds
@@ -26,7 +27,7 @@ def in_squads(mission: Mission, agents: Iterable[str]) -> list[str]:
 
 
 def lane_of(mission: Mission, agent: str, count: int, undrawn: Sequence[Event], axis: Axis) -> dict[str, Any]:
-    lane = {"agent": shorten(agent, LONGEST_NAME), "squad": squad_of(mission, agent), "count": count}
+    lane = {"agent": shorten(mask_name(agent), LONGEST_NAME), "squad": squad_of(mission, agent), "count": count}
     return lane | ({"density": _density(undrawn, axis)} if undrawn else {})
 
 

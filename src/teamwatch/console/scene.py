@@ -14,13 +14,16 @@ from teamwatch.console.keeping import KeepingAssessor
 from teamwatch.console.lanes import in_squads, lane_of, link_of
 from teamwatch.console.texts import LONGEST_FIELDS, encode, fields_of, written
 from teamwatch.console.tracks import hides_place, map_of
+from teamwatch.detectors import mask
 from teamwatch.engine.doubts import Tie
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
 from teamwatch.evidence.event import Cause, Event, Hole, hole_order
 from teamwatch.evidence.mission import Mission
+from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.report.doubts import as_doubts
+from teamwatch.report.masking import masked, shown_fields
 from teamwatch.wording import listing, plural, shorten
 
 
@@ -79,7 +82,7 @@ class _Scene:
         axis.cover([one["time"] for one in report.get("refusals", ()) if one["time"] is not None])
         undrawn = self._cite_the_rest(lanes)
         counts = Counter(event.agent for event in self._all_events)
-        turns, cut = conversation(list(self._cited), self._spoken, witnesses)
+        turns, cut = conversation(list(self._cited), self._spoken, witnesses, schema.policy)
         chart, thinned = map_of(
             schema, mission, self._all_events, witnesses, self._all_holes, lanes, axis, self._detail.events
         )
@@ -89,7 +92,7 @@ class _Scene:
         if forgotten := self._assessor.forgotten:
             self._left_out.append(f"Behind the service's horizon, and not drawn: {plural(forgotten, 'event')}.")
         apart = ("rules", "gaps", "links", "roster", "tiers", "refusals")
-        return {key: value for key, value in report.items() if key not in apart} | {
+        return {key: masked(value, key == "mission") for key, value in report.items() if key not in apart} | {
             "version": FORMAT_VERSION,
             "axis": axis.to_dict(),
             "rules": rules,
@@ -103,7 +106,7 @@ class _Scene:
             "holes": [self._hole(hole, lanes, axis) for hole in self._holes],
             "chat": [turn | {"event": self._cited[event]} for event, turn in turns.items()],
             "map": chart,
-            "refusals": [_refusal(refusal, lanes) for refusal in report.get("refusals", ())],
+            "refusals": [_refusal(refusal, lanes, schema.policy) for refusal in report.get("refusals", ())],
             "left_out": self._left_out,
         }
 
@@ -124,8 +127,8 @@ class _Scene:
         ties = islice((why for why in found.reasons if isinstance(why, Tie)), most)
         return dict(said) | {
             "name": rule.name,
-            "when": rule.when.text if rule.when else "mission_end",
-            "deny": rule.deny.text,
+            "when": mask(rule.when.text) if rule.when else "mission_end",
+            "deny": mask(rule.deny.text),
             "incidents": incidents,
             "holes": sorted({self._holes[hole] for hole in _holes_among(found.reasons) if hole in self._holes}),
             "tied": sorted(
@@ -224,7 +227,8 @@ def _name(event: Event) -> str:
     return f"message {event.message}" if event.message else f"line {event.line}" if event.file else ""
 
 
-def _refusal(refusal: Mapping[str, Any], lanes: Mapping[str, int]) -> dict[str, Any]:
+def _refusal(refusal: Mapping[str, Any], lanes: Mapping[str, int], policy: Policy) -> dict[str, Any]:
     texts = {key: shorten(refusal[key] or "", LONGEST_FIELDS) for key in ("agent", "kind", "rule", "reason")}
-    fields = shorten(written(refusal["fields"]), LONGEST_FIELDS)
+    tried = refusal["fields"] if isinstance(refusal["fields"], Mapping) else {}
+    fields = shorten(written(shown_fields(policy, refusal["kind"] or "", tried)), LONGEST_FIELDS)
     return texts | {"time": refusal["time"], "fields": fields, "lane": lanes.get(refusal["agent"])}

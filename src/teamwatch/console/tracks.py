@@ -46,6 +46,8 @@ def map_of(
     if (source := _source(schema.policy)) is None:
         return None, []
     kind, pair = source
+    if any(map(schema.policy.private.covers, pair)):
+        return None, ["There is no map, as positions are private."]
     east, north = (schema.slots[name] for name in pair)
     reach = (_FARTHEST, _FARTHEST) if pair == _PLANE else (360, 90)
     fixes: dict[str, list[Event]] = defaultdict(list)

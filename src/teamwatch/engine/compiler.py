@@ -10,16 +10,34 @@ from types import ModuleType
 from typing import Any
 
 from teamwatch.engine import logic
+from teamwatch.engine.answers import name_of, tests_of
 from teamwatch.engine.doubts import Tie
 from teamwatch.engine.items import Bindings, read_item, turns
 from teamwatch.engine.look import Evaluate
 from teamwatch.evidence.event import Agent, Event, Someone
+from teamwatch.evidence.hidden import Hidden, hashed
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.values import Flaw, Unknown
 from teamwatch.policy import Policy
 from teamwatch.policy.numbers import to_seconds
-from teamwatch.policy.tree import AMOUNT, BOOL, TEXT, Call, Const, Each, Item, Lookup, Node, Op, Read, children, reads
+from teamwatch.policy.tree import (
+    AMOUNT,
+    BOOL,
+    TEXT,
+    Call,
+    Const,
+    Each,
+    Item,
+    Lookup,
+    Node,
+    Op,
+    Read,
+    children,
+    free_variables,
+    reads,
+)
+from teamwatch.privacy.key import reading_key
 from teamwatch.wording import quote
 
 
@@ -54,7 +72,7 @@ class Compiler:
         """The attribute of a real event that holds this value, if one does."""
         if isinstance(node, Op) and node.op == "own agent":
             return "agent"
-        if not isinstance(node, Read) or node.attribute or node.name == "time":
+        if not isinstance(node, Read) or node.attribute or node.is_hashed or node.name == "time":
             return None
         return "agent" if node.name == "agent" else self.schema.slots[node.name]
 
@@ -77,6 +95,18 @@ class Compiler:
         return lambda event: evaluate(event, None)
 
     def _compile(self, node: Node, one_clock: bool) -> Evaluate:
+        evaluate, policy = self._evaluator(node, one_clock), self.schema.policy
+        if not policy.private or node not in (tests := tests_of(policy)):
+            return evaluate
+        field, name = self._read(tests[node]), name_of(node, reading_key())
+
+        def as_answered(event: Event, look: Any) -> Any:
+            value = field(event, look)
+            return value.answers[name] if type(value) is Hidden and name in value.answers else evaluate(event, look)
+
+        return as_answered
+
+    def _evaluator(self, node: Node, one_clock: bool) -> Evaluate:
         if isinstance(node, Const):
             constant = node.value
             return lambda event, look: constant
@@ -102,7 +132,7 @@ class Compiler:
         evaluate = self._compile(node, one_clock)
         if not isinstance(node, Read):
             return evaluate
-        return lambda event, look: logic.either_of(v, None) if isinstance(v := evaluate(event, look), Unknown) else v
+        return lambda event, look: _or_absent(evaluate(event, look))
 
     def _comprehension(self, node: Each, one_clock: bool) -> Evaluate:
         over, variable, bindings = function_module(node.function).over, node.variable, self.bindings
@@ -124,6 +154,9 @@ class Compiler:
         get: Callable[[Event], Any]
         if node.attribute:
             get = self._attribute(node)
+        elif node.is_hashed:
+            slot, key = self.schema.slots[node.name], reading_key()
+            get = lambda event: hashed(getattr(event, slot), key)  # noqa: E731
         else:
             get = _own_time if node.name == "time" else attrgetter(str(self.slot(node)))
         if node.of_trigger:
@@ -158,7 +191,9 @@ class Compiler:
             return lambda event, look: own(first(event, look))
         second = args[1]
         if symbol == "[]":
-            return lambda event, look: logic.entry(first(event, look), second(event, look), node.args[0].text)
+            table, private = node.args[0].text, self.schema.policy.private
+            is_private = private.shows_in(node.args[1]) or bool(private.fields and free_variables(node.args[1]))
+            return lambda event, look: logic.entry(first(event, look), second(event, look), table, is_private)
         if symbol in "+-*/":
             return lambda event, look: logic.calculate(symbol, first(event, look), second(event, look))
         if isinstance(node.args[1], Const):
@@ -173,6 +208,10 @@ class Compiler:
 
 
 _CANDIDATES_TIME = Read("number", "time", of_trigger=False)
+
+
+def _or_absent(value: Any) -> Any:
+    return logic.either_of(value, None) if isinstance(value, Unknown) and not isinstance(value, Hidden) else value
 
 
 def _own_agent(agent: Agent) -> object:

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Any
 
+from teamwatch.detectors import mask
 from teamwatch.engine.effort import Effort
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.lane import order_of
 from teamwatch.engine.look import Look
 from teamwatch.engine.operator import MOST_WITNESSES
-from teamwatch.engine.showing import show, show_as
+from teamwatch.engine.showing import is_private, show, show_as
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.times import show_span
+from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Rule
 from teamwatch.policy.tree import (
     BOOL,
@@ -25,7 +28,7 @@ from teamwatch.policy.tree import (
     free_variables,
     lookups,
 )
-from teamwatch.wording import shorten
+from teamwatch.wording import HIDDEN, shorten
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!="}
@@ -64,12 +67,14 @@ class _Explanation:
     def __init__(self, judge: Judge, look: Look) -> None:
         self._judge, self._look = judge, look
         self._events: dict[Event, None] = {}
+        self._private = judge.index.schema.policy.private
         self._most_witnesses = 0
         self._keys: dict[str, None] = {}
 
     def breach(self) -> Breach:
         judge, look, trigger = self._judge, self._look, self._look.trigger
-        message = "; ".join(dict.fromkeys(self._account(judge.rule.deny, True))) or "never allowed"
+        # The policy's own words may hold a secret too, as the constant that a value is compared with.
+        message = mask("; ".join(dict.fromkeys(self._account(judge.rule.deny, True)))) or "never allowed"
         if look.fellows:
             self._events.update(dict.fromkeys(look.fellows.may_be_last))
         self._events.pop(trigger, None)
@@ -77,6 +82,13 @@ class _Explanation:
         subject = ", ".join([*self._scope(), *self._keys])
         count = max(len(events), self._most_witnesses)
         return Breach(judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, bool(look.fellows))
+
+    def _show(self, node: Node, value: Any, bound: str = "") -> str:
+        return HIDDEN if value is not None and self._private.shows_in(node) else show_as(node, value, bound)
+
+    def _show_key(self, key: Read) -> str:
+        value = self._judge.value(replace(key, is_hashed=False) if key.is_hashed else key, self._look)
+        return HIDDEN if value is not None and self._private.shows_in(key) else show(value)
 
     def _scope(self) -> list[str]:
         for own in self._judge.scope_of(self._look.trigger):
@@ -108,7 +120,7 @@ class _Explanation:
         facts = [self._fact(leaf) for leaf in dict.fromkeys(_leaves(node))]
         sides = node.args if isinstance(node, Op) and node.op in _MIRRORED else ()
         if any(isinstance(side, Op | Call) for side in sides):
-            claim += f" ({' against '.join(show_as(side, self._judge.value(side, self._look)) for side in sides)})"
+            claim += f" ({' against '.join(self._show(side, self._judge.value(side, self._look)) for side in sides)})"
         elif truth and sides and isinstance(sides[0], Each) and len(facts) == 1:
             # Saying a long expression twice helps nobody.
             return claim.replace(sides[0].text, f"{facts[0]}, which is", 1)
@@ -118,8 +130,11 @@ class _Explanation:
 
     def _deciding_item(self, node: Each, truth: bool) -> str:
         """The first item that makes an `any` true or an `all` false."""
-        if truth != (node.function == "any") or not self._judge.value(node.items, self._look):
+        items = self._judge.value(node.items, self._look)
+        if truth != (node.function == "any") or isinstance(items, Unknown) or not items:
             return ""
+        if is_private(items) or self._private.shows_in(node.items):
+            return HIDDEN
         # Evaluation stops at that item, and leaves it bound.
         self._judge.value(node, self._look)
         return show(self._judge.index.compiler.bindings[node.variable][0])
@@ -144,7 +159,8 @@ class _Explanation:
         call = self._judge.calls.get(measured)
         if symbol == ">=" and type(bound) is int and bound > 0 and call and call.operator.is_whole:
             symbol, bound = ">", bound - 1
-        return f"{phrase}, {_DEMANDS[symbol]} {show(bound)}" + ("" if isinstance(limit, Const) else f" ({limit.text})")
+        shown = HIDDEN if self._private.shows_in(limit) else show(bound)
+        return f"{phrase}, {_DEMANDS[symbol]} {shown}" + ("" if isinstance(limit, Const) else f" ({limit.text})")
 
     def _fact(self, leaf: Node) -> str:
         if isinstance(leaf, Lookup):
@@ -152,7 +168,7 @@ class _Explanation:
         for inner in lookups(leaf):
             if not free_variables(inner):
                 self._phrase(inner)
-        return f"{leaf.text} is {show_as(leaf, self._judge.value(leaf, self._look))}"
+        return f"{leaf.text} is {self._show(leaf, self._judge.value(leaf, self._look))}"
 
     def _phrase(self, node: Lookup, bound: str = "") -> str:
         if node in self._judge.spacings:
@@ -163,12 +179,12 @@ class _Explanation:
         events, count = call.operator.witnesses(*found)
         self._events.update(dict.fromkeys(events))
         self._most_witnesses = max(self._most_witnesses, count)
-        keys = [f"{ours.text} {show(self._judge.value(ours, look))}" for ours, _ in node.per]
+        keys = [f"{ours.text} {self._show_key(ours)}" for ours, _ in node.per]
         self._keys.update(dict.fromkeys(keys))
         if node.text.isidentifier() and node.field:
             # The policy has a name for it, which says it better.
-            return f"{node.text} is {show_as(node, value, bound)}"
-        words = [call.operator.phrase(value, show_as(node, value, bound))]
+            return f"{node.text} is {self._show(node, value, bound)}"
+        words = [call.operator.phrase(value, self._show(node, value, bound))]
         if keys:
             words.append(f"for {' and '.join(keys)}")
         if (window := node.within if node.next is None else node.next) is not None:

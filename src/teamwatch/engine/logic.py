@@ -7,9 +7,10 @@ from fractions import Fraction
 from math import inf
 from typing import Any
 
-from teamwatch.evidence.values import UNREADABLE, Flaw, Unknown, converter
+from teamwatch.evidence.hidden import Hidden
+from teamwatch.evidence.values import UNREADABLE, Flaw, PrivateText, Unknown, converter
 from teamwatch.policy.constants import type_of
-from teamwatch.wording import quote
+from teamwatch.wording import HIDDEN, quote
 
 Truth = bool | Unknown
 
@@ -63,15 +64,18 @@ def negation(truth: Any) -> Truth:
     return truth if isinstance(truth, Unknown) else not truth
 
 
-def entry(table: Any, key: Any, name: str) -> Any:
+def entry(table: Any, key: Any, name: str, is_private: bool = False) -> Any:
     """A key that the table lacks gives an unknown value: it may be a slip in the table."""
     if table is None or key is None:
         return None
+    if isinstance(key, Hidden) and not isinstance(table, Unknown):
+        key = next(filter(key.equals, table), key)
     if isinstance(table, Unknown) or isinstance(key, Unknown):
         return Unknown(reasons(table, key), may_be_absent=may_be_absent(table, key))
     if key in table:
         return table[key]
-    return Unknown((Flaw(None, f"{name} has no key {quote(str(key))}; adding it would settle it"),))
+    shown = HIDDEN if is_private or isinstance(key, PrivateText) else quote(str(key))
+    return Unknown((Flaw(None, f"{name} has no key {shown}; adding it would settle it"),))
 
 
 def all_of(truths: Iterable[Any]) -> Truth:
@@ -118,6 +122,8 @@ def equal(left: Any, right: Any) -> Truth:
         if isinstance(left, tuple) and any(isinstance(item, Unknown) for item in (*left, *right)):
             return len(left) == len(right) and all_of(map(equal, left, right))
         return bool(left == right)
+    if isinstance(left, Hidden) and _is_comparable(right, left):
+        return left.equals(right)
     if isinstance(right, str):
         return left.admits(right) and maybe(left)
     if not isinstance(right, tuple | bool | dict):
@@ -125,6 +131,12 @@ def equal(left: Any, right: Any) -> Truth:
         if high < left.low or left.high < low:
             return False
     return maybe(left, right)
+
+
+def _is_comparable(value: Any, hidden: Hidden) -> bool:
+    if isinstance(value, Hidden):
+        return value.key is hidden.key
+    return not any(isinstance(part, Unknown) for part in (value if isinstance(value, tuple) else [value]))
 
 
 def contains(holder: Any, sought: Any) -> Truth:
@@ -142,7 +154,9 @@ def _is_item(item: Any, sought: Any) -> Truth:
         return Unknown((UNREADABLE_ITEM,))
     if isinstance(item, dict):
         return False
-    if not isinstance(item, Unknown | Fraction) and not isinstance(sought, Unknown):
+    if not isinstance(item, Unknown | Fraction) and isinstance(sought, Hidden):
+        item = converter(sought.type)(item)
+    elif not isinstance(item, Unknown | Fraction) and not isinstance(sought, Unknown):
         # A list's items have no declared type, and a number written as text is that number.
         item = converter(type_of(sought))(item)
     return equal(item, sought)

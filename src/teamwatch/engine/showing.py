@@ -5,17 +5,24 @@ from fractions import Fraction
 from itertools import islice
 from typing import Any
 
+from teamwatch.evidence.hidden import Hidden
 from teamwatch.evidence.times import show_stamp
-from teamwatch.evidence.values import Unknown
+from teamwatch.evidence.values import Items, PrivateText, Unknown
 from teamwatch.policy.numbers import EXACT, to_microseconds
 from teamwatch.policy.tree import TIME, Node
-from teamwatch.wording import quote, shorten
+from teamwatch.wording import HIDDEN, quote, shorten
 
 _SHOWN = Context(prec=12)
 
 
+def is_private(value: Any) -> bool:
+    return isinstance(value, Hidden | PrivateText) or (isinstance(value, Items) and value.is_private)
+
+
 def show(value: Any, bound: str = "") -> str:
     """A value as text. For a number known within bounds, `bound` holds the comparison that says which matters."""
+    if is_private(value):
+        return HIDDEN
     if isinstance(value, Unknown):
         if "<" in bound or (not bound and isinstance(value.low, float)):
             return "unknown" if isinstance(value.high, float) else f"at most {show(value.high)}"
@@ -27,7 +34,9 @@ def show(value: Any, bound: str = "") -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(map(show, value[:4]))}{', …' if len(value) > 4 else ''}]"
     if isinstance(value, dict):
-        return shorten("{" + ", ".join(f"{key}: {show(held)}" for key, held in islice(value.items(), 4)) + "}", 100)
+        return shorten(
+            "{" + ", ".join(f"{shorten(str(key))}: {show(held)}" for key, held in islice(value.items(), 4)) + "}", 100
+        )
     if isinstance(value, Fraction):
         exact = EXACT.divide(value.numerator, value.denominator)
         value = exact if Fraction(exact) == value else _SHOWN.plus(exact)

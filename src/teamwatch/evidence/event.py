@@ -149,7 +149,7 @@ class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
             self.kind,
             self.time,
             self.writer and self.agent,
-            *(Unknown if isinstance(value, Unknown) else value for value in values),
+            *(value.content() if isinstance(value, Unknown) else value for value in values),
         )
 
     def label(self) -> str:

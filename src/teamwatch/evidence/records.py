@@ -18,16 +18,31 @@ from teamwatch.evidence.event import (
     Mark,
     place_of,
 )
+from teamwatch.evidence.hidden import read_hidden, recalled
 from teamwatch.evidence.lines import Record
 from teamwatch.evidence.notices import Notices
+from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import Misspelt, Schema, Undeclared
 from teamwatch.evidence.times import read_stamp
-from teamwatch.evidence.values import EXPECTED, UNREADABLE, Flaw, Items, Unknown, as_text, converter, dig, unknown_for
+from teamwatch.evidence.values import (
+    EXPECTED,
+    HIDDEN_KEY,
+    UNREADABLE,
+    Flaw,
+    Items,
+    PrivateText,
+    Unknown,
+    as_text,
+    converter,
+    dig,
+    unknown_for,
+)
 from teamwatch.policy.model import TIME_UNITS, Field
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.positions import POSITION
 from teamwatch.policy.spellings import TOOL_KINDS
-from teamwatch.wording import ignore_line, nearest, quote, shorten
+from teamwatch.privacy.key import reading_key
+from teamwatch.wording import HIDDEN, ignore_line, nearest, quote, shorten
 
 
 class BrokenRecord(Exception):
@@ -56,6 +71,12 @@ def _is_required(field: Field, tool: str | None, like: list[str]) -> bool:
     return not field.optional or tool is None or not field.required_by.isdisjoint([tool, *like])
 
 
+def _marked_private(value: Any) -> Any:
+    if isinstance(value, Items):
+        value.is_private = True
+    return PrivateText(value) if isinstance(value, str) else value
+
+
 class RecordReader:
     def __init__(self, schema: Schema, notices: Notices) -> None:
         self._schema, self._notices = schema, notices
@@ -64,6 +85,7 @@ class RecordReader:
         self._source = schema.policy.source
         self._per_second = TIME_UNITS[schema.policy.time_unit]
         self._zone, self._spellings = schema.policy.time_zone, schema.policy.spellings
+        self._key = reading_key() if schema.policy.private else None
         self._fields = {
             kind: [
                 (name, schema.slots[name], field, converter(field.type, self._zone)) for name, field in fields.items()
@@ -128,19 +150,27 @@ class RecordReader:
 
     def _event(self, record: Record, kind: str, values: dict[str, Any]) -> Event:
         faults = []
-        tool = as_text(record.data.get("name")) if kind in TOOL_KINDS else None
+        data = recalled(dict(record.data), self._key) if self._key else record.data
+        private = PrivateParts(self._schema.policy, kind, data) if self._schema.policy.private.fields else None
+        tool = as_text(data.get("name")) if kind in TOOL_KINDS else None
         like = self._spellings.tools_like(tool) if tool else []
         for name, slot, field, convert in self._fields[kind]:
-            written = dig(record.data, name)
+            written = dig(data, name)
             values[slot] = None if written is None else convert(written)
             if values[slot] is None and (written is not None or _is_required(field, tool, like)):
                 faults.append((name, slot, field, written))
+            elif private and private.includes(name, written):
+                values[slot] = _marked_private(values[slot])
         event = self._schema.classes[kind](**values)
         for name, slot, _, _ in self._fields[kind]:
             if type(items := values[slot]) is Items:
                 items.owner = Flaw(event.agent, f"{quote(name)} of {event.label()}", record.file, record.line)
         for name, slot, field, written in faults:
-            fault = "is missing" if written is None else f"is {_shown(written)}, not {EXPECTED[field.type]}"
+            if isinstance(written, Mapping) and HIDDEN_KEY in written:
+                self._read_hidden(event, name, field, written)
+                continue
+            shown = HIDDEN if private and private.includes(name, written) else _shown(written)
+            fault = "is missing" if written is None else f"is {shown}, not {EXPECTED[field.type]}"
             message = f"{quote(name)} of {event.label()} {'cannot be read' if written is UNREADABLE else fault}"
             setattr(event, slot, unknown_for(field, Flaw(event.agent, f"{message}; its true value would settle it")))
             event.flawed |= UNKNOWN_VALUE
@@ -148,6 +178,17 @@ class RecordReader:
         if like and type(getattr(event, slot := self._schema.slots.get("name", ""), None)) is str:
             self._doubt_tool(event, slot, like)
         return event
+
+    def _read_hidden(self, event: Event, name: str, field: Field, stored: Mapping[str, Any]) -> None:
+        what, remedy = f"{quote(name)} of {event.label()}", "its true value would settle it"
+        why = Flaw(event.agent, f"{what} is private, and only its hash is stored; {remedy}")
+        value: Any = read_hidden(stored, field.type, self._key, why) if self._key else None
+        if value is None:
+            message = f"{what} is hidden, and not under this policy's `private`, type and hiding key"
+            value = unknown_for(field, Flaw(event.agent, f"{message}; {remedy}"))
+            self._notices.add("unknown values", f"{shorten(event.agent)}: {message}", event.file, event.line)
+        setattr(event, self._schema.slots[name], value)
+        event.flawed |= UNKNOWN_VALUE * isinstance(value, Unknown)
 
     def _doubt_tool(self, event: Event, slot: str, like: list[str]) -> None:
         written = getattr(event, slot)

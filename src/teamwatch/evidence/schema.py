@@ -100,6 +100,7 @@ class Schema:
         keys = {self.slots[name]: name for name in fields} | {key: source[key] for key in SOURCE_KEYS}
         is_typed = (
             self._can_decode(keys)
+            and not self.policy.private.fields
             and kind not in self.policy.derived_kinds
             and not (kind in TOOL_KINDS and self.policy.spellings.has_tools)
             and all(field.type in _TYPED and not field.required_by for field in fields.values())

@@ -1,6 +1,6 @@
 """The values of fields. An absent value is None, and one that cannot be known is an Unknown."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, tzinfo
 from decimal import Decimal
 from functools import partial
@@ -31,6 +31,10 @@ class Unknown:
 
     def admits(self, text: str) -> bool:
         return self.texts is None or text in self.texts
+
+    def content(self) -> object:
+        """What stands for it when two lines are compared. Nothing tells one unknown value from another."""
+        return Unknown
 
     def because(self, why: Iterable[object]) -> "Unknown":
         """The same bounds, for other reasons."""
@@ -63,6 +67,13 @@ class Items(tuple[Any, ...]):
     """The value of a list field. Its items are checked only when read, so it knows where to report a faulty one."""
 
     owner = Flaw(None, "a list")
+    is_private = False
+
+
+class PrivateText(str):
+    """A text that is judged like any other, and never shown."""
+
+    __slots__ = ()
 
 
 def as_text(value: object) -> str | None:
@@ -133,6 +144,10 @@ EXPECTED = {
 
 UNREADABLE_KEY = "@unreadable"
 """In JSON, an object with this key stands for a value that could not be written, and so for all its parts."""
+HIDDEN_KEY = "@hidden"
+"""One with this key stands for a private value. `hidden.py` describes it."""
+OBJECT = "object"
+"""The type of a hidden value that had fields of its own."""
 
 
 def dig(data: Any, name: str) -> Any:
@@ -147,4 +162,26 @@ def dig(data: Any, name: str) -> Any:
         return parent
     if not isinstance(parent, Mapping):
         return None
+    if HIDDEN_KEY in parent and parent.get("type") == OBJECT:
+        return UNREADABLE
     return UNREADABLE if UNREADABLE_KEY in parent else dig(parent, rest)
+
+
+def parts_of(value: Any) -> Iterator[Any]:
+    """The value, and every item, key and field in it at any depth."""
+    waiting = [value]
+    while waiting:
+        yield (part := waiting.pop())
+        if isinstance(part, Mapping):
+            waiting += [*part, *part.values()]
+        elif isinstance(part, list | tuple):
+            waiting += part
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """All the texts in a value, with its numbers written out."""
+    for part in parts_of(value):
+        if isinstance(part, str):
+            yield part
+        elif isinstance(part, int | float | Decimal) and (number := as_number(part)) is not None:
+            yield f"{Decimal(number):f}"

@@ -1,10 +1,9 @@
 """What stands between an agent and the service: logged when it begins, and on show while it lasts."""
 
-import logging
-
+from teamwatch.logs import logger
 from teamwatch.wording import printable, quote, shorten
 
-log = logging.getLogger("teamwatch.agent")
+log = logger("teamwatch.agent")
 
 _REMEMBERED = 100
 

@@ -3,8 +3,19 @@
 import ast
 from collections.abc import Callable
 
+from teamwatch.detectors import DETECTORS
 from teamwatch.policy import agreement, spatial
-from teamwatch.policy.functions import AS_GIVEN, EXAMPLES, FUNCTIONS, OVER_ITEMS, REGEX, OfEvents, OfItems, OfValues
+from teamwatch.policy.functions import (
+    AS_GIVEN,
+    EXAMPLES,
+    FUNCTIONS,
+    OVER_ITEMS,
+    PATTERN,
+    REGEX,
+    OfEvents,
+    OfItems,
+    OfValues,
+)
 from teamwatch.policy.lookups import Check, check_lookup
 from teamwatch.policy.names import Names
 from teamwatch.policy.regex import compile_regex
@@ -66,6 +77,14 @@ def _regex(node: ast.expr, names: Names, check: Check) -> Node:
     return pattern
 
 
+def _pattern(node: ast.expr, names: Names, check: Check) -> Node:
+    pattern = check(node, names, TEXT)
+    if not isinstance(pattern, Const) or pattern.value not in DETECTORS:
+        written = pattern.value if isinstance(pattern, Const) else pattern.text
+        raise names.source.error(node, f"unknown pattern {quote(written)}. {suggest(written, DETECTORS)}")
+    return pattern
+
+
 def _examples(node: ast.expr, names: Names, check: Check) -> Node:
     listed = check(node, names, LIST, TEXT)
     texts = (listed.value if listed.type == LIST else (listed.value,)) if isinstance(listed, Const) else ()
@@ -74,7 +93,11 @@ def _examples(node: ast.expr, names: Names, check: Check) -> Node:
     return Const(LIST, texts, text=listed.text)
 
 
-_CONSTANTS: dict[tuple[str, ...], Callable[[ast.expr, Names, Check], Node]] = {(REGEX,): _regex, (EXAMPLES,): _examples}
+_CONSTANTS: dict[tuple[str, ...], Callable[[ast.expr, Names, Check], Node]] = {
+    (REGEX,): _regex,
+    (PATTERN,): _pattern,
+    (EXAMPLES,): _examples,
+}
 
 
 def _over_items(node: ast.ListComp | ast.GeneratorExp, name: str, row: OfItems, names: Names, check: Check) -> Node:

@@ -6,6 +6,8 @@ from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, TEXT, TIME
 
 REGEX = "regex"
 """A constant text that compiles as a regular expression."""
+PATTERN = "pattern"
+"""The name of a built-in pattern, as a constant."""
 EXAMPLES = "examples"
 """A constant list of texts."""
 AS_GIVEN = "as given"
@@ -59,6 +61,7 @@ FUNCTIONS: dict[str, OfValues | OfEvents] = {
     "duration": OfEvents("duration(start, until=stop)", AMOUNT, options=("until", "per", "within"), of_state=True),
     "nearest": OfEvents("nearest(position)", AMOUNT),
     "matches": OfValues("matches(text, regex)", ((TEXT,), (REGEX,)), BOOL),
+    "holds": OfValues('holds(text or list, "card")', ((TEXT, LIST), (PATTERN,)), BOOL),
     "lower": OfValues("lower(text)", ((TEXT,),), TEXT),
     "len": OfValues("len(text or list)", ((TEXT, LIST),), AMOUNT),
     "abs": OfValues("abs(number)", ((NUMBER,),), AMOUNT),

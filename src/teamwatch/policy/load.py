@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import UTC, tzinfo
 
 from teamwatch.errors import PolicyError
@@ -23,6 +24,7 @@ from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_
 from teamwatch.policy.names import Declared, Names
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
 from teamwatch.policy.positions import CROSSING_EVENTS, POSITION, lack_of_place
+from teamwatch.policy.private import read_private, with_hashed_keys
 from teamwatch.policy.similarity import read_meaning
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST
@@ -32,7 +34,7 @@ from teamwatch.policy.zones import read_zones
 from teamwatch.wording import nearest, quote
 
 VERSION = 1
-_MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar")
+_MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar", "holds")
 """Natural names for a policy's own expressions. A call still means the function."""
 _SECTIONS = (
     "version",
@@ -50,6 +52,7 @@ _SECTIONS = (
     "similarity",
     "reported",
     "ignore",
+    "private",
     "define",
     "rules",
     "examples",
@@ -116,6 +119,8 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     ignore = _read_ignore(sections["ignore"])
     spellings = _spellings(events.keys() - derived_kinds, tools, roster, rules.values(), ignore)
     events |= {kind: LINK_EVENTS[kind] for kind in sorted(service_kinds)}
+    if private := read_private(sections["private"], events, source):
+        rules = {name: replace(rule, deny=with_hashed_keys(rule.deny)) for name, rule in rules.items()}
     return Policy(
         file,
         skew=_read_seconds(clock["skew"], "skew") if "skew" in clock else 0,
@@ -141,6 +146,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         states_unit="unit" in clock,
         time_zone=time_zone,
         ignore=ignore,
+        private=private,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from teamwatch.meaning import Meaning
 from teamwatch.policy.numbers import Number
+from teamwatch.policy.private import Private
 from teamwatch.policy.spellings import Spellings
 from teamwatch.policy.tree import Node, Selector
 from teamwatch.space.zone import Zone
@@ -159,6 +160,7 @@ class Policy:
     """That of times with no offset."""
     ignore: frozenset[str] = frozenset()
     """The kinds, tool names and keys that the user vouches for: they are nothing that a rule is about."""
+    private: Private = field(default_factory=Private)
 
     @cached_property
     def digest(self) -> str:

@@ -29,7 +29,7 @@ def family(type_: str) -> str:
 @_tree_part
 class Node:
     type: str
-    text: str = field(default="", compare=False, kw_only=True)
+    text: str = field(default="", compare=False, repr=False, kw_only=True)
 
 
 @_tree_part
@@ -44,9 +44,11 @@ class Read(Node):
     name: str
     of_trigger: bool
     attribute: bool = False
-    optional: bool = field(default=False, compare=False)
+    optional: bool = field(default=False, compare=False, repr=False)
     is_limit: bool = False
     """An attribute that is unknown, and not absent, where the agent lacks it."""
+    is_hashed: bool = False
+    """A field that is read as its keyed hash, to file or count events by."""
 
     def is_own(self, name: str) -> bool:
         """Whether this reads `agent` or `time`, as `name` says, rather than a roster attribute called so."""

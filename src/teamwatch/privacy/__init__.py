@@ -1,1 +1,1 @@
-"""Finding card numbers, keys and tokens in text, and the key that hides what a policy calls private."""
+"""The key that hides what a policy calls private: keyed hashes for the record, and encryption for data that waits."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from heapq import nsmallest
 from math import inf
 
+from teamwatch.detectors import mask
 from teamwatch.engine.assessor import Assessor
 from teamwatch.engine.survey import Findings
 from teamwatch.evidence.event import hole_order
@@ -44,7 +45,7 @@ def assemble(intake: Intake, assessors: Iterable[Assessor], list_all: bool = Fal
         *intake.notices.messages(),
         *faults.messages(),
     ]
-    return Report(reports, warnings, policy.digest)
+    return Report(reports, list(map(mask, warnings)), policy.digest)
 
 
 def _mission_report(assessor: Assessor, findings: dict[str, Findings], now: int | None) -> MissionReport:

@@ -133,7 +133,7 @@ def _near_miss(text: str, occurring: set[Any], named: set[str]) -> str | None:
     if len(text) > LONGEST_QUOTE:
         return None
     folded, stem = text.strip().casefold(), _without_digits(text)
-    others = [value for value in occurring if isinstance(value, str) and abs(len(value) - len(text)) <= 2]
+    others = [value for value in occurring if type(value) is str and abs(len(value) - len(text)) <= 2]
     others = [value for value in others if value not in named]
     if same := [value for value in others if value.strip().casefold() == folded]:
         return min(same)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from teamwatch.report.masking import masked
 from teamwatch.report.model import FORMAT_VERSION, Incident, MissionReport, Report
 from teamwatch.verdict import Verdict
 
@@ -36,7 +37,7 @@ class RuleDifference:
             result[f"{name}_count"] = len(incidents)
             result[name] = [{"mission": one.mission, **one.to_dict()} for one in incidents[:MOST_LISTED]]
         result["verdict_change_count"] = len(self.verdicts)
-        result["verdict_changes"] = [vars(change) for change in self.verdicts[:MOST_LISTED]]
+        result["verdict_changes"] = [masked(vars(change)) for change in self.verdicts[:MOST_LISTED]]
         return result
 
 

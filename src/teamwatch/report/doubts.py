@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any
 
+from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.doubts import Tie
 from teamwatch.evidence.event import PLACES_PER_BOOT, Cause, Event, Hole, Someone
 from teamwatch.evidence.mission import Mission
@@ -35,14 +36,15 @@ def as_doubts(reasons: Iterable[object], mission: Mission) -> tuple[list[Doubt],
         elif isinstance(reason, Flaw):
             doubts[Doubt(reason.agent, reason.message, Completeness.INCOMPLETE)] = -inf
     ranked = sorted(doubts, key=lambda d: (-badness(d.completeness), d.agent or "", doubts[d], d.message))
-    return ranked[:MOST_DOUBTS], len(ranked) + max(0, len(ties) - 2 * MOST_DOUBTS)
+    shown = [Doubt(d.agent and mask_name(d.agent), mask(d.message), d.completeness) for d in ranked[:MOST_DOUBTS]]
+    return shown, len(ranked) + max(0, len(ties) - 2 * MOST_DOUBTS)
 
 
 def as_gap(hole: Hole) -> dict[str, Any]:
     boot, first = divmod(hole.place, PLACES_PER_BOOT)
     is_numbered = hole.cause in (Cause.LOST, Cause.CONFLICT)
     gap: dict[str, Any] = {
-        "agent": str(hole.agent),
+        "agent": mask_name(str(hole.agent)),
         "first": first if first and hole.cause is not Cause.UNREADABLE and not hole.writer else None,
         "last": first + int(hole.size) - 1 if is_numbered else None,
         "since": in_seconds(hole.lo),
@@ -52,9 +54,9 @@ def as_gap(hole: Hole) -> dict[str, Any]:
     if boot:
         gap["boot"] = boot + 1
     if kinds := (hole.pool and hole.pool.counts) or hole.kinds:
-        gap["kinds"] = sorted(kinds)
+        gap["kinds"] = sorted(map(mask, kinds))
     if hole.note:
-        gap["cause"] = hole.note
+        gap["cause"] = mask(hole.note)
     if hole.tolerated:
         gap["tolerated"] = sorted(hole.tolerated)
     return gap

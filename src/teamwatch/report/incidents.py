@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.index import Index
 from teamwatch.evidence.event import Event
@@ -18,9 +19,9 @@ def as_incident(breach: Breach, index: Index) -> Incident:
     return Incident(
         rule=breach.rule.name,
         severity=breach.rule.severity,
-        mission=mission.name,
+        mission=mission.name and mask_name(mission.name),
         time=in_seconds(trigger.time if breach.rule.when else mission.last_stamp),
-        agents=sorted(agents),
+        agents=sorted(map(mask_name, agents)),
         events=[_witness(event, mission.in_order) for event in breach.events],
         event_count=breach.event_count,
         message=breach.message,
@@ -30,19 +31,20 @@ def as_incident(breach: Breach, index: Index) -> Incident:
         identity=(trigger.writer or trigger.agent, trigger.place or -trigger.rank)
         if breach.rule.when
         else breach.subject,
-        position=_position(trigger),
+        position=mask(_position(trigger)),
     )
 
 
 def _witness(event: Event, in_order: bool) -> dict[str, Any]:
-    witness = {"agent": event.agent, "seq": event.seq or None, "kind": event.kind, "time": in_seconds(event.time)}
+    agent = mask_name(event.agent)
+    witness = {"agent": agent, "seq": event.seq or None, "kind": event.kind, "time": in_seconds(event.time)}
     if event.writer:
         witness["order"] = event.place
     if event.seq and event.boot > 1:
         witness["boot"] = event.boot
     # Elsewhere a line's position is an accident of arrival.
     if in_order and event.file and not event.seq:
-        witness.update(file=event.file, line=event.line)
+        witness.update(file=mask(event.file), line=event.line)
     if event.message:
         witness["message"] = event.message
     return witness

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from teamwatch.detectors import mask_name
 from teamwatch.report.explanation import explanation
 from teamwatch.report.model import MissionReport, Report
 from teamwatch.verdict import Verdict
@@ -13,7 +14,7 @@ def junit(report: Report) -> bytes:
     """Every text passes through `printable`, which escapes all that XML forbids."""
     root = Element("testsuites", _counts(report.missions), name="teamwatch")
     for mission in report.missions:
-        title = "teamwatch" if mission.mission is None else printable(mission.mission)
+        title = "teamwatch" if mission.mission is None else printable(mask_name(mission.mission))
         suite = SubElement(root, "testsuite", _counts([mission]), name=title, skipped="0")
         for name, rule in mission.rules.items():
             case = SubElement(suite, "testcase", classname=title, name=printable(name))

@@ -4,21 +4,25 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Any
 
+from teamwatch.detectors import mask, mask_name
+from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.policy import Policy
-from teamwatch.privacy.detectors import mask
+from teamwatch.wording import HIDDEN
 
 _SMALLEST_CARD = 10**13
+_NAMES = frozenset({"mission", "agent", "agents", "who", "roster"})
 
 
-def masked(data: Any) -> Any:
+def masked(data: Any, is_name: bool = False) -> Any:
     """JSON data with every card number, key and token masked, in keys too. A card given as a number becomes text."""
     if isinstance(data, str):
-        return mask(data)
+        return mask_name(data) if is_name else mask(data)
     if isinstance(data, Mapping):
-        return {masked(key): masked(value) for key, value in data.items()}
+        return {masked(key, True): masked(value, key in _NAMES) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [masked(item) for item in data]
-    if isinstance(data, int | float | Decimal) and _SMALLEST_CARD <= float(min(abs(data), 10**20)) < 10**19:
+        return [masked(item, is_name) for item in data]
+    is_number = isinstance(data, int | float) or (isinstance(data, Decimal) and data.is_finite())
+    if is_number and (_SMALLEST_CARD <= data < 10**19 or -(10**19) < data <= -_SMALLEST_CARD):
         written = f"{Decimal(data):f}"
         return data if (shown := mask(written)) == written else shown
     return data
@@ -26,7 +30,8 @@ def masked(data: Any) -> Any:
 
 def shown_fields(policy: Policy, kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Those that the policy declares for the kind, nested as they were written, masked, and private ones hidden."""
-    shown: dict[str, Any] = masked(_only(fields, policy.events.get(kind.strip().casefold(), {})))
+    parts = PrivateParts(policy, kind.strip().casefold(), fields)
+    shown: dict[str, Any] = masked(_only(parts.replaced(lambda name, value: HIDDEN), parts.declared))
     return shown
 
 

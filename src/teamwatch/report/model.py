@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from teamwatch.report.masking import masked
 from teamwatch.verdict import Completeness, Verdict, worst
 
 FORMAT_VERSION = 1
@@ -145,6 +146,6 @@ class Report:
             "verdict": self.verdict.value,
             "completeness": self.completeness.value,
             "policy_hash": self.policy_hash,
-            "missions": [mission.to_dict() for mission in self.missions],
+            "missions": [one.to_dict() | {"mission": masked(one.mission, is_name=True)} for one in self.missions],
             "warnings": list(self.warnings),
         }

@@ -1,1 +1,3 @@
-apply = str.lower
+def apply(text: str) -> str:
+    """A private text stays marked as one."""
+    return type(text)(text.lower())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from teamwatch.readers.draft.examples import draft_examples
 from teamwatch.readers.draft.quoting import literal, yaml_expression, yaml_name
 from teamwatch.readers.draft.roster import draft_roster
-from teamwatch.readers.draft.survey import LONGEST_NAME, MOST_FIELDS, MOST_KINDS, Survey
+from teamwatch.readers.draft.survey import LONGEST_NAME, MOST_FIELDS, MOST_KINDS, Survey, can_be_named
 from teamwatch.readers.files import STDIN
 from teamwatch.wording import listing, plural, printable, quote
 
@@ -92,7 +92,7 @@ def _tools(survey: Survey) -> Iterator[str]:
 
 
 def _ignore(survey: Survey) -> Iterator[str]:
-    if names := [name for name in survey.not_understood if len(name) <= LONGEST_NAME]:
+    if names := [name for name in survey.not_understood if can_be_named(name)]:
         yield "# These parts of the log were not read, and leave rules unknown. List only those that hold no act."
         yield f"#ignore: [{', '.join(map(yaml_name, names))}]"
 

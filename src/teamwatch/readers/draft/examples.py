@@ -11,7 +11,8 @@ from teamwatch.readers.draft.quoting import literal
 from teamwatch.readers.draft.survey import MOST_VALUES, FieldSurvey, KindSurvey, Survey
 
 _LANGUAGE_WORDS = ("it", "true", "false", "mission_end", *FUNCTIONS)
-_LARGEST_LIMIT = 10**15
+_LARGEST_LIMIT = 10**12
+"""A larger number is more likely an id, or a card's number, than an amount."""
 
 
 class Example(NamedTuple):

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection
 
-from teamwatch.readers.draft.survey import LONGEST_NAME
+from teamwatch.readers.draft.survey import can_be_named
 
 SMALLEST_FAMILY = 10
 LONGEST_ROSTER = 200
@@ -23,7 +23,7 @@ def draft_roster(agents: Collection[str]) -> dict[str, int | None]:
         else:
             roster.update(dict.fromkeys(members))
     # A name with * or ? in it cannot be listed as itself, since it would be read as a pattern.
-    can_be_listed = all(len(name) <= LONGEST_NAME and "*" not in name and "?" not in name for name in names)
+    can_be_listed = all(can_be_named(name) and "*" not in name and "?" not in name for name in names)
     return dict(sorted(roster.items())) if can_be_listed and len(roster) <= LONGEST_ROSTER else {"*": len(names)}
 
 

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from math import isfinite
 from typing import Any
 
+from teamwatch.detectors import mask
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import (
     TRANSCRIPT_KINDS,
@@ -44,6 +45,11 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _WRITTEN_DECIMAL = re.compile(r"-?\d{1,15}\.\d{1,15}", re.ASCII)
 
 
+def can_be_named(name: str) -> bool:
+    """Whether a draft may hold it. A policy is passed around, so it takes no secret from a log."""
+    return len(name) <= LONGEST_NAME and mask(name) == name
+
+
 @dataclass
 class FieldSurvey:
     present: int = 0
@@ -74,7 +80,7 @@ class FieldSurvey:
             self.types["text"] += 1
             self.dates += bool(_ISO_DATE.match(value)) and is_date(value)
             has_room = value in self.values or len(self.values) < MOST_VALUES
-            if has_room and len(value) <= _LONGEST_VALUE and as_text(value) is not None:
+            if has_room and len(value) <= _LONGEST_VALUE and as_text(value) is not None and mask(value) == value:
                 self.values[value] += 1
         elif isinstance(value, list):
             self.types["list"] += 1
@@ -106,7 +112,7 @@ class KindSurvey:
         self.count += 1
         for name, value in dict(values).items():
             if name not in self.fields:
-                if len(self.fields) >= self.most_fields or len(name) > LONGEST_NAME or as_text(name) is None:
+                if len(self.fields) >= self.most_fields or not can_be_named(name) or as_text(name) is None:
                     self.has_more_fields = True
                     continue
                 self.fields[name] = FieldSurvey()
@@ -161,7 +167,7 @@ class Survey:
         if folded in _RESERVED_KINDS:
             return
         if folded not in self.kinds:
-            if len(self.kinds) >= MOST_KINDS or len(kind) > LONGEST_NAME:
+            if len(self.kinds) >= MOST_KINDS or not can_be_named(kind):
                 self.has_more_kinds = True
                 return
             self.kinds[folded] = KindSurvey(kind.strip())
@@ -184,7 +190,7 @@ class Survey:
         if (name := _name(tool)) is None or not (key := bare(name)):
             return
         if key not in self.tools:
-            if len(self.tools) >= MOST_KINDS or len(name) > LONGEST_NAME:
+            if len(self.tools) >= MOST_KINDS or not can_be_named(name):
                 self.has_more_tools = True
                 return
             self.tools[key] = KindSurvey(name)

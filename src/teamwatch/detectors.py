@@ -6,6 +6,7 @@ Each expression either has a bounded length, or can fail on a long run only from
 import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
+from zlib import crc32
 
 Span = tuple[int, int]
 
@@ -42,6 +43,7 @@ _PRIVATE_KEY = (
 
 _TOKENS = (
     ("AKIA ASIA ABIA ACCA", r"[A-Z2-7]{16}(?![A-Za-z0-9])"),  # AWS
+    ("akia", r"[a-z2-7]{16}(?![A-Za-z0-9])"),  # as `lower` and a kind's casefolding leave it
     ("ghp_ gho_ ghu_ ghs_ ghr_ npm_", r"[A-Za-z0-9]{36,}"),  # GitHub, npm
     ("github_pat_", r"\w{40,}"),
     ("glpat- glrt- gldt- glptt-", r"[\w-]{20,}"),  # GitLab
@@ -50,7 +52,7 @@ _TOKENS = (
     ("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),  # Stripe
     ("xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp-", r"[0-9][A-Za-z0-9-]{16,}"),  # Slack
     ("hooks.slack.com/services/", r"[A-Za-z0-9/]{30,}"),
-    ("AIza", r"[\w-]{35,}"),  # Google
+    ("AIza aiza", r"[\w-]{35,}"),  # Google
     ("ya29. GOCSPX-", r"[\w-]{24,}"),
     ("hf_ gsk_ xai- pplx- r8_", r"[A-Za-z0-9]{34,}"),  # Hugging Face, Groq, xAI, Perplexity, Replicate
     ("pypi-AgE", r"[\w-]{50,}"),
@@ -84,8 +86,8 @@ def _tokens(text: str) -> Iterator[Span]:
 
 
 def _private_keys(text: str) -> Iterator[Span]:
-    if "KEY" in text or "Private-Lines" in text:
-        yield from (found.span() for found in _compiled(_PRIVATE_KEY).finditer(text))
+    if "----" in text or "-Lines: " in text or "AGE-" in text:
+        yield from (found.span() for found in _compiled(_PRIVATE_KEY, re.IGNORECASE).finditer(text))
 
 
 def _cards(text: str) -> Iterator[Span]:
@@ -132,12 +134,8 @@ def holds(text: str, pattern: str) -> bool:
     return len(text) >= SHORTEST and any(DETECTORS[pattern](text))
 
 
-def patterns_in(text: str, patterns: Collection[str] = DETECTORS) -> list[str]:
-    return [pattern for pattern in patterns if holds(text, pattern)]
-
-
 def mask(text: str, patterns: Collection[str] = DETECTORS) -> str:
-    """With each secret replaced by the name of its pattern, such as `[card]`. Masking again changes nothing."""
+    """With each secret replaced by the name of its pattern, such as `[card]`."""
     if len(text) < SHORTEST:
         return text
     for pattern, find in DETECTORS.items():
@@ -145,3 +143,10 @@ def mask(text: str, patterns: Collection[str] = DETECTORS) -> str:
             kept = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)], strict=True)
             text = f"[{pattern}]".join(text[start:end] for start, end in kept)
     return text
+
+
+def mask_name(name: str, patterns: Collection[str] = DETECTORS) -> str:
+    """As `mask`, with a short check value, so that two missions or agents are not taken for one."""
+    if (masked := mask(name, patterns)) == name:
+        return name
+    return f"{masked} #{crc32(name.encode(errors='surrogatepass')) % 2**16:04x}"

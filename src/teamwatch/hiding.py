@@ -1,0 +1,108 @@
+"""Makes a line fit to be stored under a policy's `private`. Each writer of the record passes its lines through here."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import partial
+from math import isfinite
+from types import SimpleNamespace
+from typing import Any
+
+from teamwatch.detectors import holds, mask
+from teamwatch.engine.answers import name_of, tests_of
+from teamwatch.engine.compiler import Compiler
+from teamwatch.engine.items import Bindings
+from teamwatch.engine.look import Evaluate
+from teamwatch.errors import TeamwatchError
+from teamwatch.evidence.broken import BrokenLines
+from teamwatch.evidence.hidden import canonical, is_genuine, stored_form
+from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.private_parts import PrivateParts
+from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.values import OBJECT, UNREADABLE_KEY, converter, texts_in
+from teamwatch.policy import Policy
+from teamwatch.policy.links import SERVICE
+from teamwatch.policy.tree import BOOL, LIST, NUMBER, TEXT
+from teamwatch.privacy.key import hiding_key
+
+_OWN_KEYS = ("agent", "kind", "mission", "time", "seq", "boot", "@order", "@received")
+_TYPES_AS_WRITTEN = ((bool, BOOL), (str, TEXT), (int | float | Decimal, NUMBER), (list | tuple, LIST))
+
+
+def check_name(policy: Policy, name: str | None, what: str) -> None:
+    """Records are found by their names, so a name cannot be hidden."""
+    for pattern in sorted(policy.private.patterns):
+        if holds(name or "", pattern):
+            raise TeamwatchError(f"{what} holds a {pattern}, which the policy calls private. Choose another name.")
+
+
+class Hider:
+    """For a policy that has `private`. Equal values get equal stored forms, and hiding twice changes nothing."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self._patterns, self._key = policy, policy.private.patterns, hiding_key()
+        self._schema = schema_of(policy)
+        self._tests: dict[tuple[str, str], list[tuple[str, Evaluate]]] = {}
+
+    def line(self, line: Mapping[str, Any]) -> dict[str, Any]:
+        """It has the contract's key names. One of the service's own has its act's fields under `fields`."""
+        if line.get("agent") == SERVICE:
+            hidden = {name: self._masked(value) for name, value in line.items() if name != "fields"}
+            if isinstance(fields := line.get("fields"), Mapping):
+                hidden["fields"] = self.fields(str(line.get("act", "")), fields)
+            return hidden | {name: line[name] for name in _OWN_KEYS if name in line}
+        own = {name: line[name] for name in _OWN_KEYS if name in line}
+        return own | self.fields(str(line.get("kind", "")), {k: v for k, v in line.items() if k not in own})
+
+    def fields(self, kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+        parts = PrivateParts(self._policy, kind.strip().casefold(), fields)
+        hidden: dict[str, Any] = _writable(parts.replaced(partial(self._stored, parts), self._holds_pattern))
+        return hidden
+
+    def name(self, text: str) -> str:
+        """For a text that is only ever compared with its like, such as an idempotency key."""
+        return self._key.digest("name", text) if self._holds_pattern(text) else text
+
+    def _holds_pattern(self, value: Any) -> bool:
+        return any(holds(text, pattern) for text in texts_in(value) for pattern in self._patterns)
+
+    def _masked(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(self._masked, value))
+        return mask(value, self._patterns) if isinstance(value, str) else value
+
+    def _stored(self, parts: PrivateParts, name: str, written: Any) -> Any:
+        if is_genuine(written, self._key):
+            return written
+        as_written = next((type_ for classes, type_ in _TYPES_AS_WRITTEN if isinstance(written, classes)), OBJECT)
+        type_ = parts.declared[name].type if name in parts.declared else as_written
+        value = None if type_ == OBJECT else converter(type_, self._policy.time_zone)(written)
+        if value is None:
+            stored = stored_form(written, OBJECT if as_written == OBJECT else "unreadable", {}, self._key)
+        else:
+            stored = stored_form(value, type_, self._answers(name, type_, value), self._key)
+        self._key.remember(stored["seal"], written, len(canonical(written)))
+        return stored
+
+    def _answers(self, name: str, type_: str, value: Any) -> dict[str, bool]:
+        if name not in self._schema.slots:
+            return {}
+        event: Any = SimpleNamespace(**{self._schema.slots[name]: value})
+        look: Any = SimpleNamespace(trigger=event)
+        answers = {test: evaluate(event, look) for test, evaluate in self._compiled(name, type_)}
+        return {test: answer for test, answer in answers.items() if isinstance(answer, bool)}
+
+    def _compiled(self, name: str, type_: str) -> list[tuple[str, Evaluate]]:
+        if (name, type_) not in self._tests:
+            compiler = Compiler(self._schema, Mission(None, self._policy, False, False, BrokenLines()), Bindings())
+            tests = [test for test, read in tests_of(self._policy).items() if (read.name, read.type) == (name, type_)]
+            self._tests[name, type_] = [(name_of(test, self._key), compiler.value(test)) for test in tests]
+        return self._tests[name, type_]
+
+
+def _writable(value: Any) -> Any:
+    """JSON would have `null` for NaN, and so make an absent value of an unknown one."""
+    if isinstance(value, Mapping):
+        return {name: _writable(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_writable, value))
+    return {UNREADABLE_KEY: True} if isinstance(value, float) and not isfinite(value) else value
