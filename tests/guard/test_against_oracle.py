@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import teamwatch
 from tests.oracle.guarded import act_line, breaks, guarded_log
-from tests.oracle.scenarios import scenario
+from tests.oracle.scenarios import STRANGER, scenario
 
 SEEDS = range(int(os.environ.get("GUARD_SEEDS", "200")))
 
@@ -30,6 +30,9 @@ def test_an_act_is_refused_exactly_if_it_would_break_a_rule():
             )
             truths = breaks(case, done, event, names)
             said = f"seed {case.seed}, act {len(done) + 1}: {decision}, but truly {truths}"
+            if event.agent == STRANGER or event.kind not in case.policy.events:
+                assert not decision, said
+                continue
             if decision:
                 assert True not in truths.values(), said
                 done.append(event)

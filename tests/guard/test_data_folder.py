@@ -65,7 +65,7 @@ def test_check_on_the_export_goes_by_order_and_sees_a_missing_act(tmp_path):
 
 def spend(folder, number, dies):
     """Writes down each answer before it asks again."""
-    guard, rng = Guard(policy("pay", f"sum(pay.amount) > {LIMIT}"), folder), random.Random(number)
+    guard, rng = Guard(policy("pay", f"sum(pay.amount) > {LIMIT}", agents="{}"), folder), random.Random(number)
     with (folder / f"answers{number}").open("w", buffering=1) as answers:
         for turn in range(ATTEMPTS // PROCESSES):
             if dies and turn == 200:

@@ -82,11 +82,11 @@ def test_a_record_is_never_refused_and_its_doubt_stays(guard_for):
     assert guard.report().verdict == "violation"
 
 
-def test_a_misspelt_kind_is_refused_and_an_unrelated_one_is_not(guard_for):
+def test_a_kind_that_is_not_declared_is_refused(guard_for):
     guard = guard_for(BUDGET)
     assert '"pay"' in guard.attempt("a", "pays", amount=500).reason
     assert not guard.attempt("a", " PAY ", amount=500)
-    assert guard.attempt("a", "think")
+    assert not guard.attempt("a", "think")
 
 
 def test_a_retry_counts_once(guard_for):

@@ -60,12 +60,8 @@ def test_a_lasting_id_keeps_unnumbered_lines_from_counting_twice(desk):
 
 def test_a_body_that_was_refused_does_not_use_up_its_lasting_id(open_desk):
     desk = open_desk(most_missions=1)
-    desk.send(pay("a", 1, 1, mission="first"))
-    refused = desk.send(unnumbered("a"), key="one")
-    assert (refused.stored, "--max-missions" in refused.receipts[0].refused) == (0, True)
-    desk.core.close("first", "")
-    desk.wait(1)
-    desk.wait(5)
+    refused = desk.send(pay("a", 1, 1, mission="first"), unnumbered("a"), key="one")
+    assert (refused.stored, "--max-missions" in refused.receipts[1].refused) == (1, True)
     assert desk.send(unnumbered("a"), key="one").stored == 1
     assert sum('"pay"' in text for text in desk.export()) == 2
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import inf
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teamwatch.cli import options
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.field.settings import NatsSettings, add_nats_options, nats_settings
+from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.source import composed
 from teamwatch.scale.division import Division, read_part
@@ -35,7 +35,7 @@ def configure(parser: ArgumentParser) -> None:
     add(
         "--max-rate", metavar="N", type=options.positive, default=250_000, help="lines a second over HTTP (%(default)s)"
     )
-    add("--max-missions", metavar="N", type=options.positive, default=2_000, help="running at once (%(default)s)")
+    add("--max-missions", metavar="N", type=options.positive, default=2_000, help="in memory at once (%(default)s)")
     add("--horizon", metavar="AGE", type=options.age, default=inf, help="hold only so much of a mission in memory")
     add_nats_options(parser, required=False)
     add("--part", metavar="I/N", type=read_part, help="be one of N workers that share the missions on --nats")
@@ -45,6 +45,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, webhook: str | None, **rest: Any) -> int:
     """Store evidence as agents send it, judge it live, and show it in a browser at the address that it prints."""
+    from teamwatch.scale.secret import VARIABLE as WORKER_SECRET
     from teamwatch.service import webhook as hooks
     from teamwatch.service.access import Access
     from teamwatch.service.agent_tokens import secret_in
@@ -58,8 +59,8 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     with needs("live"):
         import uvloop
 
-    loaded, access, nats = load_policy(policy), Access(host, os.environ), nats_settings(rest)
-    secret = secret_in(os.environ)
+    loaded, secret, nats = load_policy(policy), secret_in(os.environ), nats_settings(rest)
+    access = Access(host, os.environ, has_secret=bool(secret or os.environ.get(WORKER_SECRET)))
     if webhook := webhook or os.environ.get("TEAMWATCH_WEBHOOK"):
         hooks.check_url(webhook)
     settings = Settings(rest["signed_only"], rest["max_missions"], rest["keep"], rest["horizon"], rest["guard"])
@@ -71,7 +72,7 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
         from teamwatch.scale.office import WorkersOffice
         from teamwatch.scale.worker import take_over
 
-        uvloop.run(take_over(Path(data), worker))
+        uvloop.run(take_over(resolved(data), worker))
     store = Store(data)
     tasks += [partial(hooks.deliver, url=webhook, first=store.last_change)] if webhook else []
     if worker:
@@ -82,7 +83,8 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
 
         tasks.append(partial(consume, settings=nats))
     core, limits = own if worker else Core(loaded, store, settings), Limits(rest["max_rate"])
-    uvloop.run(serve(core, listener, access, limits, (tls[0], tls[1]) if tls else None, tasks, secret, None, office))
+    files = (str(resolved(tls[0])), str(resolved(tls[1]))) if tls else None
+    uvloop.run(serve(core, listener, access, limits, files, tasks, secret, None, office))
     return 0
 
 

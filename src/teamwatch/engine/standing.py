@@ -61,7 +61,8 @@ class Standing:
         self._breach_is_shaken |= self.breach is not None and since <= self.breach.trigger.hi and since != inf
 
     def _concerns(self, hole: Hole) -> bool:
-        return any(map(hole.may_hold, self._kinds)) and (hole.cause is Cause.MISSPELT or self._frontier.matters(hole))
+        is_beyond_its_source = hole.cause in (Cause.MISSPELT, Cause.UNREAD)
+        return any(map(hole.may_hold, self._kinds)) and (is_beyond_its_source or self._frontier.matters(hole))
 
     def _forget_from(self, time: float) -> None:
         self._judged_until = min(self._judged_until, time)

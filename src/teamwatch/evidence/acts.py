@@ -3,17 +3,36 @@
 It is complete, so no agent's holes can hold a guarded kind. Only acts that are yet to come are not known.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from math import inf
+from typing import Any
 
-from teamwatch.evidence.event import GUARD, LARGEST_NUMBER, Agent, Cause, Changes, Event, Hole
+import msgspec
+
+from teamwatch.evidence.event import GUARD, INEXACT_TIME, LARGEST_NUMBER, Agent, Cause, Changes, Event, Hole
 from teamwatch.evidence.stream import Stream
+from teamwatch.policy.numbers import as_number
 
 ORDER = "@order"
 """The key under which a guarded event gives its number."""
+CORRECTED = "@corrected"
+"""The kind of the line in which an operator gives an act again, as it should have been recorded."""
 Actor = tuple[Agent, bool, float]
 """An agent, whether it may act again, and how many agents it stands for."""
+
+
+def corrected_act(note: Mapping[str, Any], source: Mapping[str, str], per_second: int = 1) -> dict[str, Any]:
+    """The line that a correction stands for, under a log's key names and in its unit."""
+    fields, seconds = note.get("fields"), as_number(note.get("at"))
+    keys = {
+        "agent": note.get("who"),
+        "kind": note.get("act"),
+        "time": None if seconds is None else seconds * per_second,
+    }
+    own = {source[key]: value for key, value in keys.items()}
+    return {**(fields if isinstance(fields, Mapping) else {}), **own, ORDER: note.get("corrects")}
 
 
 class Acts:
@@ -24,14 +43,37 @@ class Acts:
         self._is_touched = True
         self._changes = Changes()
         self.stream = Stream(GUARD, None, (), self._changes)
+        self._corrections: dict[int, tuple[int, Event]] = {}
+        self._has_new_corrections = False
         self._count, self._until = 0, -inf
         self._holes: dict[Agent, list[Hole]] = {}
         self._lost: tuple[float, float] | None = None
 
     def add(self, event: Event) -> None:
+        if event.place not in self._corrections:
+            self._append(event)
+
+    def _append(self, event: Event) -> None:
         self._changes.added.append(event)
         self.stream.new_events.append(event)
         self._is_touched = True
+
+    def correct(self, event: Event, number: int) -> None:
+        """It takes the place of the act of its order, and of any correction with a lower number."""
+        if number > self._corrections.get(event.place, (0,))[0]:
+            self._corrections[event.place] = number, event
+            self._has_new_corrections = self._is_touched = True
+
+    def _start_again(self, changes: Changes) -> None:
+        """Corrections are rare and may move stamps, so the whole stream is put in order again."""
+        old = self.stream.numbering
+        acts = [*old.events, *chain(*old.conflicts.values()), *self.stream.new_events]
+        changes.removed += old.events
+        self._changes, self._has_new_corrections = Changes(), False
+        self.stream = Stream(GUARD, None, (), self._changes)
+        acts = [act for act in acts if act.place not in self._corrections]
+        for act in (*acts, *(event for _, event in self._corrections.values())):
+            self._append(msgspec.structs.replace(act, lo=act.time, hi=act.time, flawed=act.flawed & ~INEXACT_TIME))
 
     def vouch(self, reported: Iterable[str], count: int, until: float, has_ended: bool) -> None:
         """The guard's word that it had let `count` acts through by then."""
@@ -44,6 +86,8 @@ class Acts:
         """Whether anything was new. Until the mission has ended, a broken line may be its latest act."""
         if not self._is_touched and has_broken_lines == self._has_broken_lines:
             return False
+        if self._has_new_corrections:
+            self._start_again(changes)
         stream, self._has_broken_lines = self.stream, has_broken_lines
         stream.settle(False, [])
         own = self._changes.take()

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from teamwatch.errors import LogError
+from teamwatch.evidence.acts import CORRECTED, corrected_act
 from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.event import GUARD, Event, Hole
 from teamwatch.evidence.lines import (
@@ -32,6 +33,7 @@ from teamwatch.evidence.unread import read_missing
 from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE, reads_links
+from teamwatch.policy.model import TIME_UNITS
 from teamwatch.wording import natural_order
 
 EXPORT_VERSION = 2
@@ -168,10 +170,19 @@ class Intake:
             mission.expect(agents)
         elif kind == MISSING:
             self._add_missing(read_missing(data, name))
+        elif kind == CORRECTED:
+            self._correct(mission, data)
         elif kind == GUARD:
             mission.add_guard_word(*self._reader.guard_word(data))
         mission.is_closed |= kind == "@closed"
         return mission
+
+    def _correct(self, mission: Mission, note: Mapping[str, Any]) -> None:
+        record = Record("", 0, corrected_act(note, self.policy.source, TIME_UNITS[self.policy.time_unit]))
+        act, number = self._reader.read(record, self._reader.agent(record), self.rank, True, False), note.get("number")
+        if not isinstance(act, Event) or not isinstance(number, int) or number < 1:
+            raise BrokenRecord('a correction needs an act, and its own "number"')
+        mission.add_act(act, number)
 
     def _add_record(self, record: Record) -> Mission | None:
         self.rank += 1

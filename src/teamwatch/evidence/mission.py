@@ -98,8 +98,12 @@ class Mission:
                 if event.time is not None:
                     self.slip.measure(event, self.streams[event.agent])
 
-    def add_act(self, event: Event) -> None:
-        self._guard().add(event)
+    def add_act(self, event: Event, correction: int = 0) -> None:
+        """`correction` is the number of the correction that gives it, if one does."""
+        if correction:
+            self._guard().correct(event, correction)
+        else:
+            self._guard().add(event)
         self.hear(event.agent).note_unnumbered([event.time])
         self.has_misspelt |= isinstance(event, Misspelt)
 
@@ -191,9 +195,8 @@ class Mission:
         if self.acts:
             self._settle_acts(self.acts, recounted)
         if self.unread:
-            self.unread.settle(
-                self._everyone, (len(self.streams), self.own_roster is None), self.classes_sent, self._changes
-            )
+            told = {sent.kind for sent in self.classes_sent}.union(self.acts.kinds if self.acts else ())
+            self.unread.settle(self._everyone, (len(self.streams), self.own_roster is None), told, self._changes)
         self._changes.heard += self._touched
         self._touched.clear()
         self._inboxes.clear()
@@ -354,8 +357,8 @@ class Mission:
             kind = POSITION
         if kind in self.policy.service_kinds and hole.agent != SERVICE:
             return False
-        if hole.cause is Cause.MISSPELT:
-            # The event came, so neither `emits` nor a guard can rule it out.
+        if hole.cause is Cause.MISSPELT or (hole.cause is Cause.UNREAD and self.acts):
+            # The misspelt event came, and the unread part may be of the guard's own record, so nothing rules them out.
             return hole.may_hold(kind)
         if self.acts and (hole.writer or kind in self.acts.kinds):
             return (

@@ -3,12 +3,12 @@
 Nothing says whose acts these are, so each is a hole for everyone, even an agent whose stream has ended.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from math import inf
 from typing import Any
 
-from teamwatch.evidence.event import Agent, Cause, Changes, Event, Hole, Someone
+from teamwatch.evidence.event import Agent, Cause, Changes, Hole, Someone
 from teamwatch.evidence.lines import Holds, Missing
 from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
@@ -52,14 +52,12 @@ class Unread:
     def limit(self, source: Holds) -> None:
         self._sources[source.source], self._settled_for = source.kinds | self._sources.get(source.source, set()), None
 
-    def settle(
-        self, everyone: Callable[[], list[Agent]], team: object, sent: Collection[type[Event]], changes: Changes
-    ) -> None:
-        """`team` changes when `everyone` may have. `sent` are the classes of the events that have come."""
-        if self._settled_for == (team, len(sent)):
+    def settle(self, everyone: Callable[[], list[Agent]], team: object, told: set[str], changes: Changes) -> None:
+        """`team` changes when `everyone` may have. `told` are the kinds that have come, or that a guard records."""
+        if self._settled_for == (team, told):
             return
-        self._settled_for = team, len(sent)
-        blanks = [*self._by_cause.values(), *self._beyond_sources({event_class.kind for event_class in sent})]
+        self._settled_for = team, told
+        blanks = [*self._by_cause.values(), *self._beyond_sources(told)]
         agents = everyone() if blanks else []
         holes = [
             replace(blank, agent=agent, crowd=inf if isinstance(agent, Someone) else 1)

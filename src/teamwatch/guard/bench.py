@@ -59,6 +59,10 @@ class Bench:
             self.evidence.follow_misspelt(changes := Changes(added=[event]))
             self.index.apply(Changes(opened=changes.opened))
 
+    def replace(self, old: list[Event], new: list[Event]) -> None:
+        self.evidence.follow_misspelt(changes := Changes(added=new, removed=old))
+        self.index.apply(changes)
+
     def judges(self, kind: str) -> bool:
         return kind in self._by_kind
 

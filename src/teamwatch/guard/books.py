@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 
-from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import GUARD, Event
-from teamwatch.evidence.lines import Record, decode_json
+from teamwatch.evidence.lines import MISSING, Record, decode_json
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.records import RecordReader
 from teamwatch.evidence.schema import schema_of
-from teamwatch.evidence.times import LATEST_SECOND
 from teamwatch.evidence.values import as_text
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard.bench import Bench, ReportedBench
 from teamwatch.guard.decision import Request
 from teamwatch.guard.ledger import Line
+from teamwatch.guard.stamps import CLOCK, Stamps
 from teamwatch.policy import Policy
 from teamwatch.policy.blocking import why_not_guarded
 from teamwatch.policy.links import SERVICE, kinds_read
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.store import Damage
 from teamwatch.wording import quote
 
 KEY, RESERVATION = "@key", "@reservation"
@@ -33,10 +34,18 @@ class Books:
         mixed = [rule for rule in rules if policy.reported & kinds_read([rule])]
         self.reported = ReportedBench(policy, mixed) if mixed else None
         self.benches = [Bench(policy, [rule for rule in rules if rule not in mixed]), *filter(None, [self.reported])]
-        self.count, self.last_stamp = 0, -LATEST_SECOND * MICROSECONDS
+        self.count, self.stamps = 0, Stamps()
+        self.corrections = 0
+        """How many there have been."""
+        self._corrected: dict[int, Event] = {}
+        """By order, the corrected acts that the benches have yet to get."""
+        self.roster: set[str] = set()
+        """Those for whom an operator has opened the mission."""
         self.is_declared = False
         """The ledger says that the mission is guarded, and with this policy's reported kinds."""
         self.closed_because = ""
+        self._has_hole = False
+        """The record says that it lacks something, as one recovered from damage does."""
         self.ended: set[str] = set()
         self.keys: dict[tuple[str, str], Line] = {}
         """By agent and idempotency key, the line of what was allowed."""
@@ -55,6 +64,7 @@ class Books:
         if ORDER in line:
             event = self.event(line)
             self.notices.take()
+            self._require_count(event.place - 1)
             for bench in self.benches:
                 bench.add(event)
             self.note_act(line, event)
@@ -63,9 +73,24 @@ class Books:
         else:
             self._take_report(line, received)
 
+    def _require_count(self, count: int) -> None:
+        """Checksums cannot show what a folder lost before it had them."""
+        if count != self.count and not self._has_hole:
+            raise Damage("The guard's record", f"act {min(count, self.count) + 1} is missing or comes twice")
+
+    def settle(self) -> None:
+        """After lines have been taken."""
+        if corrected := self._corrected:
+            self._corrected = {}
+            old = [event for event in self.benches[0].index.events() if event.place in corrected]
+            for bench in self.benches:
+                bench.replace(old, list(corrected.values()))
+        if self.reported:
+            self.reported.settle()
+
     def note_act(self, line: Line, event: Event) -> None:
         """The event must be on the benches."""
-        self.count, self.last_stamp = event.place, max(self.last_stamp, event.time)
+        self.count, self.stamps.last = event.place, max(self.stamps.last, event.time)
         if KEY in line:
             self.keys[line["agent"], line[KEY]] = line
         if RESERVATION in line:
@@ -81,11 +106,23 @@ class Books:
             case "@released":
                 self.pending.pop(line["id"], None)
                 self.settled[line["id"]] = None
-            case "@roster" if self.reported:
-                self.reported.evidence.expect(line["agents"])
+            case "@roster":
+                self.roster.update(line["agents"])
+                if self.reported:
+                    self.reported.evidence.expect(line["agents"])
+            case kind if kind == CLOCK:
+                self.stamps.adjust(line)
+            case kind if kind == CORRECTED:
+                event = self.event(corrected_act(line, self.policy.source))
+                self.notices.take()
+                self._corrected[event.place], self.corrections = event, line["number"]
+                self.stamps.last = event.time if event.place == self.count else self.stamps.last
+            case kind if kind == MISSING:
+                self._has_hole = True
             case "@closed":
                 self.closed_because = "An operator has closed the mission."
             case kind if kind == GUARD:
+                self._require_count(max(line["acts"], self.count))
                 self.is_declared = set(line["reported"]) >= self.policy.reported
                 self.closed_because = "The mission has ended." if line["ended"] else self.closed_because
 
@@ -114,12 +151,23 @@ class Books:
         return events
 
 
+def fields_of(act: Line) -> Line:
+    return {name: value for name, value in act.items() if name not in SOURCE_KEYS and name[:1] != "@"}
+
+
+def merged(old: Line, new: Line) -> Line:
+    """Objects are merged at every depth, so that a new `args.amount` keeps the other `args`."""
+    nested = {
+        name for name, value in new.items() if isinstance(value, dict) and value and isinstance(old.get(name), dict)
+    }
+    return old | new | {name: merged(old[name], new[name]) for name in nested}
+
+
 def is_same_act(request: Request, line: Line) -> bool:
     if line["agent"] == SERVICE:
         earlier = "reserve", line["act"], line["fields"]
     else:
-        fields = {name: value for name, value in line.items() if name not in SOURCE_KEYS and name[:1] != "@"}
-        earlier = "attempt" if request.action == "reserve" else request.action, line["kind"], fields
+        earlier = "attempt" if request.action == "reserve" else request.action, line["kind"], fields_of(line)
     # Through JSON, since a line may have come from the disk.
     one, other = (
         decode_json(encode_line({"": act}).decode())

@@ -11,13 +11,16 @@ import msgspec
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import GUARD, Event
 from teamwatch.guard.bench import Objection
-from teamwatch.guard.books import KEY, RESERVATION, Books, is_same_act
+from teamwatch.guard.books import KEY, RESERVATION, Books, is_same_act, merged
 from teamwatch.guard.decision import Decision, Request
-from teamwatch.guard.ledger import Ledger, Line
+from teamwatch.guard.ledger import Ledger, Line, OnDamage
+from teamwatch.guard.names import unknown_name
+from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.waiting import Ask, Waiting, is_only_too_soon
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.store import Deleted
 from teamwatch.wording import quote
 
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
@@ -36,6 +39,7 @@ class Desk:
         self._is_spoilt = False
 
     def decide(self, request: Request) -> Decision:
+        # As `turn`, without the cost of a generator.
         with self._lock:
             self.ledger.take_turn()
             try:
@@ -55,28 +59,56 @@ class Desk:
             try:
                 self._catch_up()
                 yield self._books
+            except BaseException:
+                self._is_spoilt = True
+                raise
             finally:
                 self.ledger.end_turn()
 
-    def word(self, has_ended: bool = False) -> Line:
-        """In one's turn: that the record is whole up to now."""
-        said = {"acts": self._books.count, "reported": sorted(self._policy.reported), "ended": has_ended}
-        return self._note(GUARD, **said)
+    def snapshot(self, on_damage: OnDamage) -> tuple[list[tuple[Line, float]], float]:
+        """Every line that can be read, and a time before which no further act will be stamped."""
+        with self._lock:
+            self.ledger.take_turn()
+            try:
+                return list(self.ledger.everything(on_damage)), self._clock()
+            finally:
+                self.ledger.end_turn()
 
     def end(self) -> None:
         with self.turn():
-            self._write(self.word(has_ended=True))
+            self.write(self._word(has_ended=True))
+
+    def note(self, kind: str, **fields: object) -> Line:
+        """A line of the guard's own. Call it with the mission locked."""
+        stamps = self._books.stamps
+        now = max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last) / MICROSECONDS
+        return {"agent": SERVICE, **self._where, "time": now, "kind": kind, **fields}
+
+    def write(self, *notes: Line) -> None:
+        """Call it with the mission locked."""
+        self.ledger.append(*notes)
+        for note in notes:
+            self._books.take(note, note["time"])
+
+    def _word(self, has_ended: bool = False) -> Line:
+        """A marker saying that the record is complete up to now."""
+        return self.note(GUARD, acts=self._books.count, reported=sorted(self._policy.reported), ended=has_ended)
 
     def _catch_up(self) -> None:
-        lines = self.ledger.unread()
-        if self._is_spoilt:
-            self._books, lines = Books(self._policy), self.ledger.rewind()
-            self._waiting = Waiting(self._books.reported.evidence) if self._books.reported else None
+        if not self._is_spoilt:
+            try:
+                return self._take(self.ledger.unread())
+            except Deleted:
+                pass  # Its name starts afresh, and nothing of what it held counts any more.
+        self._books = Books(self._policy)
+        self._waiting = Waiting(self._books.reported.evidence) if self._books.reported else None
+        return self._take(self.ledger.rewind())
+
+    def _take(self, lines: Iterator[tuple[Line, float]]) -> None:
         self._is_spoilt = True
         for line, received in lines:
             self._books.take(line, received)
-        if self._books.reported:
-            self._books.reported.settle()
+        self._books.settle()
         self._is_spoilt = False
 
     def _decide(self, request: Request) -> Decision:
@@ -90,7 +122,7 @@ class Desk:
         if is_asking and (cause := self._unfit(request)):
             return self._refuse(request, cause)
         if not books.is_declared:
-            self._write(self.word())
+            self.write(self._word())
         line, event, objections = self._judged(request)
         if is_asking and (event.flawed or any(one.rule.mode == "block" for one in objections)):
             self._retract(event)
@@ -103,8 +135,8 @@ class Desk:
             line[KEY] = request.key
         if request.action == "reserve":
             self._retract(event)
-            note = self._note("@reserved", id=secrets.token_hex(12), who=request.agent, act=request.kind)
-            self._write(note | {"fields": request.fields} | ({KEY: request.key} if KEY in line else {}))
+            note = self.note("@reserved", id=secrets.token_hex(12), who=request.agent, act=request.kind)
+            self.write(note | {"fields": request.fields} | ({KEY: request.key} if KEY in line else {}))
             return self._allowed(request, None, note["id"], alerts=alerts)
         self.ledger.append(line)
         books.note_act(line, event)
@@ -121,11 +153,11 @@ class Desk:
         if held is None or held["who"] != request.agent:
             return self._refuse(request, f"{quote(request.agent)} holds no such reservation in this mission.")
         if request.action == "release":
-            self._write(self._note("@released", id=reservation))
+            self.write(self.note("@released", id=reservation))
             return self._allowed(request, None, reservation)
         # The act has happened, so whatever it cost is recorded.
         del books.pending[reservation]
-        fields = _merged(held["fields"], request.fields)
+        fields = merged(held["fields"], request.fields)
         line, event, objections = self._judged(Request("record", request.agent, held["act"], self._mission, fields))
         line[RESERVATION] = reservation
         self.ledger.append(line)
@@ -135,14 +167,12 @@ class Desk:
         )
 
     def _unfit(self, request: Request) -> str:
-        books, kind = self._books, request.kind
+        books = self._books
         if books.closed_because:
             return books.closed_because
         if request.agent in books.ended:
             return f"{quote(request.agent)} has ended its part in this mission."
-        if close := min(self._policy.spellings.kinds_like(kind), default=None):
-            return f"The policy does not declare {quote(kind)}. If you mean {quote(close)}, say so; if not, declare it."
-        return ""
+        return unknown_name(self._policy, request)
 
     def _judged(self, request: Request) -> tuple[Line, Event, list[Objection]]:
         """The act's line and event, with what speaks against it. The event is left on the benches."""
@@ -162,7 +192,7 @@ class Desk:
                     self._ask([hole.agent for hole in awaited if isinstance(hole.agent, str)], after)
                 self._retract(event)
                 time.sleep(LOOK_EVERY)
-                self._catch_up()
+                self._take(self.ledger.unread())
                 if is_too_soon:
                     (line, event), restamps, asked = self._stamped(request), restamps + 1, 0.0
                 objections = self._objections(event, True)
@@ -171,7 +201,10 @@ class Desk:
 
     def _stamped(self, request: Request) -> tuple[Line, Event]:
         books = self._books
-        stamp = max(round(self._clock() * MICROSECONDS), books.last_stamp + 1 + len(books.pending))
+        reading, stamps = round(self._clock() * MICROSECONDS), books.stamps
+        if adjustment := stamps.adjustment(reading):
+            self.write(self.note(CLOCK, **adjustment))
+        stamp = max(reading + stamps.offset, stamps.last + 1 + len(books.pending))
         line = {"agent": request.agent, **self._where, "time": stamp / MICROSECONDS, "kind": request.kind}
         line |= request.fields
         line[ORDER] = books.count + 1
@@ -217,29 +250,12 @@ class Desk:
     def _refuse(self, request: Request, reason: str, rule: str | None = None) -> Decision:
         act = {"who": request.agent, "act": request.kind or request.action, "fields": request.fields}
         if not self._books.is_declared and not self._books.closed_because:
-            self._write(self.word())
-        self._write(self._note("@refused", **act, rule=rule, reason=reason))
+            self.write(self._word())
+        self.write(self.note("@refused", **act, rule=rule, reason=reason))
         return Decision(False, rule, reason, agent=request.agent, mission=self._mission)
-
-    def _note(self, kind: str, **fields: object) -> Line:
-        now = max(round(self._clock(), 6), self._books.last_stamp / MICROSECONDS)
-        return {"agent": SERVICE, **self._where, "time": now, "kind": kind, **fields}
-
-    def _write(self, note: Line) -> None:
-        self.ledger.append(note)
-        self._books.take(note, note["time"])
 
 
 def _open_doubts(objections: list[Objection]) -> list[object]:
     """None, if some blocking rule is certainly broken."""
     blocking = [one for one in objections if one.rule.mode == "block"]
     return [doubt for one in blocking for doubt in one.doubts] if all(one.doubts for one in blocking) else []
-
-
-def _merged(estimate: Line, actual: Line) -> Line:
-    nested = {
-        name
-        for name, value in actual.items()
-        if isinstance(value, dict) and value and isinstance(estimate.get(name), dict)
-    }
-    return estimate | actual | {name: _merged(estimate[name], actual[name]) for name in nested}

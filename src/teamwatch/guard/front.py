@@ -1,7 +1,6 @@
 """The guard as a program sees it."""
 
 import asyncio
-import os
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -9,15 +8,16 @@ from typing import Any, Self
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
+from teamwatch.guard import audit
 from teamwatch.guard.arguments import plain_fields
 from teamwatch.guard.decision import Action, Decision, Request
-from teamwatch.guard.local import LocalGuard
+from teamwatch.guard.local import LocalGuard, Missions
 from teamwatch.guard.remote import RemoteGuard
+from teamwatch.guard.repairs import Correction, Release
+from teamwatch.paths import FilePath
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
 from teamwatch.report import Report
-
-FilePath = str | os.PathLike[str]
 
 
 class Guard:
@@ -70,9 +70,27 @@ class Guard:
         """Records a reserved act, with these fields in place of its estimates."""
         return self._conclude("settle", reserved, actual)
 
-    def release(self, reserved: Decision, /) -> Decision:
-        """Gives up a reserved act, which then never happened."""
-        return self._conclude("release", reserved, {})
+    def release(self, reserved: Decision, /, by: str | None = None, reason: str = "") -> Decision:
+        """Gives up a reserved act, which then never happened. With `by`, the operator's name, `audit` lists it."""
+        if by is None:
+            return self._conclude("release", reserved, {})
+        self._local.repair(Release(_reservation("release", reserved), mission=reserved.mission, by=by, reason=reason))
+        return reserved
+
+    def correct(
+        self,
+        order: int,
+        fields: Mapping[str, Any] | None = None,
+        *,
+        by: str,
+        reason: str = "",
+        kind: str | None = None,
+        time: float | str | None = None,
+        mission: str | None = None,
+    ) -> None:
+        """Gives a recorded act these fields, this kind or this time in place of its own. `audit` lists it."""
+        mission, changes = self._mission(mission), (dict(fields or {}), kind, time)
+        self._local.repair(Correction(order, *changes, mission=mission, by=by, reason=reason))
 
     async def attempt_async(self, agent: str, kind: str, /, **fields: Any) -> Decision:
         """As `attempt`, without holding up the event loop for a disk, a network or a heartbeat."""
@@ -90,15 +108,23 @@ class Guard:
         self._local.end(self._mission(mission))
 
     def report(self, mission: str | None = None) -> Report:
-        """The live report on what was done, by every rule: also those that only alert, or cannot block."""
-        return self._local.report(self._mission(mission))
+        """The live report on what was done, by every rule: also those that only alert, or cannot block.
+
+        Like the next three it covers all missions, unless the call or the Guard names one. "" is the unnamed one.
+        """
+        return self._local.report(self._missions(mission))
 
     def refusals(self, mission: str | None = None) -> list[dict[str, Any]]:
-        return self._local.refusals(self._mission(mission))
+        return self._local.listed(audit.refusals, self._missions(mission))
 
     def reservations(self, mission: str | None = None) -> list[Decision]:
         """Those that are neither settled nor released, such as a crashed process leaves."""
-        return self._local.reservations(self._mission(mission))
+        held = audit.open_reservations(self._local.lines(self._missions(mission)))
+        return [Decision(True, reservation=one["id"], agent=one["who"], mission=one.get("mission")) for one in held]
+
+    def audit(self, mission: str | None = None) -> list[dict[str, Any]]:
+        """What operators have released and corrected."""
+        return self._local.listed(audit.interventions, self._missions(mission))
 
     def close(self) -> None:
         """Lets go of its folder or connection. The mission goes on."""
@@ -122,9 +148,8 @@ class Guard:
         return await asyncio.to_thread(self._decider.decide, request)
 
     def _conclude(self, action: Action, reserved: Decision, fields: Mapping[str, Any]) -> Decision:
-        if not isinstance(reserved, Decision) or reserved.reservation is None:
-            raise TeamwatchError(f"`{action}` takes what `reserve` returned, if that was allowed.")
-        request = Request(action, reserved.agent, "", reserved.mission, plain_fields(fields), reserved.reservation)
+        reservation = _reservation(action, reserved)
+        request = Request(action, reserved.agent, "", reserved.mission, plain_fields(fields), reservation)
         return self._decider.decide(request)
 
     def _request(self, action: Action, agent: str, kind: str, fields: dict[str, Any]) -> Request:
@@ -135,3 +160,14 @@ class Guard:
 
     def _mission(self, name: object) -> str | None:
         return self.mission if name is None else checked_name(name, "A mission's name")
+
+    def _missions(self, name: object) -> Missions:
+        if name is None and self.mission is None:
+            return None
+        return [None if name == "" else self._mission(name)]
+
+
+def _reservation(action: str, reserved: Decision) -> str:
+    if not isinstance(reserved, Decision) or reserved.reservation is None:
+        raise TeamwatchError(f"`{action}` takes what `reserve` returned, if that was allowed.")
+    return reserved.reservation

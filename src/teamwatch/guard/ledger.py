@@ -1,20 +1,23 @@
 """Where a guard keeps a mission's lines, and how it gets its turn to add to them."""
 
 import fcntl
-import os
 import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Protocol
 
 from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.naming import encode_line
-from teamwatch.store import Batch, Store
+from teamwatch.paths import FilePath
+from teamwatch.policy import Policy
+from teamwatch.store import START, Batch, Damage, Position, Store
 from teamwatch.store.database import lock_file
 from teamwatch.store.turns import lock_name
 
 Line = dict[str, Any]
+OnDamage = Callable[[Damage], None]
+POLICY = "@policy"
+"""On disk, the key under which a line gives the hash of the policy that its guard had."""
 
 
 class Ledger(Protocol):
@@ -23,15 +26,15 @@ class Ledger(Protocol):
     def end_turn(self) -> None: ...
 
     def unread(self) -> Iterator[tuple[Line, float]]:
-        """What others have added since the last call, each with its time of receipt."""
+        """What others have added since the last call, each with its time of receipt. It may raise `Deleted`."""
 
-    def append(self, line: Line) -> None:
-        """In one's turn. It is durable on return, and `unread` does not give it."""
+    def append(self, *lines: Line) -> None:
+        """In one's turn, all or none. They are durable on return, and `unread` does not give them."""
 
     def report(self, line: Line) -> None:
         """At any time, from any thread. `unread` gives it."""
 
-    def everything(self) -> Iterator[tuple[Line, float]]: ...
+    def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]: ...
 
     def rewind(self) -> Iterator[tuple[Line, float]]:
         """As `unread`, from the start, and with one's own lines."""
@@ -52,13 +55,13 @@ class MemoryLedger:
         start, self._read = self._read, len(self._reported)
         return iter(self._reported[start : self._read])
 
-    def append(self, line: Line) -> None:
-        self._acts.append(line)
+    def append(self, *lines: Line) -> None:
+        self._acts += lines
 
     def report(self, line: Line) -> None:
         self._reported.append((line, time.time()))
 
-    def everything(self) -> Iterator[tuple[Line, float]]:
+    def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]:
         return iter([*((line, line["time"]) for line in self._acts.copy()), *self._reported])
 
     def rewind(self) -> Iterator[tuple[Line, float]]:
@@ -69,20 +72,21 @@ class MemoryLedger:
 class SharedStore:
     """A data folder's store, for all the threads of one process."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder, self.lock = Path(folder), threading.Lock()
+    def __init__(self, folder: FilePath, policy: Policy) -> None:
+        self.policy, self.lock = policy, threading.Lock()
         self.store = Store(folder, for_guard=True)
+        self.store.set_policy(policy.digest, policy.text)
 
 
 class DiskLedger:
     def __init__(self, shared: SharedStore, mission: str | None) -> None:
         self._shared, self._mission = shared, mission
         self._turn: BinaryIO | None = None
-        self._read = 0
+        self._read = START
         self._own: set[int] = set()
 
     def take_turn(self) -> None:
-        turn = lock_file(self._shared.folder, lock_name(self._mission))
+        turn = lock_file(self._shared.store.folder, lock_name(self._mission))
         try:
             fcntl.flock(turn, fcntl.LOCK_EX)
         except BaseException:
@@ -99,32 +103,34 @@ class DiskLedger:
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         for batch in self._batches(self._read):
-            self._read = batch.id
-            if batch.id in self._own:
-                self._own.remove(batch.id)
+            self._read = batch.position
+            if batch.position.batch in self._own:
+                self._own.remove(batch.position.batch)
             else:
                 yield from _lines(batch)
 
-    def append(self, line: Line) -> None:
-        self._own.add(self._write(line))
+    def append(self, *lines: Line) -> None:
+        written = self._write([line | {POLICY: self._shared.policy.digest} for line in lines], self._read)
+        self._own.add(written.batch)
+        self._read = self._read._replace(first=written.first)
 
     def report(self, line: Line) -> None:
-        self._write(line)
+        self._write([line], START)
 
-    def everything(self) -> Iterator[tuple[Line, float]]:
-        return (pair for batch in self._batches(0) for pair in _lines(batch))
+    def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]:
+        return (pair for batch in self._batches(START, on_damage) for pair in _lines(batch))
 
     def rewind(self) -> Iterator[tuple[Line, float]]:
-        self._read, self._own = 0, set()
+        self._read, self._own = START, set()
         return self.unread()
 
-    def _write(self, line: Line) -> int:
-        store = self._shared.store
+    def _write(self, lines: list[Line], known: Position) -> Position:
+        store, batch = self._shared.store, Batch(time.time(), False, list(map(encode_line, lines)), of_guard=True)
         with self._shared.lock, store.transaction():
-            return store.add_batch(self._mission, Batch(time.time(), False, [encode_line(line)], of_guard=True))
+            return store.add_batch(self._mission, batch, known)
 
-    def _batches(self, after: int) -> Iterator[Batch]:
-        batches = self._shared.store.batches(self._mission, after)
+    def _batches(self, after: Position, on_damage: OnDamage | None = None) -> Iterator[Batch]:
+        batches = self._shared.store.batches(self._mission, after, on_damage)
         while True:
             with self._shared.lock:
                 batch = next(batches, None)

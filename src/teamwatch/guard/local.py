@@ -3,57 +3,60 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.intake import Intake
-from teamwatch.evidence.lines import Record, decode_json
+from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.receipts import RECEIVED
 from teamwatch.fabric.naming import encode_line
+from teamwatch.guard.audit import Entry, Listing
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.desk import Desk
-from teamwatch.guard.ledger import DiskLedger, MemoryLedger, SharedStore
+from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
+from teamwatch.guard.repairs import Correction, Release
 from teamwatch.live import on_the_wire
 from teamwatch.monitor import report_on
+from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Report
-from teamwatch.store import StoreError
+from teamwatch.store import Damage, StoreError
 from teamwatch.wording import quote
 
-MOST_DESKS = 1_000
-"""With a data folder, so many missions stay in memory."""
+MOST_MISSIONS = 1_000
+"""With a data folder, so many stay in memory."""
 AskIn = Callable[[str | None, list[str], float], None]
+Missions = Sequence[str | None] | None
+"""Some, or all."""
 
 
 class LocalGuard:
     def __init__(
         self,
         policy: Policy,
-        data: str | os.PathLike[str] | None,
+        data: FilePath | None,
         clock: Callable[[], float] = time.time,
         ask: AskIn | None = None,
+        most_missions: int = MOST_MISSIONS,
     ) -> None:
-        self._policy, self._text, self._data, self._clock, self._ask = (
-            on_the_wire(policy),
-            policy.text,
-            data,
-            clock,
-            ask,
-        )
+        self.policy, self._data = on_the_wire(policy), None if data is None else resolved(data)
+        self._clock, self._ask, self._most_missions = clock, ask, most_missions
+        self.damaged: dict[str | None, str] = {}
+        """The missions in whose records it has met damage, each with what it met."""
         self._inherited: list[object] = []
         self._open()
 
     def _open(self) -> None:
         self._process, self._lock = os.getpid(), threading.Lock()
         self._desks: dict[str | None, Desk] = {}
-        self._shared = None if self._data is None else SharedStore(self._data)
-        if self._shared and self._shared.store.setting("policy") != self._text:
-            self._shared.store.set_setting("policy", self._text)
+        self._shared = None if self._data is None else SharedStore(self._data, self.policy)
 
     def close(self) -> None:
         if self._shared and self._process == os.getpid():
@@ -61,11 +64,13 @@ class LocalGuard:
                 self._shared.store.close()
 
     def decide(self, request: Request) -> Decision:
-        if request.kind in self._policy.reported or request.kind in self._policy.service_kinds:
+        if request.kind in self.policy.reported or request.kind in self.policy.service_kinds:
             reason = f"{quote(request.kind)} is reported by its agent, and does not go through the guard."
         else:
             try:
                 return self._desk(request.mission).decide(request)
+            except Damage as damage:
+                reason = self.damaged[request.mission] = str(damage)
             except StoreError as error:
                 reason = f"The guard cannot keep its record: {error}"
         if request.action not in ("attempt", "reserve"):
@@ -73,7 +78,7 @@ class LocalGuard:
         return Decision(False, None, reason, agent=request.agent, mission=request.mission)
 
     def feed(self, line: Mapping[str, Any], mission: str | None) -> None:
-        intake = Intake(self._policy, assume_complete=False, in_order=False)
+        intake = Intake(self.policy, assume_complete=False, in_order=False)
         try:
             plain = decode_json(encode_line({**line, "mission": mission}).decode())
         except (TypeError, ValueError) as error:
@@ -83,55 +88,79 @@ class LocalGuard:
         intake.add(Record("", 0, plain))
         if intake.first_broken:
             raise TeamwatchError(f"A broken event: {intake.first_broken.cause.partition('; ')[0]}.")
-        if (kind := str(plain["kind"]).strip().casefold()) not in (*CONTROL_KINDS, *self._policy.reported):
+        if (kind := str(plain["kind"]).strip().casefold()) not in (*CONTROL_KINDS, *self.policy.reported):
             raise TeamwatchError(f"{quote(kind)} goes through the guard, unless the policy lists it under `reported`.")
         self._desk(mission).ledger.report(plain)
 
     def end(self, mission: str | None) -> None:
         self._desk(mission).end()
 
-    def lines(self, mission: str | None) -> Iterator[dict[str, Any]]:
-        """The mission's record, with the guard's word that it is whole."""
-        desk = self._desk(mission)
-        with desk.turn():
-            word = desk.word()
-            lines = [*desk.ledger.everything(), (word, word["time"])]
-        return (line | {RECEIVED: received} for line, received in lines)
+    def repair(self, repair: Release | Correction) -> None:
+        repair.apply(self._desk(repair.mission))
 
-    def report(self, mission: str | None) -> Report:
-        intake = Intake(self._policy, assume_complete=False, in_order=False)
-        for line in self.lines(mission):
-            intake.add(Record("", 0, line))
+    def is_opened_for(self, mission: str | None, agent: str) -> bool:
+        """Whether an operator has put the agent on the mission's own roster."""
+        with self._desk(mission).turn() as books:
+            return agent in books.roster
+
+    def report(self, missions: Missions) -> Report:
+        intake = Intake(self.policy, assume_complete=False, in_order=False)
+        for mission in self._named(missions) or [None]:
+            for item in self._evidence(mission):
+                intake.add(item)
         return report_on(intake, now=round(time.time() * MICROSECONDS))
 
-    def refusals(self, mission: str | None) -> list[dict[str, Any]]:
-        lines = (line for line, _ in self._desk(mission).ledger.everything())
-        return [refusal_of(line) for line in lines if (line["agent"], line["kind"]) == (SERVICE, "@refused")]
+    def _evidence(self, mission: str | None) -> Iterator[Record | Missing]:
+        """The mission's record, with a marker saying that it is complete up to now, or a hole where it is damaged."""
+        damage: list[Damage] = []
+        lines, now = self._desk(mission, is_kept=False).snapshot(damage.append)
+        yield from (Missing("", 0, mission, f"the record is damaged: {one.what}") for one in damage[:1])
+        yield from (Record("", 0, line | {RECEIVED: received}) for line, received in lines)
+        # A folder that a service shares may hold missions that no guard has had a part in.
+        if not lines or any(ORDER in line or line["kind"] == GUARD for line, _ in lines):
+            said = {
+                "acts": max((line.get(ORDER, 0) for line, _ in lines), default=0),
+                "reported": [*self.policy.reported],
+            }
+            yield Record(
+                "", 0, {"agent": SERVICE, "mission": mission, "time": now, "kind": GUARD, RECEIVED: now, **said}
+            )
 
-    def reservations(self, mission: str | None) -> list[Decision]:
-        with self._desk(mission).turn() as books:
-            held = books.pending.items()
-            return [Decision(True, reservation=name, agent=line["who"], mission=mission) for name, line in held]
+    def listed(self, listing: Listing, missions: Missions) -> list[Entry]:
+        return list(listing(self.lines(missions), self.policy))
 
-    def _desk(self, mission: str | None) -> Desk:
+    def lines(self, missions: Missions) -> Iterator[Line]:
+        return (line for name in self._named(missions) for line, _ in self._desk(name, False).ledger.everything())
+
+    def _named(self, missions: Missions) -> Sequence[str | None]:
+        self._follow_fork()
+        if missions is not None:
+            return missions
+        if not self._shared:
+            return list(self._desks)
+        with self._shared.lock:
+            return self._shared.store.mission_names()
+
+    def _follow_fork(self) -> None:
         if self._process != os.getpid():
             if self._data is None:
                 raise StoreError("it is in the memory of another process. Give the Guard `data=`, a folder to share.")
             # Closing a connection that was opened before a fork could undo the parent's locks.
             self._inherited.append(self._shared)
             self._open()
+
+    def _desk(self, mission: str | None, is_kept: bool = True) -> Desk:
+        """Only reading a mission should neither push another out of memory, nor bring one into being."""
+        self._follow_fork()
         if desk := self._desks.get(mission):
             return desk
         with self._lock:
-            if mission not in self._desks:
-                if self._shared and len(self._desks) >= MOST_DESKS:
+            if desk := self._desks.get(mission):
+                return desk
+            ledger = DiskLedger(self._shared, mission) if self._shared else MemoryLedger()
+            desk = Desk(self.policy, mission, ledger, self._clock, partial(self._ask, mission) if self._ask else None)
+            if is_kept:
+                if self._shared and len(self._desks) >= self._most_missions:
                     del self._desks[next(iter(self._desks))]
-                ledger = DiskLedger(self._shared, mission) if self._shared else MemoryLedger()
-                ask = partial(self._ask, mission) if self._ask else None
-                self._desks[mission] = Desk(self._policy, mission, ledger, self._clock, ask)
-            return self._desks[mission]
-
-
-def refusal_of(line: Mapping[str, Any]) -> dict[str, Any]:
-    said = {name: line[name] for name in ("fields", "rule", "reason")}
-    return {"time": float(line["time"]), "agent": line["who"], "kind": line["act"], **said}
+                self._desks[mission] = desk
+            return desk

@@ -24,8 +24,7 @@ from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.service.core import NoSuchMission
 from teamwatch.service.orders import Order
 from teamwatch.service.scenes import Scenes
-from teamwatch.store.copies import is_new
-from teamwatch.store.database import lock
+from teamwatch.store.database import is_new, lock
 
 with needs("live"):
     from nats.aio.client import Client

@@ -1,4 +1,4 @@
-"""Who may do what. On loopback anyone on this machine may do anything, unless tokens are set."""
+"""Who may do what. On loopback anyone on this machine may do anything, unless a secret or token is set."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -25,11 +25,13 @@ class Denied(Exception):
 
 
 class Access:
-    def __init__(self, host: str, environment: Mapping[str, str]) -> None:
+    def __init__(self, host: str, environment: Mapping[str, str], has_secret: bool = False) -> None:
+        """With a secret, agents have tokens of their own, and must not be able to read or operate without one."""
+        self._has_secret = has_secret
         self._tokens = {role: environment[name] for role, name in VARIABLES.items() if environment.get(name)}
         if not self._tokens and is_loopback(host):
             return
-        if not self._tokens.keys() >= {"send", "read"}:
+        if not self._tokens.keys() >= {"send", "read"} and not (has_secret and is_loopback(host)):
             why = "with one token set" if is_loopback(host) else "off loopback"
             raise TeamwatchError(f"{why}, every route needs a token: set {VARIABLES['send']} and {VARIABLES['read']}.")
         for role, token in self._tokens.items():
@@ -43,8 +45,13 @@ class Access:
     def has_tokens(self) -> bool:
         return bool(self._tokens)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether anyone on this machine may do anything."""
+        return not (self._tokens or self._has_secret)
+
     def check(self, role: Role, headers: Mapping[str, str]) -> None:
-        if not self._tokens:
+        if not self._tokens and (role == "send" or not self._has_secret):
             if not _is_own_site(headers.get("host", "localhost"), headers.get("origin")):
                 raise Denied(
                     403, "without tokens, the service answers only to `localhost`, and to no other site's pages."
@@ -53,7 +60,8 @@ class Access:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         roles = {held for held, token in self._tokens.items() if compare_digest(token.encode(), given.strip().encode())}
         if scheme.lower() != "bearer" or not roles:
-            raise Denied(401, f"this needs `Authorization: Bearer` with the token in {VARIABLES[role]}.")
+            unset = "" if role in self._tokens else " The service was started without it."
+            raise Denied(401, f"this needs `Authorization: Bearer` with the token in {VARIABLES[role]}.{unset}")
         if role not in roles and (role, roles) != ("read", {"operator"}):
             raise Denied(403, f"this needs the token in {VARIABLES[role]}, which is another.")
 

@@ -79,8 +79,9 @@ class Admission:
             reply.receipts.append(receipt)
             size = len(share.events) + len(share.marks) + len(share.unnumbered)
             if mission not in self._missions and (size or share.verdict):
-                if len(self._missions.held) >= self._most_missions:
-                    receipt.refused = f"{self._most_missions:,} missions are running, which is --max-missions"
+                # The missions that these bodies do not touch can make room afterwards.
+                if len(self._staged) >= self._most_missions:
+                    receipt.refused = f"{self._most_missions:,} missions are sending at once, which is --max-missions"
                     reply.error_count += size
                     reply.errors += [Fault(0, receipt.refused)][: not reply.errors]
                     continue

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from typing import Any, get_args
+from operator import methodcaller
+from typing import Any, TypeVar, get_args
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -20,13 +21,14 @@ from teamwatch.guard.decision import Action, Decision, Request
 from teamwatch.guard.local import LocalGuard
 from teamwatch.policy import Policy
 from teamwatch.service.access import Access, Denied
-from teamwatch.service.agent_tokens import SECRET_VARIABLE, agent_of
+from teamwatch.service.agent_tokens import SECRET_VARIABLE, Bearer, bearer_of
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.wording import quote
 
 FRESH_FOR = 60
 """Seconds for which a signed request is good. A copy of it in that time gets the first one's answer."""
+Result = TypeVar("Result")
 
 
 class Attempts:
@@ -37,15 +39,15 @@ class Attempts:
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._answers: dict[str, asyncio.Future[Decision]] = {}
 
-    def bearer(self, headers: Mapping[str, str]) -> str | None:
-        """The agent that the token names. Without such a token, the request needs what any sender's does."""
+    def bearer(self, headers: Mapping[str, str]) -> Bearer | None:
+        """Whom the token names. Without such a token, the request needs what any sender's does."""
         token = headers.get("authorization", "").partition(" ")[2].strip()
-        if self._secret and (agent := agent_of(token, self._secret)):
-            return agent
+        if self._secret and (bearer := bearer_of(token, self._secret)):
+            return bearer
         self._access.check("send", headers)
         return None
 
-    async def answer(self, body: bytes, bearer: str | None, key: str | None) -> Decision:
+    async def answer(self, body: bytes, bearer: Bearer | None, key: str | None) -> Decision:
         if len(body) > 4 * LARGEST_LINE:
             raise Denied(413, f"an attempt holds at most {4 * LARGEST_LINE // 2**20} MiB.")
         first, _, rest = body.partition(b"\n")
@@ -56,7 +58,7 @@ class Attempts:
         line = _decoded(body)
         sent, request = line.pop("@sent", None), _request(line, bearer, key)
         if (public_key := self._core.policy.public_keys.get(self._core.policy.spellings.agent(request.agent))) is None:
-            if bearer is None and (self._secret or self._access.has_tokens or self._core.settings.signed_only):
+            if bearer is None and (not self._access.is_open or self._core.settings.signed_only):
                 raise Denied(403, f"an agent asks with its key, or with its own token from {SECRET_VARIABLE}.")
             return await self._decide(request)
         is_own = seal is not None and (seal.agent, seal.mission) == (request.agent, request.mission)
@@ -64,6 +66,11 @@ class Attempts:
             raise Denied(403, f"{quote(request.agent)} must sign with its key, and this request has no true seal.")
         if not isinstance(sent, int | Decimal) or abs(float(sent) - time.time()) > FRESH_FOR:
             raise Denied(403, f'a signed request gives "@sent", within {FRESH_FOR} s of the service\'s clock.')
+        # A key says who is asking. It must not give a fresh budget under each new name.
+        agent, mission = request.agent, request.mission
+        is_covered = bearer or mission is None or self._access.is_open
+        if not (is_covered or await self.call(mission, lambda guard: guard.is_opened_for(mission, agent))):
+            raise Denied(403, f"{_not_for(agent, mission)} Or an operator can open the mission for it.")
         # A signature has many spellings in base64, so copies are known by what they say.
         return await self._once(repr((request.agent, sent, body)), request)
 
@@ -74,15 +81,30 @@ class Attempts:
         return await asyncio.shield(self._answers[identity])
 
     async def _decide(self, request: Request) -> Decision:
+        return await self.call(request.mission, lambda guard: guard.decide(request))
+
+    async def call(self, mission: str | None, work: Callable[[LocalGuard], Result]) -> Result:
+        # A mission whose guard is waiting for a heartbeat takes one thread, however many acts queue behind it.
+        async with self._turns.setdefault(mission, asyncio.Lock()):
+            return await self.read(work)
+
+    async def read(self, work: Callable[[LocalGuard], Result]) -> Result:
+        """For work that takes no mission's lock."""
         core = self._core
         if self._guard is None or self._guard[0] is not core.policy:
-            self._guard = core.policy, LocalGuard(core.policy, core.store.folder, core.now, self._backend.asks.ask)
-        guard, loop = self._guard[1], asyncio.get_running_loop()
-        # A mission whose guard is waiting for a heartbeat takes one thread, however many acts queue behind it.
-        async with self._turns.setdefault(request.mission, asyncio.Lock()):
-            decision = await loop.run_in_executor(self._threads, guard.decide, request)
+            asking, most = self._backend.asks.ask, core.settings.most_missions
+            self._guard = core.policy, LocalGuard(core.policy, core.store.folder, core.now, asking, most)
+        guard = self._guard[1]
+        result = await asyncio.get_running_loop().run_in_executor(self._threads, work, guard)
         self._backend.wake()
-        return decision
+        while guard.damaged:
+            await self._backend.call(methodcaller("note_damage", *guard.damaged.popitem()))
+        return result
+
+
+def _not_for(agent: str, mission: str | None) -> str:
+    which = "the unnamed mission" if mission is None else f"the mission {quote(mission)}"
+    return f"{quote(agent)} has no token for {which}. `teamwatch token AGENT --mission PATTERN` makes one."
 
 
 def _decoded(body: bytes) -> dict[str, Any]:
@@ -95,15 +117,17 @@ def _decoded(body: bytes) -> dict[str, Any]:
     return line
 
 
-def _request(line: dict[str, Any], bearer: str | None, key: object) -> Request:
-    agent, mission, kind = checked_agent(line.pop("agent", bearer)), line.pop("mission", None), line.pop("kind", None)
-    if bearer is not None and agent != bearer:
-        raise Denied(403, f"this is the token of {quote(bearer)}, who cannot ask for {quote(agent)}.")
+def _request(line: dict[str, Any], bearer: Bearer | None, key: object) -> Request:
+    agent, kind = checked_agent(line.pop("agent", bearer.agent if bearer else None)), line.pop("kind", None)
+    mission = None if (named := line.pop("mission", None)) is None else checked_name(named, "A mission's name")
+    if bearer and agent != bearer.agent:
+        raise Denied(403, f"this is the token of {quote(bearer.agent)}, who cannot ask for {quote(agent)}.")
+    if bearer and not bearer.covers(mission):
+        raise Denied(403, _not_for(agent, mission))
     action, key = line.pop("@action", "attempt"), line.pop("@key", line.pop("idempotency_key", key))
     if action not in get_args(Action):
         raise TeamwatchError(f'"@action" is one of {", ".join(get_args(Action))}.')
     # The guard numbers and stamps acts itself.
     fields = plain_fields({name: value for name, value in line.items() if name not in ("time", "seq", "boot")})
     kind = "" if action in ("settle", "release") else checked_kind(kind)
-    mission = None if mission is None else checked_name(mission, "A mission's name")
     return Request(action, agent, kind, mission, fields, None if key is None else checked_name(str(key), "A key"))

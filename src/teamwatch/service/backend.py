@@ -19,6 +19,7 @@ from teamwatch.service.asks import Asks
 from teamwatch.service.changes import Numbered
 from teamwatch.service.core import Core
 from teamwatch.store import StoreError
+from teamwatch.wording import plural
 
 Result = TypeVar("Result")
 _Outcome = tuple["asyncio.Future[Any]", Any]
@@ -73,6 +74,11 @@ class Backend:
 
     def note_source(self, name: str, problem: str) -> None:
         self.problems = {source: said for source, said in (self.problems | {name: problem}).items() if said}
+
+    def all_problems(self) -> dict[str, str]:
+        damaged = list(self._core.damaged.copy().values())
+        more = f" {plural(len(damaged) - 1, 'more mission is', 'more missions are')} damaged too." * (len(damaged) > 1)
+        return self.problems | ({"record": damaged[0] + more} if damaged else {})
 
     async def changes(self, after: int, patience: float | None = None) -> AsyncIterator[Numbered | None]:
         """Every change after that one, at the reader's own pace, and None after `patience` seconds without."""

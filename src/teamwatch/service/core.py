@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from heapq import nsmallest
 from math import inf
 from typing import Any
 
@@ -31,6 +32,8 @@ from teamwatch.wording import plural, quote
 LEAST_REST, REST_FACTOR = 0.02, 4
 """Between two refreshes of a mission's statuses: so many seconds, and so many times what the last one took."""
 UPKEEP_EVERY = 10.0
+LEAST_TO_COLLECT = 200
+"""So many missions leave memory to make room before the collector is run to free them."""
 DELIVERIES_KEPT = 7 * 86400.0
 _OTHERS = "(not on the roster)"
 
@@ -65,7 +68,9 @@ class Core:
         self.counts: Counter[str] = Counter()
         self.forged: Counter[str] = Counter(msgspec.json.decode(store.setting("forged") or "{}"))
         self._last_batch = store.last_batch
-        self._next_upkeep, self._has_garbage = -inf, False
+        self.damaged: dict[str | None, str] = {}
+        """By mission, the damage that has been met in its record."""
+        self._next_upkeep, self._has_garbage, self._unloaded = -inf, False, 0
         self.set_policy(policy)
 
     def now(self) -> float:
@@ -80,9 +85,7 @@ class Core:
         if self.settings.signed_only and not policy.public_keys:
             raise TeamwatchError(f"--signed-only would refuse everyone, as {policy.file} has no `public_key`.")
         self.changes.save()
-        is_new = self.store.setting("policy") != policy.text
-        if is_new:
-            self.store.set_setting("policy", policy.text)
+        is_new = self.store.set_policy(policy.digest, policy.text)
         self.policy, self._sorter = policy, self._sorter_for(policy)
         self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
         if is_new:
@@ -117,8 +120,12 @@ class Core:
         guarded, self._last_batch = self.store.guarded_since(self._last_batch)
         for name in guarded:
             self.missions.hold(name, now).follow_guards()
+            self._make_room()
+        for name in [name for name, when in self.missions.due.items() if when <= now]:
+            self.missions.judge_again(name)
         if self.missions.unjudged:
             self.missions.hold(next(reversed(self.missions.unjudged)), now)
+        self._make_room()
         wake = now if self.missions.unjudged else now + 1
         for held in self.missions.held.values():
             is_urgent = held.is_behind and held.judge()
@@ -130,6 +137,29 @@ class Core:
             with suppress(StoreError):
                 self._tidy(now)
         return max(0, wake - self.now())
+
+    def _make_room(self) -> None:
+        """The missions that were idle longest go first, and those in which someone may fall silent go last."""
+        if (excess := len(self.missions.held) - self.settings.most_missions) <= 0:
+            return
+        for held in nsmallest(excess, self.missions.held.values(), lambda one: (one.falls_silent < inf, one.last_used)):
+            if held.is_behind:
+                self._refresh(held)
+            self.changes.add(held.take_news(), self.now(), held)
+            if self.changes.save():
+                with suppress(StoreError):
+                    self.missions.put_to_rest(held, self.now())
+        self._unloaded += excess
+        if self._unloaded >= max(self.settings.most_missions, LEAST_TO_COLLECT):
+            self._unloaded = 0
+            gc.collect()
+
+    def note_damage(self, name: str | None, damage: str) -> None:
+        """A guard has met it, perhaps in a part of the record that was whole when the service read it."""
+        if name not in self.damaged:
+            self.damaged[name] = damage
+            if name in self.missions:
+                self.missions.judge_again(name)
 
     @staticmethod
     def _due(held: HeldMission) -> float:
@@ -148,6 +178,8 @@ class Core:
             self._record(held, [] if held.fault else held.journal.news(held.live.evidence, now), now)
             is_journal_current = True
         held.refresh(now, is_journal_current)
+        if held.damage:
+            self.damaged[held.name] = held.damage
         done = self.now()
         held.rested_until = done + max(LEAST_REST, REST_FACTOR * (done - now))
 
@@ -178,7 +210,7 @@ class Core:
             if name not in self.missions:
                 raise NoSuchMission(name)
         for name in (names := list(self.missions) if names is None else list(names)):
-            if name not in self.missions.resting:
+            if name not in self.missions.resting or self.missions.due.get(name, inf) <= self.now():
                 was_held = name in self.missions.held
                 held = self.missions.hold(name, self.now())
                 if held.is_behind or self.now() >= held.next_look:
@@ -187,6 +219,7 @@ class Core:
                 if not was_held and held.live.is_over and self.changes.save():
                     with suppress(StoreError):
                         self.missions.put_to_rest(held, self.now())
+                self._make_room()
         return names
 
     def status(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
@@ -233,18 +266,15 @@ class Core:
                 self.missions.forget(name)
             raise
 
-    def note_missing(self, name: str, lines: Sequence[bytes]) -> bool:
-        """Stores what the reader of spans could not give, which no agent may say. False if there is no room."""
+    def note_missing(self, name: str, lines: Sequence[bytes]) -> None:
+        """Stores what the reader of spans could not give, which no agent may say."""
         is_new = name not in self.missions
-        if is_new and len(self.missions.held) >= self.settings.most_missions:
-            return False
         try:
             self._record(self.missions.hold(name, self.now()), list(lines), self.now())
         except StoreError:
             if is_new:
                 self.missions.forget(name)
             raise
-        return True
 
     def close(self, name: str | None, reason: str) -> None:
         self._current([name])
@@ -264,6 +294,7 @@ class Core:
         self.counts["deletions"] += 1
         for name in names:
             self.missions.forget(name)
+            self.damaged.pop(name, None)
         self.changes.add(({"type": "mission", "mission": name, "state": "deleted"} for name in names), self.now())
         return list(names)
 

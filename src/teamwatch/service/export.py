@@ -13,13 +13,16 @@ from teamwatch.fabric.naming import encode_line, from_wire, renames
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.service.guarded import guard_word
 from teamwatch.service.journal import Journal
-from teamwatch.store import Store
+from teamwatch.store import Damage, Store
 from teamwatch.store.turns import wait_for_guards
 from teamwatch.wording import natural_order, quote, suggest
 
 
 def exported(store: Store, wanted: Sequence[str]) -> Generator[bytes, None, None]:
-    """Lines without their ends, under the key names of the service's policy. They are one snapshot."""
+    """Lines without their ends, under the key names of the service's policy. They are one snapshot.
+
+    Damage leaves a hole in its mission, and is raised after the last line.
+    """
     now = round(time.time(), 6)
     wait_for_guards(store.folder)
     with store.transaction():
@@ -36,9 +39,10 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
     now = round(max([began, *received.values()]), 6)
     yield _with_receipt(Journal(None).line("@export", now, version=EXPORT_VERSION, policy_hash=policy.digest), now)
     is_order_free = all(field.split(".")[0] != "order" for fields in policy.events.values() for field in fields)
+    all_damage: list[Damage] = []
     for name in sorted(set(wanted) or received, key=natural_order):
-        journal, acts, is_guarded = Journal(name or None), 0, False
-        for batch in store.batches(name):
+        journal, acts, is_guarded, damage = Journal(name or None), 0, False, list[Damage]()
+        for batch in store.batches(name, on_damage=damage.append):
             if batch.is_own:
                 journal.read(batch.lines)
             for line in batch.lines:
@@ -48,9 +52,13 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
                     if ORDER in said and "order" not in said and is_order_free:
                         line = b'%s,"order":%d}' % (line[:-1], acts)
                 yield _with_receipt(line, batch.received)
+        yield from (_with_receipt(journal.damage(one, now), now) for one in damage[:1])
+        all_damage += damage[:1]
         if is_guarded:
             yield _with_receipt(guard_word(journal, policy, began, acts=acts), now)
         yield from (_with_receipt(line, now) for line in journal.heartbeat(now))
+    if all_damage:
+        raise all_damage[0]
 
 
 def _with_receipt(line: bytes, received: float) -> bytes:

@@ -46,8 +46,7 @@ class Follower(HeldMission):
 
     def follow_guards(self) -> None:
         """Here every batch comes from another process."""
-        for batch in self._store.batches(self.name, self._last_read):
-            self._last_read = batch.id
+        for batch in self._unread():
             (self.take_own if batch.is_own and not batch.of_guard else self.take)(batch)
 
     def scene(self, asked: float) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 
 from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.lines import decode_json
-from teamwatch.guard.local import refusal_of
+from teamwatch.guard.audit import refusal_of
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.service.journal import Journal
@@ -15,15 +15,15 @@ MOST_REFUSALS = 100
 
 
 class Refusals:
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.count = policy, 0
         self.latest: deque[dict[str, Any]] = deque(maxlen=MOST_REFUSALS)
 
     def read(self, lines: Iterable[bytes]) -> None:
         for line in lines:
             if b'"@refused"' in line and (said := decode_json(line.decode()))["agent"] == SERVICE:
                 self.count += 1
-                self.latest.append(refusal_of(said))
+                self.latest.append(refusal_of(said, self._policy))
 
 
 def guard_word(journal: Journal, policy: Policy, now: float, has_ended: bool = False, acts: int = 0) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from teamwatch.evidence.acts import CORRECTED
 from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.times import in_seconds
 from teamwatch.fabric.bodies import Share
@@ -22,7 +23,7 @@ from teamwatch.service.guarded import Refusals, guard_word
 from teamwatch.service.journal import Journal
 from teamwatch.service.news import MOST_INCIDENTS_TOLD, Change, Told
 from teamwatch.service.tier_reports import combined, tiers_of
-from teamwatch.store import Batch, Store, StoreError
+from teamwatch.store import START, Batch, Damage, Store, StoreError
 from teamwatch.store.turns import is_idle
 from teamwatch.wording import listing
 
@@ -57,6 +58,8 @@ class HeldMission:
         """Lines have come since the statuses were worked out."""
         self.next_look = -inf
         """When the clock alone may next change something."""
+        self.falls_silent = inf
+        """When the next of its agents will have been quiet for too long."""
         self.rested_until = -inf
         # What was stored just before a kill may not have been told.
         self._news: list[Change] = [
@@ -78,15 +81,28 @@ class HeldMission:
         self._seen_earlier: set[int] = set()
         self._found: Counter[str] = Counter()
         self._may_settle_old_doubts = False
-        self._refusals, self._last_read = Refusals(), 0
-        for batch in self._store.batches(self.name):
+        self._refusals, self._last_read = Refusals(self._policy), START
+        self.last_used, self._is_corrected = now, False
+        self.damage = ""
+        """What is wrong with its record, if anything is."""
+        for batch in self._unread():
             self.take(batch)
-            self._last_read = batch.id
+        self._is_corrected = False
         self._news += self.told.of_refusals(self._refusals)
-        self._last_used = now
+        self.last_used = now
         self.judge()
         # A backlog comes in many late batches, and should cost one replay.
         self._next_expiry = now + EXPIRE_EVERY + REPLAY_FACTOR * (time.monotonic() - began)
+
+    def _unread(self) -> Iterator[Batch]:
+        for batch in self._store.batches(self.name, self._last_read, self._note_damage):
+            self._last_read = batch.position
+            yield batch
+
+    def _note_damage(self, damage: Damage) -> None:
+        if not self.damage:
+            self.damage, self.is_behind = str(damage), True
+            self.live.add([self.journal.damage(damage, self.last_used)], self.last_used)
 
     @contextmanager
     def _contained(self) -> Iterator[None]:
@@ -118,6 +134,8 @@ class HeldMission:
             self.journal.read(batch.lines)
         elif batch.of_guard:
             self._refusals.read(batch.lines)
+            # The act that it corrects may lie behind the horizon.
+            self._is_corrected |= self._horizon < inf and CORRECTED.encode() in batch.lines[0]
         else:
             self._seen.update(map(hash, batch.lines))
             # The hole that a late line fills may have been let go, with only the doubt kept.
@@ -126,11 +144,10 @@ class HeldMission:
                 self._may_settle_old_doubts |= any(_may_be_before(line, before) for line in batch.lines)
         with self._contained():
             self.live.add(() if self.fault else batch.lines, batch.received)
-        self.is_behind, self._last_used = True, batch.received
+        self.is_behind, self.last_used = True, batch.received
 
     def follow_guards(self) -> None:
-        for batch in self._store.batches(self.name, self._last_read):
-            self._last_read = batch.id
+        for batch in self._unread():
             if batch.of_guard:
                 self.take(batch)
                 self._news += self.told.of_refusals(self._refusals)
@@ -143,7 +160,7 @@ class HeldMission:
 
     def take_tier_verdict(self, verdict: TierVerdict, now: float) -> None:
         self._news += self.told.of_tier(verdict)
-        self.tier_verdicts[verdict.agent], self._last_used = verdict, now
+        self.tier_verdicts[verdict.agent], self.last_used = verdict, now
 
     def judge(self) -> bool:
         """Whether a rule has just been found broken, so that its verdict must not wait."""
@@ -160,13 +177,14 @@ class HeldMission:
 
     def refresh(self, now: float, is_journal_current: bool) -> None:
         """Brings the statuses up to date."""
-        if self.live.let_go_too_soon or (self._may_settle_old_doubts and self.live.has_old_doubts):
+        has_old_news = self._is_corrected or (self._may_settle_old_doubts and self.live.has_old_doubts)
+        if self.live.let_go_too_soon or has_old_news:
             self._replay(now)
         self._may_settle_old_doubts = False
         is_pulsing = self._reads_links and not (self.journal.has_ended or self.fault)
         if is_pulsing and is_journal_current:
             self.live.add(self.journal.heartbeat(now), now)
-        if (acts := self.live.evidence.acts) and not acts.has_ended and now - self._last_used < LONG_IDLE:
+        if (acts := self.live.evidence.acts) and not acts.has_ended and now - self.last_used < LONG_IDLE:
             is_pulsing = True
             with suppress(StoreError):
                 if is_idle(self._store.folder, self.name):
@@ -187,6 +205,7 @@ class HeldMission:
             # No outage is recorded after the end, so those who are silent by now are not waited for.
             heard = [last for last in heard if last + self._policy.silence >= now * MICROSECONDS]
         falls_silent = (min(heard, default=inf) + self._policy.silence + 1) / MICROSECONDS
+        self.falls_silent = inf if self.live.is_over else falls_silent
         self.next_look = inf if self.live.is_over else min(falls_silent, now + PULSE if is_pulsing else inf)
 
     def take_news(self) -> list[Change]:
@@ -200,7 +219,7 @@ class HeldMission:
     def may_leave_memory(self, now: float) -> bool:
         """Only if its report can no longer change with the clock."""
         is_settled = self.next_look == inf and not (self.is_behind or self._news)
-        return is_settled and now - self._last_used > (LINGER if self.live.is_over else LONG_IDLE)
+        return is_settled and now - self.last_used > (LINGER if self.live.is_over else LONG_IDLE)
 
     def status(self) -> dict[str, Any]:
         rules = {name: status._asdict() for name, status in self.statuses.items()}

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 import msgspec
 
+from teamwatch.evidence.lines import Missing
 from teamwatch.evidence.mission import Mission
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.store import Damage
 
 
 class Journal:
@@ -27,13 +29,18 @@ class Journal:
             if line["kind"] == "link_lost":
                 self.lost[line["who"]] = line["time"]
             elif line["kind"] == "link_restored":
-                del self.lost[line["who"]]
+                self.lost.pop(line["who"], None)
             elif line["kind"] == "@closed":
                 self.closure = {"time": line["time"], "reason": line["reason"]}
 
     def line(self, kind: str, now: float, **fields: object) -> bytes:
         where = {} if self._mission is None else {"mission": self._mission}
         return msgspec.json.encode({"agent": SERVICE, **where, "time": now, "kind": kind, **fields})
+
+    def damage(self, damage: Damage, now: float) -> bytes:
+        """A hole for all that the damaged part of the record may have held."""
+        fields = Missing("", 0, self._mission, f"the record is damaged: {damage.what}").as_fields()
+        return self.line(fields.pop("kind"), now, **fields)
 
     def heartbeat(self, now: float) -> list[bytes]:
         return [] if self.has_ended else [self.line("heartbeat", now, seq=self._seq)]
@@ -43,7 +50,11 @@ class Journal:
         if self.has_ended:
             return []
         stamp, links = round(now * MICROSECONDS), evidence.receipts.links
-        acts = [("link_restored", who) for who, since in self.lost.items() if links[who].last > since * MICROSECONDS]
+        acts = [
+            ("link_restored", who)
+            for who, since in self.lost.items()
+            if who in links and links[who].last > since * MICROSECONDS
+        ]
         acts += [("link_lost", who) for who in self.connected(evidence) if evidence.is_silent(who, stamp)]
         lines = [self.line(kind, now, seq=seq, who=who) for seq, (kind, who) in enumerate(acts, self._seq + 1)]
         if evidence.is_closed or all(tail.agent == SERVICE for tail, _ in evidence.tails()):

@@ -1,6 +1,7 @@
 """All the missions of a store: those in memory, and those that rest on disk with their reports."""
 
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import Any
 
 import msgspec
@@ -23,6 +24,8 @@ class Missions:
         newest_last = sorted(rows, key=lambda row: row.received)
         self.unjudged = {row.name: None for row in newest_last if row.name not in self.resting}
         """Those that have yet to be judged by this policy."""
+        self.due: dict[str | None, float] = {}
+        """The resting missions in which an agent will fall silent, each with when. They are then judged again."""
 
     def __contains__(self, name: str | None) -> bool:
         return name in self.held or name in self.resting or name in self.unjudged
@@ -39,21 +42,29 @@ class Missions:
 
     def put_to_rest(self, held: HeldMission, now: float) -> None:
         status, parts = held.status(), held.report(now)
+        # Under no policy's hash, the report is not trusted after a restart.
+        digest = self._policy.digest if held.falls_silent == inf and not held.damage else ""
         with self._store.transaction():
-            self._store.keep_report(held.name, self._policy.digest, *map(msgspec.json.encode, (status, *parts)))
+            self._store.keep_report(held.name, digest, *map(msgspec.json.encode, (status, *parts)))
         self.forget(held.name)
         self.resting[held.name] = status
+        if held.falls_silent < inf:
+            self.due[held.name] = held.falls_silent
+
+    def judge_again(self, name: str | None) -> None:
+        self.forget(name)
+        self.unjudged[name] = None
 
     def forget(self, name: str | None) -> None:
-        for place in (self.held, self.resting, self.unjudged):
+        for place in (self.held, self.resting, self.unjudged, self.due):
             place.pop(name, None)
 
     def status(self, name: str | None) -> dict[str, Any]:
         return self.resting.get(name) or self.held[name].status()
 
     def report(self, name: str | None, now: float) -> tuple[dict[str, Any], list[str]]:
-        if name in self.held:
-            report, warnings = self.held[name].report(now)
-            return report, list(warnings)
-        report, warnings = map(msgspec.json.decode, self._store.kept_report(name))
+        if name not in self.held and (kept := self._store.kept_report(name)):
+            report, warnings = map(msgspec.json.decode, kept)
+        else:
+            report, warnings = self.hold(name, now).report(now)
         return report, list(warnings)

@@ -34,7 +34,7 @@ class Told(msgspec.Struct):
         untold, self.refusals = refusals.count - self.refusals, refusals.count
         for refusal in list(refusals.latest)[-untold:] if untold > 0 else ():
             # What an act holds may be private, and a change goes to the webhook.
-            yield {"type": "refusal", **{name: value for name, value in refusal.items() if name != "fields"}}
+            yield {"type": "refusal", **{name: refusal[name] for name in ("time", "agent", "kind", "rule", "reason")}}
 
     def of_links(self, lost: Iterable[str]) -> Iterator[Change]:
         before, self.lost = self.lost, set(lost)

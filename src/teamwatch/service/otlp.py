@@ -116,8 +116,8 @@ class Receiver:
     async def _submit(self, parcel: Parcel) -> tuple[Parcel | None, str]:
         """What is left to try again, and why some of it is refused."""
         missing, body = parcel.split()
-        if missing and not await self._backend.call(lambda core: core.note_missing(parcel.mission, missing)):
-            return parcel, "as many missions are running as --max-missions allows"
+        if missing:
+            await self._backend.call(lambda core: core.note_missing(parcel.mission, missing))
         if not body:
             return None, ""
         reply = await self._backend.submit(body, f"otlp/{parcel.id}")

@@ -1,6 +1,7 @@
 """The HTTP interface. Each route names the role that it needs."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
+from decimal import Decimal
 from hashlib import sha256
 from typing import Annotated, Literal, TypeVar
 
@@ -10,6 +11,8 @@ from teamwatch.console.document import document
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import LONGEST_NAME, Receipt
+from teamwatch.guard import audit
+from teamwatch.guard.repairs import Correction, Release
 from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.service.access import Access, Denied, Role
@@ -91,6 +94,10 @@ class Routes:
             ("POST", "/v1/missions/join"): ("operator", self._enrol),
             ("POST", "/v1/missions/close"): ("operator", self._close),
             ("POST", "/v1/missions/delete"): ("operator", self._delete),
+            ("GET", "/v1/reservations"): ("read", self._reservations),
+            ("POST", "/v1/reservations/release"): ("operator", self._release),
+            ("POST", "/v1/acts/correct"): ("operator", self._correct),
+            ("GET", "/v1/audit"): ("read", self._audit),
             ("PUT", "/v1/policy"): ("operator", self._policy),
         }
 
@@ -113,14 +120,14 @@ class Routes:
 
     async def _page(self, request: Request) -> Response:
         """A browser cannot send a token for it. It holds no evidence, and asks for the token itself."""
-        if not self._access.has_tokens:
+        if self._access.is_open:
             self._access.check("read", request.headers)
         return Response(document(), 200, _HEADERS | _PAGE_HEADERS, "text/html")
 
     async def _overview(self, request: Request) -> Response:
         search, chosen = request.query_params.get("search", ""), _asked_for(request)
         overview = await self._office.overview(search, chosen)
-        problems = [f"{source}: {problem}" for source, problem in self._backend.problems.items()]
+        problems = [f"{source}: {problem}" for source, problem in self._backend.all_problems().items()]
         return _json(overview | {"problems": problems, "demo": self._controls and self._controls.state()})
 
     async def _scene(self, request: Request) -> Response:
@@ -145,11 +152,36 @@ class Routes:
         """It checks access itself, as an agent's own token will do."""
         if self._attempts is None:
             self._access.check("send", request.headers)
-            raise Denied(404, "this service is no guard. Start it with --guard.")
-        bearer = self._attempts.bearer(request.headers)
+        bearer = self._guard.bearer(request.headers)
         async with self._limits.body(request) as body:
             self._limits.spend(1)
-            return _json(await self._attempts.answer(body, bearer, request.headers.get("idempotency-key")))
+            return _json(await self._guard.answer(body, bearer, request.headers.get("idempotency-key")))
+
+    @property
+    def _guard(self) -> Attempts:
+        if self._attempts is None:
+            raise Denied(404, "this service is no guard. Start it with --guard.")
+        return self._attempts
+
+    async def _reservations(self, request: Request) -> Response:
+        return _json({"reservations": await self._listed(request, audit.reservations)})
+
+    async def _audit(self, request: Request) -> Response:
+        return _json({"audit": await self._listed(request, audit.interventions)})
+
+    async def _listed(self, request: Request, listing: audit.Listing) -> list[audit.Entry]:
+        return await self._guard.read(lambda guard: guard.listed(listing, _asked_for(request)))
+
+    async def _release(self, request: Request) -> Response:
+        return await self._repair(await self._order(request, Release))
+
+    async def _correct(self, request: Request) -> Response:
+        return await self._repair(await self._order(request, Correction))
+
+    async def _repair(self, repair: Release | Correction) -> Response:
+        repair.mission = composed(repair.mission) if repair.mission else None
+        await self._guard.call(repair.mission, lambda guard: guard.repair(repair))
+        return _json(await self._office.status([repair.mission]))
 
     async def _asks(self, request: Request) -> Response:
         whose = await self._order(request, Receipt)
@@ -176,7 +208,7 @@ class Routes:
         return StreamingResponse(events(), media_type="text/event-stream", headers=_HEADERS)
 
     async def _health(self, request: Request) -> Response:
-        problems = self._backend.problems
+        problems = self._backend.all_problems()
         return _json({"healthy": not problems, "problems": problems}, 503 if problems else 200)
 
     async def _metrics(self, request: Request) -> Response:
@@ -222,7 +254,7 @@ class Routes:
     async def _order(self, request: Request, form: type[Form]) -> Form:
         async with self._limits.body(request) as body:
             try:
-                return msgspec.json.decode(body, type=form)
+                return msgspec.json.Decoder(form, float_hook=Decimal).decode(body)
             except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
                 raise TeamwatchError(f"the request is not as this route takes it: {error}.") from None
 

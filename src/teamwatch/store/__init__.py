@@ -1,9 +1,9 @@
 """Durable evidence. What a transaction has written is on the disk when it ends, or an error says that it is not.
 
-This package knows nothing of rules, and keeps lines exactly as they came.
+Whatever is read is checked against its checksum. This package knows nothing of rules, and keeps lines as they came.
 """
 
-from teamwatch.store.database import StoreError
-from teamwatch.store.evidence import Batch, MissionRow, Store
+from teamwatch.store.checksums import Damage, StoreError
+from teamwatch.store.evidence import START, Batch, Deleted, MissionRow, Position, Store
 
-__all__ = ["Batch", "MissionRow", "Store", "StoreError"]
+__all__ = ["START", "Batch", "Damage", "Deleted", "MissionRow", "Position", "Store", "StoreError"]

@@ -1,4 +1,4 @@
-"""A data folder as one compressed file, taken while its service runs."""
+"""Copies of a data folder, taken while it is in use: as another folder, or as one compressed file."""
 
 import gzip
 import os
@@ -11,20 +11,25 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO
 
-from teamwatch.store.database import FILE_NAME, StoreError, connect, lock
+from teamwatch.paths import open_private
+from teamwatch.store.checksums import StoreError
+from teamwatch.store.database import FILE_NAME, is_new, last_batch, lock, set_mark
+from teamwatch.store.evidence import Store
 
 _DRAFT = "copy.db"
 
 
-def is_new(folder: Path) -> bool:
-    return not os.path.exists(folder / FILE_NAME)
+def back_up(store: Store, folder: Path) -> None:
+    """Into a folder that is new, and is then a data folder like any other."""
+    with lock(folder), _draft(folder) as draft:
+        store.copy_to(draft)
+        _adopt(draft, {})
 
 
 def write_copy(folder: Path, packed: IO[bytes]) -> None:
-    """It holds all that was stored when this was called."""
     with _draft(folder) as draft:
-        with closing(connect(folder, may_write=False)) as database:
-            database.execute("VACUUM INTO ?", (str(draft),))
+        with closing(Store(folder, may_write=False)) as store:
+            store.copy_to(draft)
         with draft.open("rb") as plain, gzip.GzipFile("", "wb", 1, packed) as packing:
             shutil.copyfileobj(plain, packing)
 
@@ -32,29 +37,47 @@ def write_copy(folder: Path, packed: IO[bytes]) -> None:
 def restore_copy(folder: Path, packed: IO[bytes], settings: dict[str, str]) -> None:
     """Into a folder that is new. A kill leaves it so."""
     with lock(folder), _draft(folder) as draft:
-        with gzip.GzipFile("", "rb", fileobj=packed) as unpacking, draft.open("wb") as plain:
+        with gzip.GzipFile("", "rb", fileobj=packed) as unpacking, open(draft, "wb", opener=open_private) as plain:
             shutil.copyfileobj(unpacking, plain)
-        with closing(sqlite3.connect(draft)) as database:
-            with database:
-                database.executemany("REPLACE INTO settings VALUES (?, ?)", settings.items())
-                # The original has announced more since, and a receiver drops a change whose id it has seen.
-                database.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'changes'", (time.time_ns() // 1000,))
-            database.execute("PRAGMA journal_mode = WAL")
         if is_new(folder):
-            for stale in folder.glob(f"{FILE_NAME}-*"):
-                stale.unlink()
-            draft.rename(folder / FILE_NAME)
+            _adopt(draft, settings)
+
+
+def _adopt(draft: Path, settings: dict[str, str]) -> None:
+    """Makes a whole database file its folder's own, in one last step."""
+    folder, stage = draft.parent, draft.with_suffix(".db.folder")
+    stage.mkdir(mode=0o700)
+    with closing(sqlite3.connect(draft)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+        last = last_batch(database)
+    draft.rename(stage / FILE_NAME)
+    # Opened as a folder of its own, it is checked, and brought up to date if an older teamwatch wrote it.
+    set_mark(stage, None)
+    with closing(Store(stage)) as store, store.transaction():
+        for name, value in settings.items():
+            store.set_setting(name, value)
+        # The original has announced more since, and a receiver drops a change whose id it has seen.
+        store.skip_changes(max(store.last_change, time.time_ns() // 1000))
+    with open(stage / FILE_NAME, "rb") as whole:
+        os.fsync(whole.fileno())
+    for stale in folder.glob(f"{FILE_NAME}-*"):
+        stale.unlink()
+    set_mark(folder, None)
+    (stage / FILE_NAME).rename(folder / FILE_NAME)
+    set_mark(folder, last)
 
 
 @contextmanager
 def _draft(folder: Path) -> Iterator[Path]:
-    draft = folder / _DRAFT
-    try:
+    def clear() -> None:
         for stale in folder.glob(f"{_DRAFT}*"):
-            stale.unlink()
+            shutil.rmtree(stale) if stale.is_dir() else stale.unlink()
+
+    try:
+        clear()
         try:
-            yield draft
+            yield folder / _DRAFT
         finally:
-            draft.unlink(missing_ok=True)
+            clear()
     except (OSError, EOFError, zlib.error, sqlite3.Error) as error:
         raise StoreError(f"{folder}: cannot make a copy of the store: {error}.") from None

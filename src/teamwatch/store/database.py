@@ -1,16 +1,30 @@
-"""Opens the SQLite file of a data folder, and holds it to its format."""
+"""Opens the SQLite file of a data folder: tells a used folder from a new one, and brings old formats up to date."""
 
 import fcntl
+import os
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from teamwatch.errors import TeamwatchError
+from teamwatch.evidence.lines import decode_json
+from teamwatch.paths import make_database_private, open_private
+from teamwatch.store.checksums import NAMES_SUM, Damage, StoreError, chained, sum_of_names, with_checksum
 
 FILE_NAME = "evidence.db"
-FORMAT_VERSION = 1
+MARK_NAME = "evidence.mark"
+"""Holds the id of the last batch. It is written after each commit, so it can lag but never lead."""
+FORMAT_VERSION = 2
+FAILURES = (sqlite3.Error, UnicodeDecodeError)
+"""The second comes when an error's message quotes a damaged schema."""
 _APPLICATION_ID = int.from_bytes(b"tmwE")
-_SCHEMA = f"""
+_BEING_MADE = b"being made\n"
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
+# A new database starts as version 1 too, so that every folder comes by one path.
+_VERSION_1 = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE missions (
@@ -29,24 +43,37 @@ CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT, change
 CREATE INDEX changes_by_mission ON changes (mission);
 INSERT INTO settings VALUES ('id', lower(hex(randomblob(16))));
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
+"""
+# The kept reports go, as version 1 cleared some rules that are now unknown.
+_TO_VERSION_2 = """
+ALTER TABLE batches ADD COLUMN checksum BLOB;
+ALTER TABLE missions ADD COLUMN first INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE missions ADD COLUMN last INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE missions ADD COLUMN checksum BLOB NOT NULL DEFAULT x'';
+UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
+UPDATE missions SET memo = with_checksum(memo) WHERE memo IS NOT NULL;
+UPDATE settings SET value = with_checksum(value);
+UPDATE tiers SET verdict = with_checksum(verdict);
+UPDATE changes SET change = with_checksum(change);
+PRAGMA user_version = 2
 """
 
 
-class StoreError(TeamwatchError):
-    """The data folder cannot be read or written."""
-
-    def __init__(self, message: str, is_full: bool = False) -> None:
-        super().__init__(message)
-        self.is_full = is_full
+def explained(folder: Path, error: Exception) -> StoreError:
+    code = getattr(error, "sqlite_errorcode", None)
+    # Text that is no longer UTF-8 fails in Python, and so has no code.
+    if (code or 0) & 0xFF in _CORRUPT or (code is None and isinstance(error, sqlite3.OperationalError | UnicodeError)):
+        return Damage(folder / FILE_NAME, "it holds bytes that SQLite cannot read")
+    return StoreError(f"{folder}: {error}.", code in _NO_ROOM)
 
 
 def lock_file(folder: Path, name: str) -> BinaryIO:
     """To be locked with `flock`, which lasts until it is closed or the process dies."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return (folder / f"{name}.lock").open("ab")
+        return open(folder / f"{name}.lock", "ab", opener=open_private)
     except OSError as error:
         raise StoreError(f"{folder}: cannot use it as a data folder: {error.strerror}.") from None
 
@@ -61,31 +88,142 @@ def lock(folder: Path) -> BinaryIO:
     return held
 
 
-def connect(folder: Path, may_write: bool) -> sqlite3.Connection:
-    if not may_write:
-        return _connect(folder, may_write)
-    # Guards in several processes may all find the folder new.
-    with lock_file(folder, "opening") as opening:
-        fcntl.flock(opening, fcntl.LOCK_EX)
-        return _connect(folder, may_write)
+def is_new(folder: Path) -> bool:
+    """Version 1 wrote no mark, but its guards left their locks."""
+    if (mark := _read_mark(folder)) is not None:
+        return mark == _BEING_MADE and not (folder / FILE_NAME).exists()
+    return not ((folder / FILE_NAME).exists() or any(folder.glob("turn-*.lock")))
 
 
-def _connect(folder: Path, may_write: bool) -> sqlite3.Connection:
-    path = folder / FILE_NAME
-    if not may_write and not path.is_file():
-        raise StoreError(f"{folder}: not a data folder of `teamwatch serve`, as it has no {FILE_NAME}.")
+def set_mark(folder: Path, last_batch: int | None) -> None:
+    """Durably. None says that the database is being made or brought up to date, which a kill may interrupt."""
+    draft = folder / f"{MARK_NAME}.new"
+    with open(draft, "wb", opener=open_private) as file:
+        file.write(_BEING_MADE if last_batch is None else mark_for(last_batch))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.rename(folder / MARK_NAME)
+    directory = os.open(folder, os.O_RDONLY)
     try:
-        address = f"{path.resolve().as_uri()}?mode={'rwc' if may_write else 'ro'}"
-        database = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
-        if may_write and not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;" + _SCHEMA)
-        [(application, version)] = database.execute("SELECT * FROM pragma_application_id, pragma_user_version")
+        os.fsync(directory)
+    finally:
+        os.close(directory)
+
+
+def mark_for(last_batch: int) -> bytes:
+    """Always of one length, so that it can be overwritten in place."""
+    return b"%020d\n" % last_batch
+
+
+def connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage | None]:
+    """The database, and any damage to the folder as a whole that leaves it readable."""
+    try:
+        if not may_write:
+            return _connect(folder, may_write)
+        # Guards in several processes may all find the folder new.
+        with lock_file(folder, "opening") as opening:
+            fcntl.flock(opening, fcntl.LOCK_EX)
+            return _connect(folder, may_write)
+    except FAILURES as error:
+        raise explained(folder, error) from None
+    except OSError as error:
+        raise StoreError(f"{folder}: cannot use it as a data folder: {error.strerror}.") from None
+
+
+def _connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage | None]:
+    path = folder / FILE_NAME
+    if is_new(folder):
+        if not may_write:
+            raise StoreError(f"{folder}: not a data folder, as it has no {FILE_NAME}.")
+        set_mark(folder, None)
+    mark = _read_mark(folder)
+    # SQLite would take an empty file for a new database, and throw away the write-ahead file beside it.
+    if mark != _BEING_MADE and not (path.is_file() and path.stat().st_size):
+        raise Damage(folder, f"it has been used, and its {FILE_NAME} is empty or gone")
+    if may_write:
+        make_database_private(path)
+    address = f"{path.as_uri()}?mode={'rw' if may_write else 'ro'}"
+    database = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+    try:
         database.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
-    except sqlite3.Error as error:
-        raise StoreError(f"{path}: cannot open it: {error}.") from None
-    if (application, version) != (_APPLICATION_ID, FORMAT_VERSION):
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            if mark != _BEING_MADE or not may_write:
+                raise Damage(folder, f"it has been used, and its {FILE_NAME} holds nothing")
+            database.executescript(_VERSION_1)
+        if _version_of(database, path) == 1 and mark in (None, _BEING_MADE):
+            database, mark = _upgraded(database, folder if may_write else None), _BEING_MADE
+        if mark == _BEING_MADE and may_write:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            set_mark(folder, last_batch(database))
+        return database, None if mark == _BEING_MADE else _damage_by(mark, database, folder)
+    except BaseException:
         database.close()
-        if application != _APPLICATION_ID:
-            raise StoreError(f"{path}: not a teamwatch store.")
-        raise StoreError(f"{path}: its format is version {version}, and this teamwatch reads {FORMAT_VERSION}.")
+        raise
+
+
+def _read_mark(folder: Path) -> bytes | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return (folder / MARK_NAME).read_bytes()
+    return None
+
+
+def last_batch(database: sqlite3.Connection) -> int:
+    """Deleting a mission does not lower it."""
+    [(last,)] = database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'")
+    return last if isinstance(last, int) else 0
+
+
+def _damage_by(mark: bytes | None, database: sqlite3.Connection, folder: Path) -> Damage | None:
+    if mark is None or not mark.strip().isdigit():
+        return Damage(folder, f"its {MARK_NAME} is gone or unreadable, so {FILE_NAME} may have been copied alone")
+    if _version_of(database, folder / FILE_NAME) != FORMAT_VERSION or last_batch(database) < int(mark):
+        return Damage(folder, f"its latest entries are missing, as when {FILE_NAME}-wal is left out of a copy")
+    return None
+
+
+def _version_of(database: sqlite3.Connection, path: Path) -> int:
+    [(application, version)] = database.execute("SELECT * FROM pragma_application_id, pragma_user_version")
+    if application != _APPLICATION_ID:
+        raise StoreError(f"{path}: not a teamwatch store.")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise StoreError(f"{path}: its format is version {version}, and this teamwatch reads up to {FORMAT_VERSION}.")
+    return int(version)
+
+
+def _upgraded(database: sqlite3.Connection, folder: Path | None) -> sqlite3.Connection:
+    """With no folder to write to, a temporary copy is brought up to date instead."""
+    if folder:
+        set_mark(folder, None)
+    else:
+        database.backup(copy := sqlite3.connect("", isolation_level=None, check_same_thread=False))
+        database.close()
+        database = copy
+    database.create_function("with_checksum", 1, with_checksum)
+    run = database.execute
+    run("BEGIN IMMEDIATE")
+    for statement in _TO_VERSION_2.split(";"):
+        run(statement)
+    names = [name for (name,) in run("SELECT name FROM missions")]
+    run("INSERT INTO settings VALUES (?, ?)", (NAMES_SUM, with_checksum(str(sum_of_names(names)))))
+    for name in names:
+        ids, checksum = [id_ for (id_,) in run("SELECT id FROM batches WHERE mission = ? ORDER BY id", (name,))], b""
+        for id_ in ids:
+            [(*row, lines)] = run("SELECT received, is_own, of_guard, lines FROM batches WHERE id = ?", (id_,))
+            checksum = chained(checksum, name, tuple(row), lines) if _is_readable(row, lines) else b"damaged"
+            run("UPDATE batches SET checksum = ? WHERE id = ?", (checksum, id_))
+        ends = min(ids, default=0), max(ids, default=0), checksum
+        run("UPDATE missions SET first = ?, last = ?, checksum = ? WHERE name = ?", (*ends, name))
+    run("COMMIT")
     return database
+
+
+def _is_readable(row: list[object], lines: object) -> bool:
+    """Damage that came before the checksums must not be sealed in as true. Only teamwatch's own lines can show it."""
+    _, is_own, of_guard = row
+    if not isinstance(lines, bytes):
+        return False
+    try:
+        decoded = (decode_json(line.decode()) for line in lines.split(b"\n") if is_own or of_guard)
+        return all(isinstance(line, dict) and {"agent", "kind"} <= line.keys() for line in decoded)
+    except ValueError:
+        return False

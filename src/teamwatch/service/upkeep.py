@@ -1,0 +1,70 @@
+"""Reading all of a data folder to verify it, and saving what is whole of one that is damaged."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.lines import MISSING, decode_json
+from teamwatch.guard.ledger import POLICY
+from teamwatch.service.journal import Journal
+from teamwatch.store import Batch, Damage, Store
+from teamwatch.wording import quote
+
+
+@dataclass
+class Findings:
+    missions: int = 0
+    lines: int = 0
+    acts_by_policy: Counter[str] = field(default_factory=Counter)
+    """By the hash of the policy that decided them, which is empty for acts from before these were recorded."""
+    damage: list[Damage] = field(default_factory=list)
+    """To the folder as a whole, and the first in each mission."""
+
+
+def verify(store: Store) -> Findings:
+    found = Findings(damage=[*filter(None, [store.damage]), *store.other_damage()])
+    for name in store.mission_names():
+        found.missions += 1
+        deque(_whole_batches(store, name, found), maxlen=0)
+    return found
+
+
+def recover(store: Store, folder: Path) -> list[str | None]:
+    """Copies every batch that is whole. Returns the missions that lack any, which get a hole and are closed."""
+    closed = []
+    with closing(Store(folder)) as new:
+        for digest, text in store.policies().items():
+            new.set_policy(digest, text)
+        for name in store.mission_names():
+            found, now, journal = Findings(), time.time(), Journal(name)
+            deque(_whole_batches(store, name, found), maxlen=0)
+            with new.transaction():
+                # What the folder as a whole has lost may have been any mission's latest acts.
+                if damage := next(iter(found.damage), store.damage):
+                    lines = [journal.damage(damage, now), journal.line("@closed", now, reason="its record was damaged")]
+                    new.add_batch(name, Batch(now, True, lines))
+                    closed.append(name)
+                for batch in _whole_batches(store, name, Findings()):
+                    new.add_batch(name, batch)
+        new.skip_changes(time.time_ns() // 1000)
+    return closed
+
+
+def _whole_batches(store: Store, name: str | None, found: Findings) -> Iterator[Batch]:
+    damage: list[Damage] = []
+    count, has_hole = 0, False
+    for batch in store.batches(name, on_damage=damage.append):
+        found.lines += len(batch.lines)
+        for line in (decode_json(line.decode()) for line in batch.lines if batch.of_guard or batch.is_own):
+            has_hole |= line["kind"] == MISSING
+            if ORDER in line:
+                if line[ORDER] != count + 1 and not has_hole:
+                    damage.append(Damage(f"The record of mission {quote(name or '')}", f"act {count + 1} is missing"))
+                count = line[ORDER]
+                found.acts_by_policy[line.get(POLICY, "")] += 1
+        yield batch
+    found.damage += damage[:1]
