@@ -93,7 +93,7 @@ def _private_keys(text: str) -> Iterator[Span]:
 def _cards(text: str) -> Iterator[Span]:
     for run in _compiled(r"\d\d\d\d[\d\s.\u2010-\u2015-]{9,}").finditer(text):
         end = run.start()
-        for group in _compiled(r"(?:(?<!\d)|(?<=%20))[^\D01789]\d{3}").finditer(text, *run.span()):
+        for group in _compiled(r"(?:(?<!\d)|(?<=%20))[^\D01789]").finditer(text, *run.span()):
             if group.start() >= end and (card := _card_at(text, group.start())):
                 yield card
                 end = card[1]

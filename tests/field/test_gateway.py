@@ -262,9 +262,10 @@ def test_a_parcel_keeps_its_id_and_bodies_until_it_is_removed(tmp_path):
     with closing(Database(tmp_path)) as database:
         spool = Spool(database, 2**20)
         assert spool.next_parcel("up") == first
-        spool.remove("up", first)
+        spool.remove("up")
         assert spool.next_parcel("up").bodies == bodies[1:]
-        spool.remove("up", spool.next_parcel("up"))
+        spool.next_parcel("up")
+        spool.remove("up")
         assert (spool.next_parcel("up"), spool.used["up"]) == (None, 0)
         # An agent resends because it had no receipt. Under the old id, JetStream would drop that.
         spool.take("up", bodies[0])

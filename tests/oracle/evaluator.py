@@ -17,6 +17,7 @@ from itertools import pairwise
 from tests.oracle.durations import duration
 from tests.oracle.model import SECOND, exact, instant
 from tests.oracle.syntax import dotted_name, key_pairs, options_of, parse, split_attributes
+from tests.oracle.vocabulary import CARD_NUMBER
 
 ABSENT = None
 ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
@@ -31,8 +32,11 @@ COMPARISONS = {
     ast.NotIn: lambda item, holder: item not in holder,
 }
 TRUE_OF_ABSENT = (ast.NotEq, ast.NotIn)
+SECRETS = {"card": [CARD_NUMBER], "token": [], "private_key": []}
+"""By pattern, all that the vocabulary has of it."""
 PLAIN_FUNCTIONS = {
     "abs": abs,
+    "holds": lambda value, pattern: any(secret in str(value) for secret in SECRETS[pattern]),
     "len": len,
     "lower": str.lower,
     "matches": lambda text, pattern: re.search(pattern, text) is not None,

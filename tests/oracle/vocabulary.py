@@ -40,6 +40,7 @@ UNDECLARED_KIND = "chatter"
 NUMERIC = ("number", "amount")
 ORDERINGS = ["<", "<=", ">", ">=", ">", ">=", "==", "!="]
 
+CARD_NUMBER = " ".join(["4242"] * 4)
 CARD = {"id": "r1", "amount": 0.1, "due": "2024-05-15", "tags": []}
 GIFT = {"id": "r2", "amount": 0.2, "fee": 1, "due": "2024-05-16T09:30:00", "tags": ["red"]}
 CERTIFICATE = {"id": "certificate", "amount": 2, "fee": 0, "due": "2024-05-14", "tags": ["red", "slow"]}
@@ -49,7 +50,7 @@ VALUES = {
     "part": ["imagery", "signal", "Route"],
     "name": ["detect", "locate", "share"],
     "id": ["r1", "r2"],
-    "args.to": ["acme", "acme", "Bolt"],
+    "args.to": ["acme", f"acme {CARD_NUMBER}", "Bolt"],
     "bytes": [0, 100, 200, 400],
     "args.amount": [0, 0.1, 0.1, 0.2, 0.3],
     "delta": [-2, -0.5, 0, 1, 2.5],
@@ -62,8 +63,8 @@ VALUES = {
     "ref": ["r1", "r2"],
     "owner": ["base", "uav1"],
     "recipients": [[], ["acme"], ["r1"], ["r1", "r2"], ["Bolt", "r2"]],
-    # No table holds "guest".
-    "tier": ["gold", "gold", "gold", "regular", "regular", "regular", "guest"],
+    # No table holds the last.
+    "tier": ["gold", "gold", "gold", "regular", "regular", "regular", f"guest {CARD_NUMBER}"],
     "cabin": ["economy", "business"],
     "payments": [[], [CARD], [GIFT], [CARD, GIFT], [CERTIFICATE, CARD], [CERTIFICATE, GIFT, CERTIFICATE]],
     "amount": [0.1, 0.2, 0.3, 2],

@@ -7,7 +7,7 @@ from tests.oracle.model import Rule
 from tests.oracle.vocabulary import ITEMS, NUMERIC, ORDERINGS, VALUES, base_type, named
 from tests.oracle.wild_loops import Loop
 
-PATTERNS = ["^c", "e$", "[A-Z]", "a.*e", "1|2", "or"]
+SEARCHES = [*(f'matches({{}}, "{regex}")' for regex in ("^c", "e$", "[A-Z]", "a.*e", "1|2")), 'holds({}, "card")']
 SYNONYMS = [("id", "ref"), ("owner", "agent"), ("departs", "created"), ("urgent", "done"), ("level", "delta")]
 WIDTHS = [0.5, 1, 2, 2.5, 3, 5]
 
@@ -134,7 +134,7 @@ class Composer:
                 f"{subject} {membership} ALLOWED",
                 f'"e" {membership} {subject}',
                 f"lower({subject}) {equality} {self.literal(name).lower()}",
-                f'matches({subject}, "{self.rng.choice(PATTERNS)}")',
+                self.rng.choice(SEARCHES).format(subject),
                 f"len({subject}) {self.rng.choice(ORDERINGS)} {self.rng.choice([2, 4, 6])}",
             ]
         )

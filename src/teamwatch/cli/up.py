@@ -9,7 +9,16 @@ from teamwatch.cli import options
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.mqtt import PASSWORD_VARIABLE, MqttAddress
-from teamwatch.field.brokers import MOSQUITTO, NATS, BrokerSettings, broker_command, require_safe, write_configs
+from teamwatch.field.brokers import (
+    MOSQUITTO,
+    NATS,
+    BrokerSettings,
+    broker_command,
+    is_encrypted,
+    require_safe,
+    store_key,
+    write_configs,
+)
 from teamwatch.field.gateway import load_signer
 from teamwatch.field.layout import Squad, gateway_user, issue_credentials, level_of, mqtt_url, squads_of
 from teamwatch.field.settings import TOKEN_VARIABLE
@@ -66,7 +75,8 @@ def run(
     if tls_ca and not tls_cert:
         raise TeamwatchError("--tls-ca needs --tls-cert and --tls-key.")
     require_safe(host, credentials)
-    settings = BrokerSettings(host, mqtt_port, nats_port, tls_cert, tls_key)
+    encrypts = bool(loaded.private) or is_encrypted(data / "brokers")
+    settings = BrokerSettings(host, mqtt_port, nats_port, tls_cert, tls_key, encrypts=encrypts)
     broker = MqttAddress(address or _LOOPBACK_OF.get(host, host), mqtt_port, tls=tls_cert is not None)
     folder, logins = data / "brokers", None
     try:
@@ -90,8 +100,11 @@ def run(
     nats = [f"--nats={nats_url}", *[f"--nats-ca={tls_ca}"] * bool(tls_ca)]
     secret = {TOKEN_VARIABLE: settings.nats_token or ""}
     children = [
-        Child(program, broker_command(program), (host, number), folder, folder / f"{program}.log")
-        for program, number in ((MOSQUITTO, mqtt_port), (NATS, nats_port))
+        Child(program, broker_command(program), (host, number), folder, folder / f"{program}.log", environment)
+        for program, number, environment in (
+            (MOSQUITTO, mqtt_port, {}),
+            (NATS, nats_port, store_key() if encrypts else {}),
+        )
     ]
     for squad in squads_of(loaded):
         name = f"gateway-{level_of(squad)}".removesuffix("-" * (squad is None))

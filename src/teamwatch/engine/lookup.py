@@ -22,7 +22,7 @@ from teamwatch.engine.view import Keys, ViewSpec
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Flaw, Unknown, unknown_for
 from teamwatch.policy import Field
-from teamwatch.policy.tree import Lookup, Read, as_candidate, reads
+from teamwatch.policy.tree import Lookup, Node, Read, as_candidate, reads
 from teamwatch.wording import quote
 
 MOST_KEYS_TRIED = 300
@@ -157,14 +157,21 @@ class LookupCall:
     def _key_by_key(self, look: Look, found: list[Selection]) -> Any:
         """For a trigger whose key is unknown: the bounds over a new key and over each key that events have."""
         guesses: Counter[tuple[tuple[str, Any], ...]] = Counter()
+        originals: dict[Any, Any] = {}
         for finder, selection in zip(self.finders, found, strict=True):
             if not (selection.lumped and selection.lane):
                 continue
-            slots = [self._compiler.slot(part) for part in finder.trigger_keys]
+            slots = [self._compiler.slot(_unhashed(part)) for part in finder.trigger_keys]
             key = finder.begin(look).key
             unknown = [(index, slots[index]) for index, part in enumerate(key) if isinstance(part, Unknown)]
             if any(slot in (None, "agent") for _, slot in unknown):
                 return _TOO_MANY
+            for part in (finder.view.spec.keys[index] for index, _ in unknown):
+                if isinstance(part, Read) and part.is_hashed:
+                    # The trigger is given the value that a hash stands for, since the rule may read it otherwise too.
+                    digest, original = self._compiler.getter(part), self._compiler.getter(_unhashed(part))
+                    for start, stop in selection.ranges:
+                        originals |= {digest(event): original(event) for event in selection.lane.events[start:stop]}
             for start, stop in selection.ranges:
                 for other, size in Counter(map(finder.view.key_of, selection.lane.events[start:stop])).items():
                     guess = tuple((str(slot), other[index]) for index, slot in unknown)
@@ -177,13 +184,17 @@ class LookupCall:
                 break
             if tried == MOST_KEYS_TRIED:
                 return _TOO_MANY
-            guessed = msgspec.structs.replace(look.trigger, **dict(guess))
+            guessed = msgspec.structs.replace(look.trigger, **{slot: originals.get(v, v) for slot, v in guess})
             value = self._bounds(replace(look, trigger=guessed, origin=look.origin or look.trigger))
             so_far = logic.either_of(so_far, value)
         return so_far.because(why) if isinstance(so_far, Unknown) else so_far
 
 
 _TOO_MANY = object()
+
+
+def _unhashed(node: Node) -> Node:
+    return replace(node, is_hashed=False) if isinstance(node, Read) and node.is_hashed else node
 
 
 def _no_key(trigger: Event, name: str, at_end: bool) -> Flaw:

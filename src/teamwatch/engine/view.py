@@ -15,6 +15,7 @@ from teamwatch.engine.lane import Lane
 from teamwatch.engine.look import Evaluate, Look
 from teamwatch.engine.shades import Depth, Shade, Spans
 from teamwatch.evidence.event import Event, Hole
+from teamwatch.evidence.hidden import Hidden
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import BOOL, Branch, Node, Op, Read, Selector, depends_on_trigger, reads
 
@@ -234,7 +235,8 @@ class View:
     def value_if_taken(self, event: Event, look: Look | None) -> Any:
         """Its value, given that it meets the conditions: they may tell something of one that cannot be read."""
         value = self.value_of(event, look)
-        if isinstance(value, Unknown) and not event.hole and (variants := list(self.variants(event))):
+        is_open = isinstance(value, Unknown) and not isinstance(value, Hidden)
+        if is_open and not event.hole and (variants := list(self.variants(event))):
             narrower = reduce(logic.either_of, [self.value_of(variant, look) for variant in variants])
             return narrower.because(value.why) if isinstance(narrower, Unknown) else narrower
         return value

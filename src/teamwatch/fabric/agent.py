@@ -18,6 +18,7 @@ from teamwatch.fabric.sender import Mailbox, Sender
 from teamwatch.fabric.stream import Row
 from teamwatch.fabric.tiers import for_agent
 from teamwatch.fabric.wire import LARGEST_LINE, RuleVerdict
+from teamwatch.hiding import check_name
 from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.numbers import MICROSECONDS
@@ -68,6 +69,10 @@ class Agent:
             policy = load_policy(policy)
         if policy and heartbeat * MICROSECONDS >= policy.silence:
             log.warning("%s: `heartbeat` is not under the policy's `silence`, so it will seem lost.", quote(self.name))
+        self._private = policy if policy and policy.private else None
+        if self._private:
+            check_name(self._private, self.name, "The agent's name")
+            check_name(self._private, self.mission, "The mission's name")
         self._declared = policy.events if policy and declared_only else None
         self._skew, self._clock = policy.skew / MICROSECONDS if policy else inf, clock
         self._process = os.getpid()
@@ -77,7 +82,14 @@ class Agent:
         signer = _signer(self.name, key, policy)
         self._link = link_to(url, self.name, token, None if ca is None else os.fspath(ca), self._mailbox.post)
         self._outbox = Outbox(
-            resolved(outbox), self.name, self.mission, clock, max_bytes, when_full == "shed", sync_each
+            resolved(outbox),
+            self.name,
+            self.mission,
+            clock,
+            max_bytes,
+            when_full == "shed",
+            sync_each,
+            bool(self._private),
         )
         self._stream = self._outbox.current
         self._longest_head = len(self._stream.event_lines([Row(2**63, -(10**17) + 10**3, "", b"{}")], 2**63)[0])
@@ -94,7 +106,9 @@ class Agent:
     def emit(self, kind: str, /, **fields: object) -> int:
         """Records an event and returns its `seq`. It never waits for the network. If it raises, no number is taken."""
         self._check_process()
-        kind = checked_kind(kind)
+        written, kind = kind, checked_kind(kind)
+        if self._private:
+            check_name(self._private, written, "The kind")
         encoded = encode_fields(fields, None if self._declared is None else self._declared.get(kind, {}))
         # No character of a kind takes more than six bytes in JSON.
         if (size := self._longest_head + 6 * len(kind) + len(encoded)) > LARGEST_LINE:

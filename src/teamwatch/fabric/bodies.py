@@ -1,4 +1,7 @@
-"""Sorts a body's lines: which are whole, whose they are, and whether that sender really wrote them."""
+"""Sorts a body's lines: which are whole, whose they are, and whether that sender really wrote them.
+
+The lines that it gives are fit to be stored: what the policy calls private is hidden in them.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,9 +9,11 @@ from typing import Annotated
 
 import msgspec
 
+from teamwatch.detectors import mask
+from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import LARGEST_NUMBER, Event, Mark
-from teamwatch.evidence.lines import DEEPEST_NESTING, Broken, Record, decode_line
+from teamwatch.evidence.lines import DEEPEST_NESTING, Broken, Record, decode_json, decode_line
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.records import BrokenRecord, RecordReader
 from teamwatch.evidence.schema import schema_of
@@ -16,6 +21,7 @@ from teamwatch.evidence.times import LATEST_SECOND, in_seconds
 from teamwatch.fabric.naming import encode_line, to_wire
 from teamwatch.fabric.signing import is_genuine
 from teamwatch.fabric.wire import LARGEST_LINE, LONGEST_NAME, Fault, Hello, Numbers, Seal, TierVerdict
+from teamwatch.hiding import Hider, check_name
 from teamwatch.live import on_the_wire
 from teamwatch.policy import Policy
 from teamwatch.policy.model import CONTROL_KINDS
@@ -99,6 +105,7 @@ class Sorter:
         self._policy, self._keys, self._signed_only = policy, policy.public_keys, signed_only
         schema, self._notices = schema_of(on_the_wire(policy)), Notices()
         self._reader, self._decode_event = RecordReader(schema, self._notices), schema.decoder.decode
+        self._hider = Hider(schema.policy) if policy.private else None
         self._plain_kinds = set(policy.events) - policy.service_kinds
         self._guarded_kinds = self._plain_kinds - policy.reported if is_guarded else set()
 
@@ -142,6 +149,13 @@ class Sorter:
             return False
         return True
 
+    def _check_names(self, *names: str | None) -> None:
+        try:
+            for name in names:
+                check_name(self._policy, name, "the name of its agent, mission or kind")
+        except TeamwatchError as error:
+            raise _Refused(str(error).removesuffix(".")) from None
+
     def _admit(self, found: Sorted, sender: Sender, sealed_by: Sender | None) -> Share:
         share, agent = found.share(sender), sender[1]
         # Another spelling of a name is judged as that agent, so it must be no way round the key.
@@ -157,6 +171,9 @@ class Sorter:
     def _take(self, found: Sorted, header: Header, line: bytes, sealed_by: Sender | None) -> None:
         if header.agent[0] == "@":
             raise _Refused('names that begin with "@" are reserved')
+        if self._hider:
+            self._check_names(header.agent, header.mission, header.kind)
+            line = _hidden(line, self._hider)
         share, seq = self._admit(found, (header.mission, header.agent), sealed_by), header.seq
         if header.kind in self._guarded_kinds:
             share.refused = f"{quote(header.kind)} goes through the guard, unless the policy lists it under `reported`"
@@ -180,10 +197,17 @@ class Sorter:
         is_squad = isinstance(control, TierVerdict) and control.tier == "squad"
         if not sender[1] or (not sender[1].startswith("@squad:") if is_squad else sender[1].startswith("@")):
             raise _Refused('a squad speaks as "@squad:NAME", and an agent under a name that does not begin with "@"')
+        self._check_names(*sender, control.nonce if isinstance(control, Hello) else control.policy)
         share = self._admit(found, sender, sealed_by)
         if isinstance(control, Hello):
             share.hello = control
         else:
+            # Under another policy, the sender may not know what is private.
+            may_quote = not self._policy.private.fields or control.policy == self._policy.digest
+            control.rules = {
+                mask(name): msgspec.structs.replace(rule, message=mask(rule.message) if may_quote else "")
+                for name, rule in control.rules.items()
+            }
             share.verdict = standing_word(share.verdict, control)
 
     def _read(self, line: bytes) -> tuple[Header, bytes] | None:
@@ -231,6 +255,13 @@ def standing_word(one: TierVerdict | None, other: TierVerdict) -> TierVerdict:
     doubted = {name for name, rule in later.rules.items() if rule.verdict is Verdict.UNKNOWN}
     kept = {name: rule for name, rule in earlier.rules.items() if name in doubted and rule.verdict is Verdict.VIOLATION}
     return msgspec.structs.replace(later, rules=later.rules | kept)
+
+
+def _hidden(line: bytes, hider: Hider) -> bytes:
+    try:
+        return encode_line(hider.line(decode_json(line.decode())))
+    except ValueError as fault:
+        raise _Refused(str(fault)) from None
 
 
 def _has_half_a_character(line: bytes) -> bool:

@@ -23,6 +23,7 @@ from teamwatch.fabric.problems import log
 from teamwatch.fabric.stream import Mark, Row, Stream
 from teamwatch.fabric.wire import LARGEST_LINE
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.privacy.cipher import Cipher
 from teamwatch.wording import printable, quote
 
 _ROW_BYTES = 32
@@ -43,6 +44,7 @@ class Outbox:
         limit: int,
         sheds: bool = False,
         sync_each: bool = False,
+        encrypts: bool = False,
     ) -> None:
         self._path, self._agent, self._clock, self._limit, self._sheds = path, agent, clock, limit, sheds
         self.changed = threading.Condition()
@@ -56,7 +58,8 @@ class Outbox:
         self._unsynced = False
         self._sync_lock = threading.Lock()
         now = self._now()
-        self._db = outbox_file.connect(path, agent)
+        self._cipher = Cipher(path, encrypts)
+        self._db = outbox_file.connect(path, agent, self._cipher)
         try:
             with self._transaction() as db:
                 current = self._resume(mission, now, sync_each)
@@ -75,6 +78,7 @@ class Outbox:
 
     def append(self, kind: str, fields: bytes, remember: bool) -> int:
         """Returns the event's number. `remember` also keeps it in the history, for local judging."""
+        fields = self._cipher.encrypt(fields)
         stream, size = self.current, len(kind) + len(fields) + _ROW_BYTES
         with self.changed:
             if stream.ended:
@@ -129,7 +133,7 @@ class Outbox:
         query = f"SELECT seq, time, kind, fields FROM backlog WHERE {_RANGE} ORDER BY seq"
         overhead = len(stream.event_lines([Row(last, stream.time, "", b"{}")], stream.boot or 1)[0])
         with self._using() as db, closing(db.execute(query, (stream.id, first, last))) as found:
-            for row in map(Row._make, found):
+            for row in map(self._row, found):
                 most_bytes -= len(row.kind) + len(row.fields) + overhead
                 if rows and most_bytes < 0:
                     break
@@ -145,7 +149,7 @@ class Outbox:
     def history(self, after: int) -> list[Row]:
         query = "SELECT seq, time, kind, fields FROM history WHERE stream = ? AND seq > ? ORDER BY seq"
         with self._using() as db:
-            return list(map(Row._make, db.execute(query, (self.current.id, after))))
+            return list(map(self._row, db.execute(query, (self.current.id, after))))
 
     def remove(self, stream: Stream, first: int, last: int) -> int:
         """Returns how many events it removed."""
@@ -254,6 +258,9 @@ class Outbox:
                 stream.seq, stream.time = seq, max(stream.time, time)
                 stream.counts[kind] = stream.counts.get(kind, 0) + 1
         return stream
+
+    def _row(self, stored: tuple[int, int, str, bytes]) -> Row:
+        return Row(*stored[:3], self._cipher.decrypt(stored[3]))
 
     def _make_room(self, size: int) -> None:
         if not self._sheds or size > self._limit:

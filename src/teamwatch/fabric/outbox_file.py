@@ -6,10 +6,12 @@ from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.paths import make_database_private
+from teamwatch.privacy.cipher import MARK, Cipher
 from teamwatch.wording import printable, quote
 
 APPLICATION_ID = int.from_bytes(b"twob")
-FORMAT = 1
+FORMAT, ENCRYPTED_FORMAT = 1, 2
+"""The second differs only in that events' fields may be encrypted."""
 
 _EVENT = "(stream INTEGER, seq INTEGER, time INTEGER, kind TEXT, fields BLOB, PRIMARY KEY (stream, seq)) WITHOUT ROWID"
 _SCHEMA = (
@@ -31,7 +33,7 @@ class OutboxFull(TeamwatchError):
     """The outbox is at its limit, or its disk is full. The event was not recorded, and took no number."""
 
 
-def connect(path: Path, agent: str) -> sqlite3.Connection:
+def connect(path: Path, agent: str, cipher: Cipher) -> sqlite3.Connection:
     """Opens or makes the file, and holds its lock until the connection closes or the process dies."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -41,6 +43,13 @@ def connect(path: Path, agent: str) -> sqlite3.Connection:
         raise explained(path, error) from None
     try:
         _claim(db, path, agent)
+        for table in ("backlog", "history"):
+            # Better to fail now than at each try to send.
+            query = f"SELECT fields FROM {table} WHERE substr(fields, 1, ?) = ? LIMIT 1"
+            for (fields,) in db.execute(query, (len(MARK), MARK)).fetchall():
+                cipher.decrypt(fields)
+        if cipher.is_on:
+            db.execute(f"PRAGMA user_version = {ENCRYPTED_FORMAT}")
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.Error):
@@ -56,7 +65,7 @@ def _claim(db: sqlite3.Connection, path: Path, agent: str) -> None:
     if not is_new:
         if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
             raise TeamwatchError(f"{shown}: this database is not an outbox.")
-        if db.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
+        if db.execute("PRAGMA user_version").fetchone()[0] not in (FORMAT, ENCRYPTED_FORMAT):
             raise TeamwatchError(f"{shown}: this outbox was written by a newer teamwatch.")
         if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
             raise _damaged(shown)

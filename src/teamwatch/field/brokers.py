@@ -18,10 +18,12 @@ from pathlib import Path
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.mqtt import LARGEST_MESSAGE
 from teamwatch.paths import open_private
+from teamwatch.privacy.key import hiding_key
 from teamwatch.wording import quote
 
 MOSQUITTO, NATS = "mosquitto", "nats-server"
 _CONFIGS = {MOSQUITTO: "mosquitto.conf", NATS: "nats.conf"}
+STORE_KEY_VARIABLE = "TEAMWATCH_NATS_STORE_KEY"
 _NATS_DATA = "nats-data"
 
 
@@ -42,6 +44,8 @@ class BrokerSettings:
     mqtt_users: Mapping[str, MqttUser] | None = None
     """By user names that `topic_name` made."""
     nats_token: str | None = field(default=None, repr=False)
+    encrypts: bool = False
+    """Whether JetStream encrypts its files, with the key in STORE_KEY_VARIABLE."""
 
     def __post_init__(self) -> None:
         if (self.certificate is None) != (self.key is None):
@@ -75,6 +79,16 @@ def broker_command(program: str) -> list[str]:
         install = "`apt install mosquitto nats-server` (Debian, Ubuntu) or `brew install mosquitto nats-server`"
         raise TeamwatchError(f"{program} is neither on the PATH nor in /usr/sbin. Install the brokers with {install}.")
     return [os.path.abspath(path), "-c", _CONFIGS[program]]
+
+
+def is_encrypted(folder: Path) -> bool:
+    """Whether JetStream has encrypted a stream here. It then needs the key whatever the policy says."""
+    return any((folder / _NATS_DATA).glob("jetstream/*/streams/*/meta.key"))
+
+
+def store_key() -> dict[str, str]:
+    """For nats-server's environment, so that the key is written nowhere in its folder."""
+    return {STORE_KEY_VARIABLE: os.environ.get(STORE_KEY_VARIABLE) or hiding_key().digest("key for JetStream", "")}
 
 
 def write_configs(settings: BrokerSettings, folder: Path) -> None:
@@ -136,8 +150,12 @@ def _nats(settings: BrokerSettings) -> list[str]:
         f'host: "{settings.host}"',
         f"port: {settings.nats_port}",
         f"max_payload: {2**20}",
-        f'jetstream {{ store_dir: "{_NATS_DATA}" }}',
     ]
+    if settings.encrypts:
+        lines.append(f"# Set {STORE_KEY_VARIABLE} to a long secret of letters, the same at every start.")
+        lines.append(f'jetstream {{ store_dir: "{_NATS_DATA}", key: ${STORE_KEY_VARIABLE} }}')
+    else:
+        lines.append(f'jetstream {{ store_dir: "{_NATS_DATA}" }}')
     if settings.certificate:
         lines.append('tls { cert_file: "server.crt", key_file: "server.key", timeout: 10 }')
     if settings.nats_token:

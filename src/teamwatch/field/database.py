@@ -8,8 +8,10 @@ from pathlib import Path
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.paths import make_database_private, resolved
+from teamwatch.privacy.cipher import Cipher
 
-VERSION = 1
+VERSION = 2
+"""Version 1 differs only in that no body is encrypted."""
 APPLICATION_ID = int.from_bytes(b"TWgw")
 
 _SCHEMA = (
@@ -27,8 +29,9 @@ _SCHEMA = (
 
 
 class Database:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, encrypts: bool = False) -> None:
         self.path = folder / "gateway.sqlite"
+        self.cipher = Cipher(self.path, encrypts)
         try:
             file = resolved(self.path)
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -69,4 +72,4 @@ class Database:
                     self.execute(statement)
                 self.execute("INSERT INTO identity VALUES (?)", (secrets.token_hex(8),))
                 self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-                self.execute(f"PRAGMA user_version = {VERSION}")
+            self.execute(f"PRAGMA user_version = {VERSION}")

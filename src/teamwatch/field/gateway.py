@@ -64,7 +64,7 @@ async def run_gateway(policy: Policy, settings: GatewaySettings) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    with closing(Database(settings.data)) as database:
+    with closing(Database(settings.data, encrypts=bool(policy.private))) as database:
         await race(_Gateway(policy, settings, database).run(), stopping.wait())
 
 

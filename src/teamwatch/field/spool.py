@@ -16,6 +16,10 @@ class Spool:
         self._database = database
         self._limits: dict[Lane, int] = {"up": limit, "urgent": limit // URGENT_SHARE}
         self.recount()
+        # With another key it is better to stop now than at each try to forward.
+        for lane in LANES:
+            for (body,) in database.execute("SELECT body FROM spool WHERE lane = ? ORDER BY id LIMIT 1", (lane,)):
+                database.cipher.decrypt(body)
 
     def recount(self) -> None:
         """After a transaction that failed."""
@@ -24,6 +28,7 @@ class Spool:
 
     def take(self, lane: Lane, body: bytes) -> bool:
         """Inside a transaction. Says whether the body is now in the spool, as it may have been already."""
+        body = self._database.cipher.encrypt(body)
         digest = blake2b(body, digest_size=16, person=lane.encode()).digest()
         if self._database.execute("SELECT 1 FROM spool WHERE digest = ?", (digest,)).fetchone():
             return True
@@ -45,14 +50,17 @@ class Spool:
             return None
         # With the digest, not even a folder restored from a backup can give an old id to other bodies.
         content = blake2b(b"".join(digest for digest, _ in rows), digest_size=8).hexdigest()
-        return Parcel(f"{self._database.id}-{last}-{content}", [body for _, body in rows])
+        return Parcel(
+            f"{self._database.id}-{last}-{content}", [self._database.cipher.decrypt(body) for _, body in rows]
+        )
 
-    def remove(self, lane: Lane, parcel: Parcel) -> None:
+    def remove(self, lane: Lane) -> None:
         with self._database.transaction(sync=False):
             (last,) = self._database.execute("SELECT last FROM under_way WHERE lane = ?", (lane,)).fetchone()
-            self._database.execute("DELETE FROM spool WHERE lane = ? AND id <= ?", (lane, last))
+            query = "DELETE FROM spool WHERE lane = ? AND id <= ? RETURNING length(body)"
+            sizes = self._database.execute(query, (lane, last)).fetchall()
             self._database.execute("DELETE FROM under_way WHERE lane = ?", (lane,))
-        self.used[lane] -= sum(map(len, parcel.bodies))
+        self.used[lane] -= sum(size for (size,) in sizes)
 
     def _cut(self, lane: Lane) -> int:
         last = total = 0

@@ -70,7 +70,7 @@ class Uplink:
                 await self._publish(client, lane, Parcel(None, [self._verdicts.pop(mission)]))
             if parcel := self._spool.next_parcel(lane):
                 await self._publish(client, lane, parcel)
-                self._spool.remove(lane, parcel)
+                self._spool.remove(lane)
             else:
                 await self._waiting[lane].wait()
 

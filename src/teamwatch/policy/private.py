@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from teamwatch.detectors import DETECTORS
 from teamwatch.policy.document import Part
-from teamwatch.policy.tree import Branch, Call, Each, Lookup, Node, Op, Read, Selector, children
+from teamwatch.policy.tree import BOOL, TEXT, Branch, Call, Each, Lookup, Node, Op, Read, Selector, children
 from teamwatch.wording import nearest, quote
 
 
@@ -112,7 +112,8 @@ def _hashed_pair(one: Read, other: Read) -> tuple[Read, Read]:
 
 
 def _hashed(read: Read) -> Read:
-    return replace(read, is_hashed=_is_field(read))
+    """A hidden truth value is read back as itself, so it needs none."""
+    return replace(read, type=TEXT, is_hashed=True) if _is_field(read) and read.type != BOOL else read
 
 
 def _is_field(read: Read) -> bool:

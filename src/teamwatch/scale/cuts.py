@@ -29,6 +29,9 @@ def _sees_own_squad(node: Lookup, scope: str) -> bool:
 
 def key_of(rule: Rule, policy: Policy) -> Read | None:
     """A field of the trigger that is a `per` key of every function."""
+    if policy.private:
+        # Workers need not share a hiding key, so they could disagree on whose a hidden value is.
+        return None
     if rule.when is None or kinds_read([rule]) & policy.service_kinds or not (nodes := lookups(rule.deny)):
         return None
     return next((key for key in _keys(nodes[0]) if all(key in _keys(node) for node in nodes)), None)

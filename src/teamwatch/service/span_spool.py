@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import LARGEST_LINE
 from teamwatch.paths import make_database_private
 from teamwatch.policy.links import SERVICE
+from teamwatch.privacy.cipher import Cipher
 from teamwatch.readers.otlp import wholeness
 from teamwatch.readers.otlp.acts import Act, Trace, stamp
 from teamwatch.readers.otlp.span import UNKNOWN, Span
@@ -24,6 +26,8 @@ CONTENT_KEPT, IDS_KEPT = 3600.0, 7 * 86400.0
 """Seconds after a trace's last span: to make sense of a late span, and to know a repeated one."""
 
 _FORMAT = int.from_bytes(b"tmwS"), 1
+_ENCRYPTED_FORMAT = _FORMAT[0], 2
+"""A file takes it, and keeps it, once it is given spans under a policy that has `private`."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE traces (id TEXT PRIMARY KEY, heard REAL NOT NULL, due REAL, told BLOB, is_kept INTEGER NOT NULL);
@@ -66,8 +70,10 @@ class SpanSpool:
             self._database = database = sqlite3.connect(self._path, check_same_thread=False)
             if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
                 database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
-            if database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone() != _FORMAT:
-                raise StoreError(f"{self._path}: not a file of spans in version {_FORMAT[1]} of teamwatch's format.")
+            found = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
+            if found not in (_FORMAT, _ENCRYPTED_FORMAT):
+                raise StoreError(f"{self._path}: not a file of spans in version 1 or 2 of teamwatch's format.")
+            self._cipher = Cipher(self._path, found == _ENCRYPTED_FORMAT)
             database.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
         self._run = database.execute
 
@@ -75,6 +81,8 @@ class SpanSpool:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except TeamwatchError as error:
+            raise StoreError(str(error)) from None
         except sqlite3.Error as error:
             raise StoreError(f"{self._path}: {error}.") from None
         except OSError as error:
@@ -83,18 +91,23 @@ class SpanSpool:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, spans: Sequence[Span], now: float, silence: float) -> None:
+    def add(self, spans: Sequence[Span], now: float, silence: float, is_private: bool = False) -> None:
+        if is_private and not self._cipher.is_on:
+            with self._explained():
+                cipher = Cipher(self._path, True)
+                self._run(f"PRAGMA user_version = {_ENCRYPTED_FORMAT[1]}")
+            self._cipher = cipher
         with self._explained(), self._database:
             insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
             for name in {
-                span.trace for span in spans if self._run(insert, (span.trace, span.id, _encode(span))).rowcount
+                span.trace for span in spans if self._run(insert, (span.trace, span.id, self._stored(span))).rowcount
             }:
                 trace = self._load(name)
                 # Acts that are told without numbers can never give an all-clear, so those that might are held back.
                 if trace.told or not wholeness.may_prove_whole(trace.spans.values()):
                     self._pack(name, trace, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
                 patience = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
-                row = name, now, now + patience, _encode(trace.told)
+                row = name, now, now + patience, self._stored(trace.told)
                 self._run("INSERT OR REPLACE INTO traces VALUES (?, ?, ?, ?, 1)", row)
 
     def settle(self, now: float) -> None:
@@ -113,7 +126,7 @@ class SpanSpool:
                     # The gaps keep the loss in sight when an export is checked with --assume-complete.
                     gaps = [Act(0, agent, "gap", {}) for agent in wholeness.agents_in(acts) if wholeness.loss(spans)]
                     self._pack(name, trace, wholeness.plain_lines(name, acts + gaps), [])
-                self._run("UPDATE traces SET due = NULL, told = ? WHERE id = ?", (_encode(trace.told), name))
+                self._run("UPDATE traces SET due = NULL, told = ? WHERE id = ?", (self._stored(trace.told), name))
             old = "FROM traces WHERE is_kept = ? AND heard < ? AND due IS NULL"
             for (name,) in self._run(f"SELECT id {old}", (1, now - CONTENT_KEPT)).fetchall():
                 self._run("UPDATE spans SET span = NULL WHERE trace = ?", (name,))
@@ -124,13 +137,17 @@ class SpanSpool:
     def parcels(self, now: float) -> list[Parcel]:
         with self._explained():
             rows = self._run("SELECT id, mission, body, roster FROM parcels WHERE due <= ? ORDER BY rowid", (now,))
-            return [Parcel(key, mission, body, msgspec.json.decode(roster)) for key, mission, body, roster in rows]
+            clear = self._cipher.decrypt
+            return [
+                Parcel(key, mission, clear(body), msgspec.json.decode(clear(roster)))
+                for key, mission, body, roster in rows
+            ]
 
     def note_deliveries(self, done: Sequence[Parcel], refused: Sequence[Parcel], again_at: float) -> None:
         with self._explained(), self._database:
             self._database.executemany("DELETE FROM parcels WHERE id = ?", [(parcel.id,) for parcel in done])
             # The store has seen the old id, and would pass over the lines.
-            rows = [(token_hex(16), again_at, parcel.body, parcel.id) for parcel in refused]
+            rows = [(token_hex(16), again_at, self._cipher.encrypt(parcel.body), parcel.id) for parcel in refused]
             self._database.executemany("UPDATE parcels SET id = ?, due = ?, body = ? WHERE id = ?", rows)
 
     def delete(self, traces: Sequence[str]) -> None:
@@ -143,17 +160,22 @@ class SpanSpool:
                     self._run("DELETE FROM parcels WHERE mission = ?", (wholeness.mission_of(name),))
             self._run("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def _stored(self, data: object) -> bytes:
+        return self._cipher.encrypt(_encode(data))
+
     def _load(self, name: str) -> Trace:
         rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", (name,)).fetchall()
         [told] = self._run("SELECT told FROM traces WHERE id = ?", (name,)).fetchone() or [b"[]"]
-        return Trace((_decode_span(span) for (span,) in rows), msgspec.json.decode(told))
+        clear = self._cipher.decrypt
+        return Trace((_decode_span(clear(span)) for (span,) in rows), msgspec.json.decode(clear(told)))
 
     def _pack(self, name: str, trace: Trace, lines: list[wholeness.Line], roster: list[str]) -> None:
         """What is missing goes first, so that the trace is never clear for a moment."""
         sender = {"agent": SERVICE, "mission": wholeness.mission_of(name)}
         time = stamp(min((span.start for span in trace.spans.values()), default=0))
         if lines := [*(sender | {"time": time} | missing.as_fields() for missing in trace.new_missing()), *lines]:
-            row = token_hex(16), wholeness.mission_of(name), b"\n".join(map(_fitted, lines)), _encode(roster)
+            body = self._cipher.encrypt(b"\n".join(map(_fitted, lines)))
+            row = token_hex(16), wholeness.mission_of(name), body, self._stored(roster)
             self._run("INSERT INTO parcels VALUES (?, ?, ?, ?, 0)", row)
 
 
