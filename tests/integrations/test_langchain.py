@@ -6,8 +6,7 @@ from typing import Annotated
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
-from langchain_core.language_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, ToolMessage, convert_to_openai_messages
+from langchain_core.messages import ToolMessage, convert_to_openai_messages
 from langchain_core.tools import InjectedToolCallId, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
@@ -17,17 +16,8 @@ from pydantic import BaseModel, field_validator
 from teamwatch.integrations import guarded
 from teamwatch.integrations.langchain import GuardMiddleware
 from teamwatch.integrations.langgraph import guarded_tool_node
+from tests.integrations.chat_model import Scripted, asks
 from tests.integrations.support import REFUSED, as_read, calls, recorded
-
-
-class Scripted(GenericFakeChatModel):
-    def bind_tools(self, tools, **options):
-        return self
-
-
-def asks(*wanted, text=""):
-    """Every turn uses the same ids, as some models do."""
-    return AIMessage(text, tool_calls=[{"name": n, "args": a, "id": str(at)} for at, (n, a) in enumerate(wanted)])
 
 
 def member(guard, name, tools, *script, before=(), **options):

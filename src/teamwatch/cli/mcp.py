@@ -4,6 +4,8 @@ import os
 import sys
 from argparse import ArgumentParser
 from contextlib import nullcontext
+from hashlib import sha256
+from pathlib import Path
 
 from teamwatch.cli import options
 from teamwatch.errors import TeamwatchError
@@ -11,6 +13,9 @@ from teamwatch.fabric.fields import checked_agent
 from teamwatch.guard import Guard
 from teamwatch.guard.remote import TOKEN_VARIABLE
 from teamwatch.integrations.mcp.proxy import run_proxy
+from teamwatch.paths import resolved
+from teamwatch.policy import load_policy
+from teamwatch.wording import printable
 
 TOOL_TOKEN_VARIABLE = "TEAMWATCH_TOOL_TOKEN"
 
@@ -20,7 +25,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("command", metavar="COMMAND", nargs="+", help="the server and its arguments, after --")
     parser.add_argument("--agent", metavar="NAME", required=True, help="whose calls these are")
     record = parser.add_mutually_exclusive_group()
-    record.add_argument("--data", metavar="DIR", help="keep the record in this folder, which proxies may share")
+    record.add_argument("--data", metavar="DIR", help="the record's folder; by default the policy has one of its own")
+    record.add_argument("--in-memory", action="store_true", help="keep no record, so that a restart resets every limit")
     record.add_argument("--url", help="ask `teamwatch serve --guard` instead")
     parser.add_argument("--mission", metavar="NAME", help="by default, the unnamed one")
     parser.add_argument("--key", metavar="FILE", help="with --url: sign with this key")
@@ -32,6 +38,7 @@ def run(
     command: list[str],
     agent: str,
     data: str | None,
+    in_memory: bool,
     url: str | None,
     mission: str | None,
     key: str | None,
@@ -44,8 +51,19 @@ def run(
     agent, tool_token = checked_agent(agent), os.environ.get(TOOL_TOKEN_VARIABLE, "")
     if url and os.environ.get(TOKEN_VARIABLE) and not tool_token:
         raise TeamwatchError(f"results are recorded as `tool`, so set {TOOL_TOKEN_VARIABLE}: teamwatch token tool")
+    loaded = load_policy(policy)
+    if data is None and not (url or in_memory):
+        data = str(_folder_of(policy))
+        print(f"teamwatch: the record is in {printable(data)}", file=sys.stderr)
     with (
-        Guard(policy, data, url=url, mission=mission, key=key, ca=ca) as guard,
+        Guard(loaded, data, url=url, mission=mission, key=key, ca=ca) as guard,
         Guard(url=url, mission=mission, token=tool_token, ca=ca) if url else nullcontext(guard) as results,
     ):
         return run_proxy(lambda name: guard if name == agent else results, agent, command)
+
+
+def _folder_of(policy: str) -> Path:
+    """Clients restart their servers often, and from any directory. That must not give a fresh budget."""
+    file, state = resolved(policy), os.environ.get("XDG_STATE_HOME", "")
+    home = resolved(state if os.path.isabs(state) else "~/.local/state")
+    return home / "teamwatch" / "mcp" / f"{file.stem[:40]}-{sha256(os.fsencode(file)).hexdigest()[:12]}"

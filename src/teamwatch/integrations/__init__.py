@@ -1,6 +1,6 @@
 """Agent frameworks and OpenTelemetry, one module each. Each imports its own library, so this package imports none.
 
-Every event of a guarded tool is made by the reader of chat transcripts, so that one policy serves both.
+Those that guard tools are adapters over `calls.Call`, and pass the scenarios in tests/integrations/test_scenarios.py.
 """
 
 from teamwatch.integrations.calls import Refused

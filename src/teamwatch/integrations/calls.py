@@ -1,24 +1,38 @@
-"""A tool call on its way through a guard, and the messages around it."""
+"""The life of a tool call. Every integration is an adapter over it.
 
+    new ── attempt ──> open ── finish ──> over
+     └── refused, or finished before it was attempted ──> over
+
+A call is counted as it becomes open, and its one result is recorded as it leaves that state. The first result that is
+offered stands, so a timeout, a cancellation and an answer may race. A paused call stays open in the guard's record,
+and the `Call` that resumes it takes its place without being counted.
+"""
+
+import inspect
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from functools import partial
+from hashlib import sha256
+from typing import Any, Protocol, TypeVar
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.evidence import UNREADABLE
-from teamwatch.evidence.values import UNREADABLE_KEY
+from teamwatch.fabric.wire import LARGEST_LINE
 from teamwatch.guard import Decision, Guard
-from teamwatch.readers.chat.messages import ChatEvent, Dialogue
+from teamwatch.integrations import steps
+from teamwatch.integrations.arguments import as_text
+from teamwatch.integrations.results import Result, call_fields, failure, result_fields
 
 Guards = Guard | Callable[[str], Guard]
 """A function gives the guard for each name, `tool` and `user` among them, where each has its own token."""
 Name = str | Callable[..., str]
 """Of an agent or a mission: given, or worked out for each event."""
+Outcome = TypeVar("Outcome")
 
-caller: ContextVar[str | None] = ContextVar("teamwatch caller", default=None)
-"""The agent whose tool is running."""
+running: ContextVar["Call | None"] = ContextVar("teamwatch call", default=None)
+"""The call whose tool is running."""
 
 
 class Refused(TeamwatchError):
@@ -29,85 +43,187 @@ class Refused(TeamwatchError):
         self.decision = decision
 
 
+class Pauses(Protocol):
+    """For a framework that pauses a tool by an exception, and resumes it by starting it again."""
+
+    def result_of(self, error: BaseException) -> Result | None:
+        """None if the exception only pauses the call."""
+
+    def keep(self, ticket: str) -> bool:
+        """Keeps a paused call's ticket where the run that resumes it will look. False if there is no such place."""
+
+    def take(self) -> str | None:
+        """The ticket of this call, if it is paused. Each is given out once."""
+
+
 class Call:
-    """It has no idempotency key: models use an id again, and a tool that runs twice must count twice."""
+    """Any thread may use it. A model's id for a call is only a field, so using one again gains nothing."""
 
     def __init__(
-        self, guard: Guards, mission: str | None, agent: str, name: object, args: object, call_id: str | None = None
+        self,
+        guard: Guards,
+        mission: str | None,
+        agent: str,
+        name: object,
+        args: object,
+        call_id: str | None = None,
+        *,
+        function: Callable[..., Any] | None = None,
+        pauses: Pauses | None = None,
     ) -> None:
-        """`args` are the values, or their JSON."""
-        self._guard, self._mission, self._agent = guard, mission, agent
-        self._id, self._dialogue = call_id or f"call_{secrets.token_hex(12)}", Dialogue()
-        call = {"id": self._id, "name": name, "args": args}
-        self._fields = self._fields_of({"role": "assistant", "tool_calls": [call]})
+        """`args` are the values, or their JSON. `function` is the one that the framework will run, if that is known."""
+        self._guard, self.mission, self.agent, self._name, self._id = guard, mission, agent, name, call_id
+        self._fields = call_fields(name, args)
+        self._function, self._pauses = function, pauses
+        self._token = secrets.token_hex(12)
+        self._lock = threading.Lock()
+        self._is_open = self._is_over = False
+        self._results: list[Result] = []
+        self.refusal: Refused | None = None
+        """Its own. One that its tool raises, from a guarded function within, is the tool's failure."""
+
+    def run(self, tool: Callable[[], Outcome], read: Callable[[Outcome], Result | None]) -> Outcome:
+        """Attempts, runs and finishes. `read` gives an outcome's result, or None to leave the call open."""
+        try:
+            steps.complete(self.attempt)
+            with self._running():
+                outcome = tool()
+            if result := read(outcome):
+                self._results.append(result)
+                steps.complete(self._record)
+        except BaseException as error:
+            if not self._is_over:
+                steps.complete(partial(self._end, error))
+            raise
+        return outcome
+
+    async def run_async(self, tool: Callable[[], Awaitable[Outcome]], read: Callable[[Outcome], Result]) -> Outcome:
+        await self.attempt_async()
+        try:
+            with self._running():
+                outcome = await tool()
+            result = read(outcome)
+        except BaseException as error:
+            await self._end_async(error)
+            raise
+        await self.finish_async(result)
+        return outcome
 
     def attempt(self) -> None:
-        if not (decision := _guard_for(self._agent, self._guard).attempt(self._agent, "tool_call", **self._fields)):
-            raise Refused(decision)
+        """Raises `Refused` unless the call is then open."""
+        with self._lock:
+            if self._is_over or self._results:
+                raise TeamwatchError("The call ended before it was judged.")
+            if self._is_open:
+                return
+            token, _, digest = ((self._pauses and self._pauses.take()) or "").partition("/")
+            self._token = token or self._token
+            # A default that is computed differs on resuming, and the guard would take the key for another act's.
+            if not token or digest == self._digest():
+                key = self._token if self._pauses else None
+                guard = guard_for(self.agent, self._guard)
+                if not (decision := guard.attempt(self.agent, "tool_call", idempotency_key=key, **self._event())):
+                    self._is_over, self.refusal = True, Refused(decision)
+                    raise self.refusal
+            self._is_open = True
 
     async def attempt_async(self) -> None:
-        if not (
-            decision := await _guard_for(self._agent, self._guard).attempt_async(
-                self._agent, "tool_call", **self._fields
-            )
-        ):
-            raise Refused(decision)
+        try:
+            await steps.complete_async(self.attempt)
+        except BaseException as error:
+            await self._end_async(error)
+            raise
 
-    def finish(self, content: object, failed: bool = False) -> None:
-        """Raises if the result cannot be recorded. The model must then not see it, since later decisions will not."""
-        _guard_for("tool", self._guard).record("tool", "tool_result", **self._result(content, failed))
+    def resume(self) -> None:
+        """In place of `attempt`, where the framework itself says that the call was allowed in an earlier run."""
+        self._is_open = True
 
-    async def finish_async(self, content: object, failed: bool = False) -> None:
-        await _guard_for("tool", self._guard).record_async("tool", "tool_result", **self._result(content, failed))
+    def finish(self, result: Result) -> bool:
+        """False if the call has had another result. It raises if the guard fails.
+
+        In either case the model must not see this one, since later decisions will not.
+        """
+        self._results.append(result)
+        self._record()
+        return self._results[0] is result
+
+    async def finish_async(self, result: Result) -> None:
+        self._results.append(result)
+        await steps.complete_async(self._record)
+
+    def abandon(self, result: Result) -> None:
+        """As `finish`, but it does not wait for a result that is being recorded already."""
+        if not self._results:
+            self.finish(result)
+
+    def covers(self, inner: "Call", function: object) -> bool:
+        """Whether `inner` is this same act, seen again by a decorator around the function. True at most once."""
+        is_same = (
+            self._function is not None
+            and inspect.unwrap(self._function, stop=lambda one: one is function) is function
+            and inner._name == self._name
+            and inner.mission in (None, self.mission)
+            and guard_for(inner.agent, inner._guard) is guard_for(self.agent, self._guard)
+        )
+        if is_same:
+            self._function = None
+        return is_same
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        token = caller.set(self._agent)
+    def _running(self) -> Iterator[None]:
+        token = running.set(self)
         try:
             yield
         finally:
-            caller.reset(token)
+            # A coroutine that is thrown away is closed in another context than it ran in.
+            with suppress(ValueError):
+                running.reset(token)
 
-    def _result(self, content: object, failed: bool) -> dict[str, Any]:
-        result = {"type": "tool_result", "tool_use_id": self._id, "content": content, "is_error": failed or None}
-        return self._fields_of({"role": "tool", "content": [result]})
+    async def _end_async(self, error: BaseException) -> None:
+        if self._is_over:
+            return
+        if isinstance(error, GeneratorExit):
+            steps.complete_in_finalizer(partial(self._end, error))
+        else:
+            await steps.complete_async(partial(self._end, error))
 
-    def _fields_of(self, message: dict[str, Any]) -> dict[str, Any]:
-        [event] = (event for event in self._dialogue.events(message) if isinstance(event, ChatEvent))
-        fields = {name: {UNREADABLE_KEY: ""} if value is UNREADABLE else value for name, value in event.fields.items()}
-        return fields | {"mission": self._mission}
+    def _end(self, error: BaseException) -> None:
+        result = self._pauses.result_of(error) if self._pauses else failure(error)
+        if result is None and self._pauses and self._pauses.keep(f"{self._token}/{self._digest()}"):
+            return
+        try:
+            self.finish(result or Result("Error: the call was paused, and cannot be resumed.", failed=True))
+        except TeamwatchError:
+            # A cancellation or an exit has to go on as it is, and shows the model nothing.
+            if isinstance(error, Exception):
+                raise
+
+    def _record(self) -> None:
+        with self._lock:
+            was_open, self._is_open, self._is_over = self._is_open, False, True
+            if not was_open:
+                return
+            guard, event = guard_for("tool", self._guard), self._event()
+            fields = event | result_fields(self._results[0])
+            try:
+                guard.record("tool", "tool_result", **fields)
+            except TeamwatchError:
+                # A service takes no line that long, and the call must not stay open for it.
+                if len(as_text(fields) or "") > LARGEST_LINE // 2:
+                    withheld = Result("Error: the result is too large to record, and is withheld.", failed=True)
+                    guard.record("tool", "tool_result", **event | result_fields(withheld))
+                raise
+
+    def _event(self) -> dict[str, Any]:
+        return self._fields | {"id": self._id or f"call_{self._token}", "mission": self.mission}
+
+    def _digest(self) -> str:
+        return sha256(ascii(self._fields).encode()).hexdigest()[:16]
 
 
-def said(role: str, name: str | None, content: object, key: str | None = None) -> list[ChatEvent]:
-    """A `message` event for each run of text. Under a `key` each counts once."""
-    if (agent := caller.get()) and role != "assistant":
-        # A sub-agent's task is put to it as a user's words. No agent may pass for the user by writing one.
-        role, name = "assistant", agent
-    events = Dialogue().events({"role": role, "name": name, "content": content})
-    messages = (event for event in events if isinstance(event, ChatEvent) and event.kind == "message")
-    return [
-        event._replace(fields=event.fields | {"idempotency_key": f"{key}/{place}" if key and place else key})
-        for place, event in enumerate(messages)
-    ]
-
-
-def record(guard: Guards, mission: str | None, events: list[ChatEvent]) -> None:
-    for agent, kind, fields in events:
-        _guard_for(agent, guard).record(agent, kind, mission=mission, **fields)
-
-
-async def record_async(guard: Guards, mission: str | None, events: list[ChatEvent]) -> None:
-    for agent, kind, fields in events:
-        await _guard_for(agent, guard).record_async(agent, kind, mission=mission, **fields)
-
-
-def failure_text(error: Exception) -> str:
-    return f"Error: {type(error).__name__}: {error}"
-
-
-def resolved(name: Name | None, *context: object) -> Any:
+def name_of(name: Name | None, *context: object) -> Any:
     return name(*context) if callable(name) else name
 
 
-def _guard_for(agent: str, guard: Guards) -> Guard:
+def guard_for(agent: str, guard: Guards) -> Guard:
     return guard if isinstance(guard, Guard) else guard(agent)

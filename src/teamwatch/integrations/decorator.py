@@ -1,13 +1,15 @@
 """Guards any Python function that serves as a tool."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.arguments import as_text, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, failure_text, resolved
+from teamwatch.integrations.calls import Call, Guards, Name, Pauses, Refused, name_of, running
+from teamwatch.integrations.results import Result
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
 
@@ -31,49 +33,58 @@ def guarded(
             raise TeamwatchError("`guarded` takes a function that returns its result. Put it below other decorators.")
         signature = inspect.signature(tool)
 
-        def call_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-            values = _bound(signature, args, kwargs, {"self", "cls", *ignore})
-            return Call(guard, resolved(mission), resolved(agent), name or tool.__name__, plain(values))
+        def call_of(wrapper: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
+            """None if another integration has just had this very call judged."""
+            values = plain(_bound(signature, args, kwargs, {"self", "cls", *ignore}))
+            act = name_of(mission), name_of(agent), name or tool.__name__, values
+            call, outer = Call(guard, *act, function=tool, pauses=_pauses(act, wrapper is run_async)), running.get()
+            return None if outer and outer.covers(call, wrapper) else call
+
+        def explained(refusal: Refused, call: Call) -> str:
+            if raises or refusal is not call.refusal:
+                raise refusal
+            return str(refusal)
 
         @wraps(tool)
         def run(*args: Any, **kwargs: Any) -> Any:
-            call = call_of(args, kwargs)
+            if (call := call_of(run, args, kwargs)) is None:
+                return tool(*args, **kwargs)
             try:
-                call.attempt()
+                outcome = call.run(partial(tool, *args, **kwargs), _result_unless_deferred)
             except Refused as refusal:
-                if raises:
-                    raise
-                return str(refusal)
-            try:
-                with call.running():
-                    result = tool(*args, **kwargs)
-            except Exception as error:
-                call.finish(failure_text(error), failed=True)
-                raise
-            call.finish(as_text(result))
-            return result
+                return explained(refusal, call)
+            return call.run_async(lambda: outcome, _result) if inspect.iscoroutine(outcome) else outcome
 
         @wraps(tool)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
-            call = call_of(args, kwargs)
+            if (call := call_of(run_async, args, kwargs)) is None:
+                return await tool(*args, **kwargs)
             try:
-                await call.attempt_async()
+                return await call.run_async(partial(tool, *args, **kwargs), _result)
             except Refused as refusal:
-                if raises:
-                    raise
-                return str(refusal)
-            try:
-                with call.running():
-                    result = await tool(*args, **kwargs)
-            except Exception as error:
-                await call.finish_async(failure_text(error), failed=True)
-                raise
-            await call.finish_async(as_text(result))
-            return result
+                return explained(refusal, call)
 
         return cast(Tool, run_async if inspect.iscoroutinefunction(tool) else run)
 
     return decorate
+
+
+def _result(outcome: object) -> Result:
+    return Result(as_text(outcome))
+
+
+def _result_unless_deferred(outcome: object) -> Result | None:
+    """A plain decorator around an async function returns its coroutine, which has yet to succeed or fail."""
+    return None if inspect.iscoroutine(outcome) else _result(outcome)
+
+
+def _pauses(act: object, is_async: bool) -> Pauses | None:
+    """A function may run inside a LangGraph graph, and call `interrupt()`."""
+    if "langgraph.pregel" not in sys.modules:
+        return None
+    from teamwatch.integrations.interrupts import Interrupts
+
+    return Interrupts.here(act, is_async)
 
 
 def _is_generator(tool: object) -> bool:

@@ -1,15 +1,21 @@
 """Guards a LangChain agent, as its middleware."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage, BaseMessage
+from langgraph.channels.untracked_value import UntrackedValue
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
-from teamwatch.integrations.calls import Guards, Name, record, record_async, resolved, said
-from teamwatch.integrations.langgraph import Outcome, ToolHooks, events_of
+from teamwatch.errors import TeamwatchError
+from teamwatch.integrations.calls import Guards, Name, name_of
+from teamwatch.integrations.conversation import is_redaction, record, record_async
+from teamwatch.integrations.langgraph import Outcome, ToolHooks, events_of, spoken
 from teamwatch.readers.chat.messages import ChatEvent
+from teamwatch.wording import quote
 
 __all__ = ["GuardMiddleware"]
 
@@ -17,14 +23,35 @@ Request = ModelRequest[Any]
 Response = ModelResponse[Any]
 
 
+@dataclass
+class _Input:
+    """The messages that a run began with. They are recorded later, once other middleware has redacted them."""
+
+    messages: dict[str | None, BaseMessage]
+    is_recorded: bool = False
+
+
+class _State(AgentState[Any]):
+    teamwatch_input: NotRequired[Annotated[_Input, UntrackedValue, PrivateStateAttr]]
+
+
 class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
     """Put it last, so that it judges each call as the other middleware has left it, and each retry.
 
-    `agent` may be a function of the state, and `mission` of the run's config.
+    `agent` may be a function of the state, and `mission` of the run's config. A tool that the model's provider runs
+    cannot be refused, and must be named in `unguarded`.
     """
 
-    def __init__(self, guard: Guards, agent: Name, *, mission: Name | None = None) -> None:
-        self._hooks = ToolHooks(guard, agent, mission)
+    state_schema = _State
+
+    def __init__(
+        self, guard: Guards, agent: Name, *, mission: Name | None = None, unguarded: Collection[str] = ()
+    ) -> None:
+        self._hooks, self._unguarded = ToolHooks(guard, agent, mission), frozenset(unguarded)
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any]:
+        messages = state["messages"]
+        return {"teamwatch_input": _Input({one.id: one.model_copy() for one in messages[_start_of_new(messages) :]})}
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Outcome]) -> Outcome:
         return self._hooks.wrap(request, handler)
@@ -35,6 +62,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return await self._hooks.wrap_async(request, handler)
 
     def wrap_model_call(self, request: Request, handler: Callable[[Request], Response]) -> Response:
+        self._check_tools(request)
         guard, mission = self._hooks.guard, self._hooks.mission()
         record(guard, mission, self._heard(request))
         response = handler(request)
@@ -42,19 +70,44 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
         return response
 
     async def awrap_model_call(self, request: Request, handler: Callable[[Request], Awaitable[Response]]) -> Response:
+        self._check_tools(request)
         guard, mission = self._hooks.guard, self._hooks.mission()
         await record_async(guard, mission, self._heard(request))
         response = await handler(request)
         await record_async(guard, mission, self._spoken(request, response))
         return response
 
+    def _check_tools(self, request: Request) -> None:
+        for tool in request.tools:
+            # A function's schema is called through the tool node, as a tool object is.
+            if isinstance(tool, dict) and not tool.keys() & {"function", "parameters", "input_schema", "properties"}:
+                name = str(tool.get("name") or tool.get("type") or next(iter(tool), ""))
+                if name not in self._unguarded:
+                    cause = "is a tool of the model's provider, which may run it without asking"
+                    raise TeamwatchError(f"{quote(name)} {cause}. Name it in `unguarded`.")
+
     def _heard(self, request: Request) -> list[ChatEvent]:
-        """What has come since a model last spoke."""
-        messages = request.state["messages"]
-        start = max((at + 1 for at, one in enumerate(messages) if isinstance(one, AIMessage)), default=0)
-        return events_of(messages, start, resolved(self._hooks.agent, request.state))
+        """What has come since a model last spoke. Whatever middleware has added or rewritten is the agent's own."""
+        messages, agent = request.state["messages"], name_of(self._hooks.agent, request.state)
+        given, events = request.state.get("teamwatch_input"), []
+        given = given if isinstance(given, _Input) else _Input({})
+        if not given.is_recorded:
+            # A summary may have taken their place already.
+            kept = {one.id for one in messages}
+            events = [
+                event for one in given.messages.values() if one.id not in kept for event in events_of(one, 0, agent)
+            ]
+        for place in range(_start_of_new(messages), len(messages)):
+            original = given.messages.get((message := messages[place]).id)
+            is_input = original is not None and is_redaction(str(message.text), str(original.text))
+            events += events_of(message, place, agent, is_input)
+        given.is_recorded = True
+        return events
 
     def _spoken(self, request: Request, response: Response) -> list[ChatEvent]:
-        agent = resolved(self._hooks.agent, request.state)
-        texts = [str(message.text) for message in response.result if isinstance(message, AIMessage)]
-        return [event for text in texts for event in said("assistant", agent, text)]
+        agent = name_of(self._hooks.agent, request.state)
+        return [event for one in response.result if isinstance(one, AIMessage) for event in spoken(one, agent)]
+
+
+def _start_of_new(messages: Sequence[BaseMessage]) -> int:
+    return max((at + 1 for at, one in enumerate(messages) if isinstance(one, AIMessage)), default=0)

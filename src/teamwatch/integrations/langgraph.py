@@ -1,26 +1,42 @@
 """Guards the tools of a LangGraph graph, through the hooks of its ToolNode."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import lru_cache
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
 from hashlib import sha256
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, Send
 from pydantic import BaseModel, ValidationError, create_model
 
 from teamwatch.integrations.arguments import by_schema, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, failure_text, record, record_async, resolved, said
+from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of
+from teamwatch.integrations.conversation import done_by_provider, record, record_async, said
+from teamwatch.integrations.interrupts import Interrupts
+from teamwatch.integrations.results import Result
 from teamwatch.readers.chat.messages import ChatEvent
 
 __all__ = ["guarded_tool_node"]
 
 Outcome = ToolMessage | Command[Any]
+Message = BaseMessage | dict[str, Any]
+_SOURCE = "lc_source"
+"""LangChain's mark on a message in the user's role that the user did not write."""
+_PROVIDER_BLOCKS = ("server_tool_call", "server_tool_result")
 
 
 def guarded_tool_node(
@@ -35,50 +51,63 @@ class ToolHooks:
     def __init__(self, guard: Guards, agent: Name, mission: Name | None, messages_key: str | None = None) -> None:
         """With a `messages_key`, nothing else sees the model's turns, so those that lead to a call are recorded."""
         self.guard, self.agent, self._mission, self._messages_key = guard, agent, mission, messages_key
+        self._under_way: dict[object, set[asyncio.Future[None]]] = {}
 
     def mission(self) -> str | None:
         return self._mission(get_config()) if callable(self._mission) else self._mission
 
     def wrap(self, request: ToolCallRequest, run: Callable[[ToolCallRequest], Outcome]) -> Outcome:
         record(self.guard, self.mission(), self._lead_up(request))
-        call = self._call(request)
+        call = self._call(request, is_async=False)
         try:
-            call.attempt()
+            return call.run(partial(run, request), partial(_result, request))
         except Refused as refusal:
+            if refusal is not call.refusal:
+                raise
             return _answer(request, refusal)
-        try:
-            with call.running():
-                outcome = run(request)
-        except Exception as error:
-            if not isinstance(error, GraphBubbleUp):
-                call.finish(failure_text(error), failed=True)
-            raise
-        call.finish(*_result(request, outcome))
-        return outcome
 
     async def wrap_async(
         self, request: ToolCallRequest, run: Callable[[ToolCallRequest], Awaitable[Outcome]]
     ) -> Outcome:
-        await record_async(self.guard, self.mission(), self._lead_up(request))
-        call = self._call(request)
-        try:
-            await call.attempt_async()
-        except Refused as refusal:
-            return _answer(request, refusal)
-        try:
-            with call.running():
-                outcome = await run(request)
-        except Exception as error:
-            if not isinstance(error, GraphBubbleUp):
-                await call.finish_async(failure_text(error), failed=True)
-            raise
-        await call.finish_async(*_result(request, outcome))
-        return outcome
+        async with self._among_siblings():
+            await record_async(self.guard, self.mission(), self._lead_up(request))
+            call = self._call(request, is_async=True)
+            try:
+                return await call.run_async(partial(run, request), partial(_result, request))
+            except Refused as refusal:
+                if refusal is not call.refusal:
+                    raise
+                return _answer(request, refusal)
 
-    def _call(self, request: ToolCallRequest) -> Call:
-        call, agent = request.tool_call, resolved(self.agent, request.state)
-        args = _arguments(request.tool, call["args"]) if request.tool else call["args"]
-        return Call(self.guard, self.mission(), agent, call["name"], args, call["id"])
+    @asynccontextmanager
+    async def _among_siblings(self) -> AsyncIterator[None]:
+        """An interrupt waits for the node's other calls, as it does without async.
+
+        A ToolNode would return at once, and leave them to be cancelled or to run beside their own resumption.
+        """
+        loop = asyncio.get_running_loop()
+        task, own = (loop, get_config().get("configurable", {}).get("checkpoint_ns")), loop.create_future()
+        (siblings := self._under_way.setdefault(task, set())).add(own)
+        try:
+            try:
+                yield
+            finally:
+                own.set_result(None)
+                siblings.remove(own)
+                if not siblings:
+                    del self._under_way[task]
+        except GraphInterrupt:
+            if siblings:
+                await asyncio.wait(siblings)
+            raise
+
+    def _call(self, request: ToolCallRequest, is_async: bool) -> Call:
+        call, tool = request.tool_call, request.tool
+        act = self.mission(), name_of(self.agent, request.state), call["name"]
+        args = _arguments(tool, call["args"]) if tool else call["args"]
+        function = (is_async and getattr(tool, "coroutine", None)) or getattr(tool, "func", None)
+        pauses = Interrupts.here([*act, call["args"], call["id"]], is_async, partial(_result, request))
+        return Call(self.guard, *act, args, call["id"], function=function, pauses=pauses)
 
     def _lead_up(self, request: ToolCallRequest) -> list[ChatEvent]:
         if (key := self._messages_key) is None:
@@ -88,23 +117,29 @@ class ToolHooks:
         messages = messages if isinstance(messages, list) else []
         # What came before the last result was recorded with that call.
         start = max((at + 1 for at, one in enumerate(messages) if isinstance(one, ToolMessage)), default=0)
-        return events_of(messages, start, resolved(self.agent, state))
+        agent = name_of(self.agent, state)
+        return [event for place in range(start, len(messages)) for event in events_of(messages[place], place, agent)]
 
 
-def events_of(messages: Sequence[object], start: int, agent: str) -> list[ChatEvent]:
-    """Parallel calls and agents that share a state see the same message, and it counts once."""
-    events = []
-    for place, message in enumerate(messages[start:], start):
-        if isinstance(message, AIMessage):
-            events += said("assistant", message.name or agent, str(message.text), _key(message, place))
-        elif isinstance(message, HumanMessage | SystemMessage):
-            role = "user" if isinstance(message, HumanMessage) else "system"
-            events += said(role, message.name, str(message.text), _key(message, place))
-    return events
+def events_of(message: object, place: int, agent: str, is_input: bool = True) -> list[ChatEvent]:
+    """Parallel calls and agents that share a state see the same message, and it counts once.
+
+    One in the user's role is the agent's own unless it is the application's input, with no mark of who else wrote it.
+    """
+    if not isinstance(message, AIMessage | HumanMessage | SystemMessage):
+        return []
+    text = str(message.text)
+    key = sha256(ascii((message.id or place, text)).encode()).hexdigest()
+    if isinstance(message, AIMessage):
+        return spoken(message, message.name or agent, key)
+    if not is_input or message.additional_kwargs.get(_SOURCE):
+        return said("assistant", agent, text, key)
+    return said("user" if isinstance(message, HumanMessage) else "system", message.name, text, key)
 
 
-def _key(message: BaseMessage, place: int) -> str:
-    return sha256(ascii((message.id or place, str(message.text))).encode()).hexdigest()
+def spoken(message: AIMessage, agent: str, key: str | None = None) -> list[ChatEvent]:
+    blocks: list[object] = [one for one in message.content_blocks if one["type"] in _PROVIDER_BLOCKS]
+    return done_by_provider(agent, blocks, key) + said("assistant", agent, str(message.text), key)
 
 
 def _arguments(tool: BaseTool, written: dict[str, Any]) -> object:
@@ -133,19 +168,62 @@ def _answer(request: ToolCallRequest, refusal: Refused) -> ToolMessage:
     return ToolMessage(str(refusal), name=call["name"], tool_call_id=call["id"], status="error")
 
 
-def _result(request: ToolCallRequest, outcome: object) -> tuple[object, bool]:
+def _result(request: ToolCallRequest, outcome: object) -> Result:
     """A handoff's result is among the messages of its Command."""
-    answers = [one for one in _tool_messages(outcome) if one.tool_call_id == request.tool_call["id"]]
-    return (answers[-1].content, answers[-1].status == "error") if answers else ("", False)
+    _spell_out(outcome)
+    messages = list(_messages_in(outcome))
+    _mark_as_tools(messages, request.state)
+    for message in reversed(messages):
+        fields = message if isinstance(message, dict) else dict(message)
+        if fields.get("tool_call_id") == request.tool_call["id"]:
+            # Where LangChain's adapters for MCP put it.
+            structured = (
+                artifact.get("structured_content") if isinstance(artifact := fields.get("artifact"), dict) else None
+            )
+            return Result(fields.get("content", ""), fields.get("status") == "error", structured)
+    return Result("")
 
 
-def _tool_messages(value: object) -> list[ToolMessage]:
+def _spell_out(outcome: object) -> None:
+    """LangGraph takes a bare text or a pair for a message, and neither can bear a mark."""
+    for command in outcome if isinstance(outcome, list) else [outcome]:
+        if isinstance(command, Command):
+            sent = command.goto if isinstance(command.goto, list | tuple) else [command.goto]
+            for update in (command.update, *(one.arg for one in sent if isinstance(one, Send))):
+                if isinstance(update, dict) and (given := update.get("messages")):
+                    listed = given if isinstance(given, list) else [given]
+                    if any(isinstance(one, str | tuple) for one in listed):
+                        update["messages"] = convert_to_messages(listed)
+
+
+def _mark_as_tools(messages: list[Message], state: object) -> None:
+    """A handoff often gives the next agent its task in the user's role, though a model wrote it."""
+    addressed = [one for one in messages if _is_in_users_role(one)]
+    earlier = list(_messages_in(getattr(state, "__dict__", state))) if addressed else []
+    for message in addressed:
+        if message in earlier:
+            continue
+        if isinstance(message, dict):
+            message.setdefault(_SOURCE, "tool")
+        else:
+            message.additional_kwargs.setdefault(_SOURCE, "tool")
+
+
+def _is_in_users_role(message: Message) -> bool:
+    if isinstance(message, dict):
+        return message.get("role", message.get("type")) in ("user", "human", "system", "developer")
+    return isinstance(message, HumanMessage | SystemMessage)
+
+
+def _messages_in(value: object) -> Iterator[Message]:
     if isinstance(value, Command):
-        return _tool_messages(value.update)
-    if isinstance(value, dict) and value.get("role") == "tool" and "tool_call_id" in value:
-        status = "error" if value.get("status") == "error" else "success"
-        return [ToolMessage(value.get("content", ""), tool_call_id=value["tool_call_id"], status=status)]
-    if isinstance(value, dict | list | tuple):
-        items = value.values() if isinstance(value, dict) else value
-        return [message for item in items for message in _tool_messages(item)]
-    return [value] if isinstance(value, ToolMessage) else []
+        yield from _messages_in([value.update, value.goto])
+    elif isinstance(value, Send):
+        yield from _messages_in(value.arg)
+    elif isinstance(value, BaseMessage) or (
+        isinstance(value, dict) and "content" in value and value.keys() & {"role", "type"}
+    ):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _messages_in(item)

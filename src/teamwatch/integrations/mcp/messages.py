@@ -1,6 +1,7 @@
 """JSON-RPC lines, read so strictly that no server can find a tool call in one where the proxy found none."""
 
 import json
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -54,7 +55,11 @@ def encoded(value: object) -> bytes:
 
 
 def id_of(message: Message) -> bytes:
-    return encoded(message.get("id"))
+    """Clients take "1" and 1.0 for the answer to their request 1, so the proxy must too."""
+    written: Any = message.get("id")
+    with suppress(TypeError, ValueError, ArithmeticError):
+        return encoded(int(written) if isinstance(written, str) or written == int(written) else written)
+    return encoded(written)
 
 
 def object_at(value: object, key: str) -> Message:

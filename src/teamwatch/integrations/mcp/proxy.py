@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO
 
 from teamwatch.errors import TeamwatchError
@@ -30,12 +31,16 @@ def run_proxy(guard: Guards, agent: str, command: Sequence[str]) -> int:
     assert server.stdout
     relay = Relay(guard, agent, _writer(server.stdin), _writer(sys.stdout.buffer))
     faults: list[Exception] = []
-    signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        # An exception could fall between a result and its record. The server's exit ends the proxy in good order.
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, partial(_on_signal, server, relay))
     threading.Thread(target=_carry_requests, args=(relay, server, faults), daemon=True).start()
     try:
         for line in server.stdout:
             relay.from_server(line)
     finally:
+        relay.close()
         _stop(server)
     if faults:
         raise faults[0]
@@ -51,6 +56,17 @@ def _carry_requests(relay: Relay, server: "subprocess.Popen[bytes]", faults: lis
     except Exception as error:
         faults.append(error)
     _stop(server)
+
+
+def _on_signal(server: "subprocess.Popen[bytes]", relay: Relay, *_: object) -> None:
+    """Whoever sent it may kill this process next, so the calls get their results first."""
+
+    def stop() -> None:
+        relay.close()
+        server.terminate()
+        _stop(server)
+
+    threading.Thread(target=stop, daemon=True).start()
 
 
 def _stop(server: "subprocess.Popen[bytes]") -> None:

@@ -7,8 +7,9 @@ from typing import Any
 from agents import Agent, Handoff
 
 from teamwatch.integrations.arguments import by_schema
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, failure_text, resolved
+from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of
 from teamwatch.integrations.openai_agents.turns import Context, Turn, last_turns
+from teamwatch.integrations.results import Result
 
 
 class Crossing:
@@ -30,17 +31,15 @@ class Crossing:
 
     async def __call__(self, context: Context, written: str) -> Agent[Any]:
         own, turn = self._own, last_turns.get(context, Turn(self._owner, {}))
-        args, mission = by_schema(written, own.input_json_schema), resolved(self._mission, context)
+        args, mission = by_schema(written, own.input_json_schema), name_of(self._mission, context)
         call = Call(self.guard, mission, turn.agent, own.tool_name, args, turn.call_ids.get(own.tool_name))
-        await call.attempt_async()
-        try:
+
+        async def cross() -> Agent[Any]:
             target: Agent[Any] = await own.on_invoke_handoff(context, written)
-        except Exception as error:
-            await call.finish_async(failure_text(error), failed=True)
-            raise
-        self._on_arrival(target)
-        await call.finish_async(own.get_transfer_message(target))
-        return target
+            self._on_arrival(target)
+            return target
+
+        return await call.run_async(cross, lambda target: Result(own.get_transfer_message(target)))
 
     def _explain(self, context: Context, error: Exception) -> Any:
         if isinstance(error, Refused):

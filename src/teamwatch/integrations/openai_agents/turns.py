@@ -7,7 +7,11 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from agents import Agent, AgentHooks, ModelResponse, RunContextWrapper, Tool
 
-from teamwatch.integrations.calls import Guards, Name, record_async, resolved, said
+from teamwatch.integrations.calls import Guards, Name, name_of
+from teamwatch.integrations.conversation import done_by_provider, is_redaction, record_async, said
+from teamwatch.readers.chat.messages import ChatEvent
+from teamwatch.readers.chat.pairing import result_text
+from teamwatch.readers.chat.responses import HOSTED
 
 Context = RunContextWrapper[Any]
 
@@ -40,18 +44,16 @@ class TurnHooks(AgentHooks[Any]):
         self._check(agent, [*agent.tools, *agent.mcp_servers, *agent.handoffs])
         if context not in _begun:
             _begun.add(context)
-            # What comes before the last of a model's or a tool's items belongs to an earlier run.
-            new = takewhile(lambda item: item.get("role") in ("user", "system", "developer"), reversed(input_items))
-            events = [event for item in [*new][::-1] for event in said(item["role"], None, item.get("content"))]
-            await record_async(self.guard, resolved(self._mission, context), events)
+            await record_async(self.guard, name_of(self._mission, context), _heard(context, agent, input_items))
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: ModelResponse) -> None:
         calls = [item for item in response.output if item.type == "function_call"]
         last_turns[context] = Turn(agent.name, {call.name: call.call_id for call in reversed(calls)})
         contents = [item.model_dump()["content"] for item in response.output if item.type == "message"]
-        events = [event for content in contents for event in said("assistant", agent.name, content)]
-        await record_async(self.guard, resolved(self._mission, context), events)
+        events = done_by_provider(agent.name, [item.model_dump() for item in response.output if item.type in HOSTED])
+        events += [event for content in contents for event in said("assistant", agent.name, content)]
+        await record_async(self.guard, name_of(self._mission, context), events)
         await self._own.on_llm_end(context, agent, response)
 
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: Tool) -> None:
@@ -69,3 +71,19 @@ class TurnHooks(AgentHooks[Any]):
 
     async def on_handoff(self, context: Context, agent: Agent[Any], source: Agent[Any]) -> None:
         await self._own.on_handoff(context, agent, source)
+
+
+def _heard(context: Context, agent: Agent[Any], items: list[Any]) -> list[ChatEvent]:
+    """Whatever a `call_model_input_filter` has added or rewritten is the agent's own."""
+    given, events = _new(context.turn_input), []
+    for item in _new(items):
+        text = result_text(content := item.get("content")) or ""
+        originals = (result_text(one.get("content")) or "" for one in given if one["role"] == item["role"])
+        is_input = any(is_redaction(text, original) for original in originals)
+        events += said(item["role"], None, content) if is_input else said("assistant", agent.name, content)
+    return events
+
+
+def _new(items: list[Any]) -> list[Any]:
+    """What comes before the last of a model's or a tool's items belongs to an earlier run."""
+    return [*takewhile(lambda item: item.get("role") in ("user", "system", "developer"), reversed(items))][::-1]

@@ -27,7 +27,7 @@ _ARGUMENTS = {
     "web_search_call": ("action",),
 }
 # A hosted tool's outcome is in the item of its call.
-_HOSTED = ("code_interpreter_call", "file_search_call", "image_generation_call", "web_search_call", "mcp_call")
+HOSTED = ("code_interpreter_call", "file_search_call", "image_generation_call", "web_search_call", "mcp_call")
 _NAMED_CALLS = ("function_call", "custom_tool_call", "mcp_call", "mcp_approval_request")
 _OUTPUTS = (
     *("function_call_output", "custom_tool_call_output", "mcp_tool_call_output", "apply_patch_call_output"),
@@ -67,7 +67,7 @@ def read_item(item: Fields, agent: str) -> list[Act]:
     if kind in _OUTPUTS:
         return [_output(item, kind)]
     call = _call(item, kind, agent)
-    return [call, *_hosted_outcome(item, kind, call)] if kind in _HOSTED else [call]
+    return [call, *_hosted_outcome(item, kind, call)] if kind in HOSTED else [call]
 
 
 def _call(item: Fields, kind: str, agent: str) -> Call:
