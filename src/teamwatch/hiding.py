@@ -18,21 +18,31 @@ from teamwatch.evidence.hidden import canonical, is_genuine, stored_form
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import schema_of
-from teamwatch.evidence.values import OBJECT, UNREADABLE_KEY, converter, texts_in
+from teamwatch.evidence.values import HIDDEN_KEY, OBJECT, UNREADABLE_KEY, converter, texts_in
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.tree import BOOL, LIST, NUMBER, TEXT
 from teamwatch.privacy.key import hiding_key
+from teamwatch.wording import HIDDEN
 
 _OWN_KEYS = ("agent", "kind", "mission", "time", "seq", "boot", "@order", "@received")
+_KEY = "@key"
+_IDS = (_KEY, "@reservation", "@policy")
+"""What a guard adds to an act. It finds the act by them, so they stay texts."""
 _TYPES_AS_WRITTEN = ((bool, BOOL), (str, TEXT), (int | float | Decimal, NUMBER), (list | tuple, LIST))
 
 
-def check_name(policy: Policy, name: str | None, what: str) -> None:
-    """Records are found by their names, so a name cannot be hidden."""
+def private_name(policy: Policy, *names: str | None) -> str:
+    """Why these names cannot be stored, if so. Records are found by their names, so a name cannot be hidden."""
     for pattern in sorted(policy.private.patterns):
-        if holds(name or "", pattern):
-            raise TeamwatchError(f"{what} holds a {pattern}, which the policy calls private. Choose another name.")
+        if any(holds(name or "", pattern) for name in names):
+            return f"The name of an agent, mission or kind holds a {pattern}, which is private. Choose another name."
+    return ""
+
+
+def check_names(policy: Policy, *names: str | None) -> None:
+    if cause := private_name(policy, *names):
+        raise TeamwatchError(cause)
 
 
 class Hider:
@@ -45,22 +55,36 @@ class Hider:
 
     def line(self, line: Mapping[str, Any]) -> dict[str, Any]:
         """It has the contract's key names. One of the service's own has its act's fields under `fields`."""
-        if line.get("agent") == SERVICE:
-            hidden = {name: self._masked(value) for name, value in line.items() if name != "fields"}
-            if isinstance(fields := line.get("fields"), Mapping):
-                hidden["fields"] = self.fields(str(line.get("act", "")), fields)
-            return hidden | {name: line[name] for name in _OWN_KEYS if name in line}
         own = {name: line[name] for name in _OWN_KEYS if name in line}
-        return own | self.fields(str(line.get("kind", "")), {k: v for k, v in line.items() if k not in own})
-
-    def fields(self, kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-        parts = PrivateParts(self._policy, kind.strip().casefold(), fields)
-        hidden: dict[str, Any] = _writable(parts.replaced(partial(self._stored, parts), self._holds_pattern))
-        return hidden
+        rest = {name: value for name, value in line.items() if name not in own}
+        if line.get("agent") == SERVICE:
+            parts = self._parts(line.get("act", ""), rest.pop("fields", {}))
+            hidden = {name: self._masked(value) for name, value in rest.items()}
+            hidden |= {"fields": self._hidden(parts)} if "fields" in line else {}
+            for text in parts.texts if "reason" in hidden else ():
+                hidden["reason"] = hidden["reason"].replace(text, HIDDEN)
+        else:
+            ids = {name: self._masked(rest.pop(name)) for name in _IDS if isinstance(rest.get(name), str)}
+            parts = self._parts(line.get("kind", ""), rest)
+            hidden = self._hidden(parts) | ids
+        if isinstance(key := line.get(_KEY), str) and (parts.includes(_KEY, key) or self._holds_pattern(key)):
+            hidden[_KEY] = self.name(key)
+        return own | hidden
 
     def name(self, text: str) -> str:
-        """For a text that is only ever compared with its like, such as an idempotency key."""
-        return self._key.digest("name", text) if self._holds_pattern(text) else text
+        """What is stored for a text that is only ever compared with its like, such as an idempotency key."""
+        return self._key.digest("name", text)
+
+    def comparable(self, kind: str, fields: Mapping[str, Any]) -> Any:
+        """The same for an act's fields as they came and as they were stored, whatever the rules then were."""
+        return _digests_only(self._hidden(self._parts(kind, fields)))
+
+    def _parts(self, kind: object, fields: Mapping[str, Any]) -> PrivateParts:
+        return PrivateParts(self._policy, str(kind).strip().casefold(), fields)
+
+    def _hidden(self, parts: PrivateParts) -> dict[str, Any]:
+        hidden: dict[str, Any] = _writable(parts.replaced(partial(self._stored, parts), self._holds_pattern))
+        return hidden
 
     def _holds_pattern(self, value: Any) -> bool:
         return any(holds(text, pattern) for text in texts_in(value) for pattern in self._patterns)
@@ -97,6 +121,12 @@ class Hider:
             tests = [test for test, read in tests_of(self._policy).items() if (read.name, read.type) == (name, type_)]
             self._tests[name, type_] = [(name_of(test, self._key), compiler.value(test)) for test in tests]
         return self._tests[name, type_]
+
+
+def _digests_only(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {name: _digests_only(item) for name, item in value.items() if name == HIDDEN_KEY or HIDDEN_KEY not in value}
 
 
 def _writable(value: Any) -> Any:

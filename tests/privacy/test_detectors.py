@@ -132,5 +132,5 @@ def test_holds(deny, fields, expected):
 
 
 def test_holds_names_its_patterns():
-    with pytest.raises(teamwatch.PolicyError, match='unknown pattern "cards". Did you mean "card"'):
+    with pytest.raises(teamwatch.PolicyError, match=r'unknown pattern "cards"\. Did you mean "card"'):
         policy("order", 'holds(tier, "cards")')

@@ -18,7 +18,7 @@ from teamwatch.fabric.sender import Mailbox, Sender
 from teamwatch.fabric.stream import Row
 from teamwatch.fabric.tiers import for_agent
 from teamwatch.fabric.wire import LARGEST_LINE, RuleVerdict
-from teamwatch.hiding import check_name
+from teamwatch.hiding import check_names
 from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.numbers import MICROSECONDS
@@ -71,8 +71,7 @@ class Agent:
             log.warning("%s: `heartbeat` is not under the policy's `silence`, so it will seem lost.", quote(self.name))
         self._private = policy if policy and policy.private else None
         if self._private:
-            check_name(self._private, self.name, "The agent's name")
-            check_name(self._private, self.mission, "The mission's name")
+            check_names(self._private, self.name, self.mission)
         self._declared = policy.events if policy and declared_only else None
         self._skew, self._clock = policy.skew / MICROSECONDS if policy else inf, clock
         self._process = os.getpid()
@@ -108,7 +107,7 @@ class Agent:
         self._check_process()
         written, kind = kind, checked_kind(kind)
         if self._private:
-            check_name(self._private, written, "The kind")
+            check_names(self._private, written)
         encoded = encode_fields(fields, None if self._declared is None else self._declared.get(kind, {}))
         # No character of a kind takes more than six bytes in JSON.
         if (size := self._longest_head + 6 * len(kind) + len(encoded)) > LARGEST_LINE:

@@ -10,7 +10,6 @@ from typing import Annotated
 import msgspec
 
 from teamwatch.detectors import mask
-from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import LARGEST_NUMBER, Event, Mark
 from teamwatch.evidence.lines import DEEPEST_NESTING, Broken, Record, decode_json, decode_line
@@ -21,7 +20,7 @@ from teamwatch.evidence.times import LATEST_SECOND, in_seconds
 from teamwatch.fabric.naming import encode_line, to_wire
 from teamwatch.fabric.signing import is_genuine
 from teamwatch.fabric.wire import LARGEST_LINE, LONGEST_NAME, Fault, Hello, Numbers, Seal, TierVerdict
-from teamwatch.hiding import Hider, check_name
+from teamwatch.hiding import Hider, private_name
 from teamwatch.live import on_the_wire
 from teamwatch.policy import Policy
 from teamwatch.policy.model import CONTROL_KINDS
@@ -105,7 +104,7 @@ class Sorter:
         self._policy, self._keys, self._signed_only = policy, policy.public_keys, signed_only
         schema, self._notices = schema_of(on_the_wire(policy)), Notices()
         self._reader, self._decode_event = RecordReader(schema, self._notices), schema.decoder.decode
-        self._hider = Hider(schema.policy) if policy.private else None
+        self.hider = Hider(schema.policy) if policy.private else None
         self._plain_kinds = set(policy.events) - policy.service_kinds
         self._guarded_kinds = self._plain_kinds - policy.reported if is_guarded else set()
 
@@ -149,12 +148,18 @@ class Sorter:
             return False
         return True
 
-    def _check_names(self, *names: str | None) -> None:
+    def fit_to_store(self, line: bytes) -> bytes:
+        return encode_line(self.hider.line(decode_json(line.decode()))) if self.hider else line
+
+    def _hidden(self, line: bytes) -> bytes:
         try:
-            for name in names:
-                check_name(self._policy, name, "the name of its agent, mission or kind")
-        except TeamwatchError as error:
-            raise _Refused(str(error).removesuffix(".")) from None
+            return self.fit_to_store(line)
+        except ValueError as fault:
+            raise _Refused(str(fault)) from None
+
+    def _check_names(self, *names: str | None) -> None:
+        if cause := private_name(self._policy, *names):
+            raise _Refused(cause)
 
     def _admit(self, found: Sorted, sender: Sender, sealed_by: Sender | None) -> Share:
         share, agent = found.share(sender), sender[1]
@@ -171,9 +176,9 @@ class Sorter:
     def _take(self, found: Sorted, header: Header, line: bytes, sealed_by: Sender | None) -> None:
         if header.agent[0] == "@":
             raise _Refused('names that begin with "@" are reserved')
-        if self._hider:
+        if self.hider:
             self._check_names(header.agent, header.mission, header.kind)
-            line = _hidden(line, self._hider)
+            line = self._hidden(line)
         share, seq = self._admit(found, (header.mission, header.agent), sealed_by), header.seq
         if header.kind in self._guarded_kinds:
             share.refused = f"{quote(header.kind)} goes through the guard, unless the policy lists it under `reported`"
@@ -189,6 +194,8 @@ class Sorter:
                 runs[-1][2] = seq
             else:
                 runs.append([header.boot, seq, seq])
+        elif sealed_by and header.agent in self._keys:
+            raise _Refused('an agent that signs gives each event a "seq", or a copy of it could count again')
         else:
             share.unnumbered.append(line)
 
@@ -255,13 +262,6 @@ def standing_word(one: TierVerdict | None, other: TierVerdict) -> TierVerdict:
     doubted = {name for name, rule in later.rules.items() if rule.verdict is Verdict.UNKNOWN}
     kept = {name: rule for name, rule in earlier.rules.items() if name in doubted and rule.verdict is Verdict.VIOLATION}
     return msgspec.structs.replace(later, rules=later.rules | kept)
-
-
-def _hidden(line: bytes, hider: Hider) -> bytes:
-    try:
-        return encode_line(hider.line(decode_json(line.decode())))
-    except ValueError as fault:
-        raise _Refused(str(fault)) from None
 
 
 def _has_half_a_character(line: bytes) -> bool:

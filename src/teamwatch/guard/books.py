@@ -14,6 +14,7 @@ from teamwatch.guard.bench import Bench, ReportedBench
 from teamwatch.guard.decision import Request
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK, Stamps
+from teamwatch.hiding import Hider
 from teamwatch.policy import Policy
 from teamwatch.policy.blocking import why_not_guarded
 from teamwatch.policy.links import SERVICE, kinds_read
@@ -23,6 +24,8 @@ from teamwatch.store import Damage
 from teamwatch.wording import quote
 
 KEY, RESERVATION = "@key", "@reservation"
+UNAPPROVED = "@unapproved"
+"""Marks an act that was recorded or settled although a blocking rule would have refused it."""
 
 
 class Books:
@@ -39,6 +42,8 @@ class Books:
         """How many there have been."""
         self._corrected: dict[int, Event] = {}
         """By order, the corrected acts that the benches have yet to get."""
+        self.unapproved: dict[int, Event] = {}
+        """By order, those of the unapproved acts that might allow a later one."""
         self.roster: set[str] = set()
         """Those for whom an operator has opened the mission."""
         self.is_declared = False
@@ -91,6 +96,8 @@ class Books:
     def note_act(self, line: Line, event: Event) -> None:
         """The event must be on the benches."""
         self.count, self.stamps.last = event.place, max(self.stamps.last, event.time)
+        if UNAPPROVED in line and any(bench.may_permit(event) for bench in self.benches):
+            self.unapproved[event.place] = event
         if KEY in line:
             self.keys[line["agent"], line[KEY]] = line
         if RESERVATION in line:
@@ -116,6 +123,8 @@ class Books:
                 event = self.event(corrected_act(line, self.policy.source))
                 self.notices.take()
                 self._corrected[event.place], self.corrections = event, line["number"]
+                self.unapproved.pop(event.place, None)
+                self.unapproved |= {event.place: event} if UNAPPROVED in line else {}
                 self.stamps.last = event.time if event.place == self.count else self.stamps.last
             case kind if kind == MISSING:
                 self._has_hole = True
@@ -163,14 +172,14 @@ def merged(old: Line, new: Line) -> Line:
     return old | new | {name: merged(old[name], new[name]) for name in nested}
 
 
-def is_same_act(request: Request, line: Line) -> bool:
+def is_same_act(request: Request, line: Line, hider: Hider | None) -> bool:
     if line["agent"] == SERVICE:
         earlier = "reserve", line["act"], line["fields"]
     else:
         earlier = "attempt" if request.action == "reserve" else request.action, line["kind"], fields_of(line)
+    acts = [earlier, (request.action, request.kind, request.fields)]
+    if hider:
+        acts = [(action, kind, hider.comparable(kind, fields)) for action, kind, fields in acts]
     # Through JSON, since a line may have come from the disk.
-    one, other = (
-        decode_json(encode_line({"": act}).decode())
-        for act in (earlier, (request.action, request.kind, request.fields))
-    )
+    one, other = (decode_json(encode_line({"": act}).decode()) for act in acts)
     return bool(one == other)

@@ -11,17 +11,17 @@ import msgspec
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import GUARD, Event
 from teamwatch.guard.bench import Objection
-from teamwatch.guard.books import KEY, RESERVATION, Books, is_same_act, merged
+from teamwatch.guard.books import KEY, RESERVATION, UNAPPROVED, Books, is_same_act, merged
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import Ledger, Line, OnDamage
-from teamwatch.guard.names import unknown_name
+from teamwatch.guard.names import SENT_UNASKED, unknown_name
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.waiting import Ask, Waiting, is_only_too_soon
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import Deleted
-from teamwatch.wording import quote
+from teamwatch.wording import HIDDEN, quote
 
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
 MOST_RESTAMPS = 3
@@ -113,12 +113,13 @@ class Desk:
 
     def _decide(self, request: Request) -> Decision:
         books, is_asking = self._books, request.action != "record"
-        if request.key is not None and (earlier := books.keys.get((request.agent, request.key))):
+        if request.key is not None and (earlier := self._earlier(request.agent, request.key)):
             reservation = earlier["id"] if earlier["agent"] == SERVICE else None
-            if is_same_act(request, earlier) and books.settled.get(reservation or "", 0) is not None:
+            if is_same_act(request, earlier, self.ledger.hider) and books.settled.get(reservation or "", 0) is not None:
                 return self._allowed(request, earlier.get(ORDER), reservation, repeated=True)
             if is_asking:
-                return self._refuse(request, f"The idempotency key {quote(request.key)} has been used for another act.")
+                shown = HIDDEN if self._policy.private.fields else quote(request.key)
+                return self._refuse(request, f"The idempotency key {shown} has been used for another act.")
         if is_asking and (cause := self._unfit(request)):
             return self._refuse(request, cause)
         if not books.is_declared:
@@ -131,7 +132,7 @@ class Desk:
             worst = min((one for one in objections if one.rule.mode == "block"), key=lambda one: bool(one.doubts))
             return self._refuse(request, worst.reason, worst.rule.name)
         alerts = {one.rule.name: one.reason for one in objections}
-        if request.key is not None and (request.agent, request.key) not in books.keys:
+        if request.key is not None and not self._earlier(request.agent, request.key):
             line[KEY] = request.key
         if request.action == "reserve":
             self._retract(event)
@@ -141,6 +142,11 @@ class Desk:
         self.ledger.append(line)
         books.note_act(line, event)
         return self._allowed(request, event.place, alerts=alerts)
+
+    def _earlier(self, agent: str, key: str) -> Line | None:
+        """The line that was allowed under an idempotency key. A key that holds something private is stored hashed."""
+        keys, hider = self._books.keys, self.ledger.hider
+        return keys.get((agent, key)) or (keys.get((agent, hider.name(key))) if hider else None)
 
     def _conclude(self, request: Request) -> Decision:
         books, reservation = self._books, request.key or ""
@@ -197,6 +203,9 @@ class Desk:
                     (line, event), restamps, asked = self._stamped(request), restamps + 1, 0.0
                 objections = self._objections(event, True)
         books.notices.take()
+        is_unasked = request.action == "record" and request.kind not in SENT_UNASKED
+        if is_unasked and (any(one.rule.mode == "block" for one in objections) or unknown_name(self._policy, request)):
+            line[UNAPPROVED] = True
         return line, event, objections
 
     def _stamped(self, request: Request) -> tuple[Line, Event]:
@@ -226,7 +235,22 @@ class Desk:
         for bench in books.benches:
             bench.add(event)
             objections = bench.objections(event) + objections
+        if books.unapproved and not any(one.rule.mode == "block" for one in objections):
+            objections += self._objections_without(list(books.unapproved.values()), event)
         return objections
+
+    def _objections_without(self, unapproved: list[Event], event: Event) -> list[Objection]:
+        """Likewise, an approval that nobody could have asked for must not be had by recording it."""
+        objections = []
+        for bench in (bench for bench in self._books.benches if bench.judges(event.kind)):
+            for each in unapproved:
+                bench.index.retract(each)
+            objections += [one for one in bench.objections(event) if one.rule.mode == "block"]
+            for each in unapproved:
+                bench.index.add_one(each)
+        return [
+            one._replace(reason=f"{one.reason} That leaves out acts recorded against a rule.") for one in objections
+        ]
 
     def _retract(self, event: Event) -> None:
         for bench in self._books.benches:

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Protocol
 
 from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.naming import encode_line
+from teamwatch.hiding import Hider
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
 from teamwatch.store import START, Batch, Damage, Position, Store
@@ -21,6 +22,9 @@ POLICY = "@policy"
 
 
 class Ledger(Protocol):
+    hider: Hider | None
+    """What hides private values in the lines that it writes, if it writes any and the policy has some."""
+
     def take_turn(self) -> None: ...
 
     def end_turn(self) -> None: ...
@@ -41,6 +45,8 @@ class Ledger(Protocol):
 
 
 class MemoryLedger:
+    hider: Hider | None = None
+
     def __init__(self) -> None:
         self._acts: list[Line] = []
         self._reported: list[tuple[Line, float]] = []
@@ -74,13 +80,14 @@ class SharedStore:
 
     def __init__(self, folder: FilePath, policy: Policy) -> None:
         self.policy, self.lock = policy, threading.Lock()
+        self.hider = Hider(policy) if policy.private else None
         self.store = Store(folder, for_guard=True)
         self.store.set_policy(policy.digest, policy.text)
 
 
 class DiskLedger:
     def __init__(self, shared: SharedStore, mission: str | None) -> None:
-        self._shared, self._mission = shared, mission
+        self._shared, self._mission, self.hider = shared, mission, shared.hider
         self._turn: BinaryIO | None = None
         self._read = START
         self._own: set[int] = set()
@@ -125,6 +132,7 @@ class DiskLedger:
         return self.unread()
 
     def _write(self, lines: list[Line], known: Position) -> Position:
+        lines = list(map(self.hider.line, lines)) if self.hider else lines
         store, batch = self._shared.store, Batch(time.time(), False, list(map(encode_line, lines)), of_guard=True)
         with self._shared.lock, store.transaction():
             return store.add_batch(self._mission, batch, known)

@@ -19,6 +19,7 @@ from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.desk import Desk
 from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
 from teamwatch.guard.repairs import Correction, Release
+from teamwatch.hiding import check_names, private_name
 from teamwatch.live import on_the_wire
 from teamwatch.monitor import report_on
 from teamwatch.paths import FilePath, resolved
@@ -66,6 +67,8 @@ class LocalGuard:
     def decide(self, request: Request) -> Decision:
         if request.kind in self.policy.reported or request.kind in self.policy.service_kinds:
             reason = f"{quote(request.kind)} is reported by its agent, and does not go through the guard."
+        elif self.policy.private and (cause := private_name(self.policy, request.agent, request.kind, request.mission)):
+            reason = cause
         else:
             try:
                 return self._desk(request.mission).decide(request)
@@ -90,9 +93,11 @@ class LocalGuard:
             raise TeamwatchError(f"A broken event: {intake.first_broken.cause.partition('; ')[0]}.")
         if (kind := str(plain["kind"]).strip().casefold()) not in (*CONTROL_KINDS, *self.policy.reported):
             raise TeamwatchError(f"{quote(kind)} goes through the guard, unless the policy lists it under `reported`.")
+        check_names(self.policy, str(plain["agent"]), mission)
         self._desk(mission).ledger.report(plain)
 
     def end(self, mission: str | None) -> None:
+        check_names(self.policy, mission)
         self._desk(mission).end()
 
     def repair(self, repair: Release | Correction) -> None:

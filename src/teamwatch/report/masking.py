@@ -10,7 +10,7 @@ from teamwatch.policy import Policy
 from teamwatch.wording import HIDDEN
 
 _SMALLEST_CARD = 10**13
-_NAMES = frozenset({"mission", "agent", "agents", "who", "roster"})
+_NAMES = frozenset({"mission", "agent", "agents", "who", "roster", "deleted"})
 
 
 def masked(data: Any, is_name: bool = False) -> Any:

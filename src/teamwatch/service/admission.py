@@ -37,6 +37,9 @@ class Admission:
         self.stored = 0
 
     def run(self, sorter: Sorter, submissions: Sequence[Submission]) -> list[Reply]:
+        if hider := sorter.hider:
+            # An id may hold a plain hash of its body, with which a guess at a private value could be tested.
+            submissions = [Submission(body, lasting_id and hider.name(lasting_id)) for body, lasting_id in submissions]
         try:
             with self._store.transaction():
                 replies = [self._reply(sorter.sort(body), lasting_id) for body, lasting_id in submissions]

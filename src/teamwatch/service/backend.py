@@ -4,7 +4,6 @@ Whatever bodies arrive while it is busy share the next commit, so a heavier load
 """
 
 import asyncio
-import logging
 import threading
 import time
 from collections import deque
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import Reply
+from teamwatch.logs import logger
 from teamwatch.service.admission import Submission
 from teamwatch.service.asks import Asks
 from teamwatch.service.changes import Numbered
@@ -139,7 +139,7 @@ class Backend:
             except TeamwatchError as error:
                 result = error
             except Exception as error:
-                logging.getLogger("teamwatch").exception("a request failed")
+                logger().exception("a request failed")
                 result = Unavailable(f"internal error: {error!r}.")
             core.changes.save()
             self._publish()

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from teamwatch.detectors import mask
+from teamwatch.report.masking import masked
 from teamwatch.service.held import HeldMission
 from teamwatch.service.news import Change
 from teamwatch.store import Store, StoreError
@@ -24,7 +26,7 @@ class ChangeLog:
         for change in changes:
             self.last += 1
             name = held.name if held else None
-            text = msgspec.json.encode({"id": self.last, "at": now, "mission": name, **change})
+            text = msgspec.json.encode(masked({"id": self.last, "at": now, "mission": name, **change}))
             self._unsaved.append((self.last, (name or "") if held else None, text))
             self._fresh.append((self.last, text))
             if held:
@@ -49,4 +51,16 @@ class ChangeLog:
 
     def after(self, last: int) -> list[Numbered]:
         unsaved = [(number, text) for number, _, text in self._unsaved if number > last]
-        return (self._store.changes_after(last, MOST_READ) + unsaved)[:MOST_READ]
+        # An earlier teamwatch stored them unmasked.
+        saved = [(number, _masked(text)) for number, text in self._store.changes_after(last, MOST_READ)]
+        return (saved + unsaved)[:MOST_READ]
+
+
+def _masked(text: bytes) -> bytes:
+    written = text.decode(errors="replace")
+    if mask(written) == written:
+        return text
+    try:
+        return msgspec.json.encode(masked(msgspec.json.decode(text)))
+    except ValueError:
+        return mask(written).encode()

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from heapq import nsmallest
@@ -15,9 +15,11 @@ import msgspec
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.bodies import Sorter
 from teamwatch.fabric.wire import Reply
+from teamwatch.hiding import check_names
 from teamwatch.policy import Policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.privacy.key import hiding_key
 from teamwatch.report.model import FORMAT_VERSION
 from teamwatch.service.admission import Admission, Submission
 from teamwatch.service.changes import ChangeLog
@@ -34,6 +36,7 @@ LEAST_REST, REST_FACTOR = 0.02, 4
 UPKEEP_EVERY = 10.0
 LEAST_TO_COLLECT = 200
 """So many missions leave memory to make room before the collector is run to free them."""
+FURTHEST_AHEAD = 86400.0
 DELIVERIES_KEPT = 7 * 86400.0
 _OTHERS = "(not on the roster)"
 
@@ -63,7 +66,7 @@ class Core:
     ) -> None:
         self.store, self.settings = store, settings
         self._claim_folder()
-        self._clock = clock or _steady_clock(max((row.received for row in store.missions()), default=0))
+        self._clock = clock or _steady_clock(row.received for row in store.missions())
         self.changes = ChangeLog(store)
         self.counts: Counter[str] = Counter()
         self.forged: Counter[str] = Counter(msgspec.json.decode(store.setting("forged") or "{}"))
@@ -84,6 +87,8 @@ class Core:
             )
         if self.settings.signed_only and not policy.public_keys:
             raise TeamwatchError(f"--signed-only would refuse everyone, as {policy.file} has no `public_key`.")
+        if policy.private:
+            hiding_key()  # If there is none to be had, nothing must have changed.
         self.changes.save()
         is_new = self.store.set_policy(policy.digest, policy.text)
         self.policy, self._sorter = policy, self._sorter_for(policy)
@@ -185,7 +190,7 @@ class Core:
 
     def _record(self, held: HeldMission, lines: list[bytes], now: float) -> None:
         if lines:
-            batch = Batch(now, True, lines)
+            batch = Batch(now, True, list(map(self._sorter.fit_to_store, lines)))
             with self.store.transaction():
                 self.store.add_batch(held.name, batch)
             held.take_own(batch)
@@ -248,6 +253,7 @@ class Core:
 
     def enrol(self, name: str | None, agents: Sequence[str], opens: bool) -> None:
         """Opens a mission with a roster of its own, or adds to that roster."""
+        check_names(self.policy, name)
         if not opens and name not in self.missions:
             raise NoSuchMission(name)
         is_new = name not in self.missions
@@ -312,7 +318,9 @@ def forgery_warnings(forged: Counter[str]) -> list[str]:
     ]
 
 
-def _steady_clock(not_before: float) -> Callable[[], float]:
-    """The time of day at the start, and from then on a clock that nobody can set."""
-    offset = max(time.time(), not_before) - time.monotonic()
+def _steady_clock(receipts: Iterable[float]) -> Callable[[], float]:
+    """The time of day at the start, or the last receipt's if that is later; then a clock that nobody can set."""
+    now = time.time()
+    # One wrong reading must not put the service's clock ahead for good.
+    offset = max([now, *(received for received in receipts if received < now + FURTHEST_AHEAD)]) - time.monotonic()
     return lambda: offset + time.monotonic()

@@ -1,6 +1,5 @@
 """A mission while it is in the service's memory."""
 
-import logging
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -16,6 +15,7 @@ from teamwatch.evidence.times import in_seconds
 from teamwatch.fabric.bodies import Share
 from teamwatch.fabric.wire import TierVerdict
 from teamwatch.live import LiveMission, Status
+from teamwatch.logs import logger
 from teamwatch.policy import Policy
 from teamwatch.policy.links import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
@@ -110,7 +110,7 @@ class HeldMission:
         try:
             yield
         except Exception as error:
-            logging.getLogger("teamwatch").exception("mission %r cannot be judged", self.name)
+            logger().exception("mission %r cannot be judged", self.name)
             self.fault, self.live = (
                 f"internal error, so no evidence is judged: {error!r}",
                 self.live_class(self._policy, self.name),

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import io
-import logging
 import time
 import zlib
 from contextlib import suppress
@@ -18,8 +17,10 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.unread import MOST_CAUSES
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import LARGEST_BODY
+from teamwatch.logs import logger
 from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf, spans_in
 from teamwatch.readers.otlp.span import Span
+from teamwatch.report.masking import masked
 from teamwatch.service.access import Denied
 from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.service.core import Conflict, Core
@@ -64,7 +65,7 @@ class Receiver:
             async with self._turn:  # Also keeps all but one body from being unpacked at a time.
                 found = await asyncio.to_thread(_decode, body, form, is_gzip)
                 self._limits.spend(len(found))
-                folder, silence = await self._backend.call(lambda core: (core.store.folder, core.policy.silence / 1e6))
+                folder, policy = await self._backend.call(lambda core: (core.store.folder, core.policy))
                 spool = self._open(folder)
                 spans = [span for span in found if isinstance(span, Span)]
                 faults = [fault for fault in found if isinstance(fault, str)]
@@ -72,7 +73,7 @@ class Receiver:
                 for span in spans:
                     span.is_vouched &= not faults  # This is a loss that the user did not reckon with.
                     span.unread += strays
-                await asyncio.to_thread(spool.add, spans, time.time(), silence)
+                await asyncio.to_thread(spool.add, spans, time.time(), policy.silence / 1e6, bool(policy.private))
                 refusals = await self._deliver(spool)
         faults += [f"{quote(name)} is not understood" for name in strays if not spans]
         if not (faults or refusals):
@@ -110,7 +111,7 @@ class Receiver:
         await asyncio.to_thread(spool.note_deliveries, done, refused, time.time() + RETRY_AFTER)
         causes = [f"events from spans were refused: {cause}" for _, cause in outcomes if cause]
         for cause in dict.fromkeys(causes):
-            logging.getLogger("teamwatch").warning("%s", cause)
+            logger().warning("%s", cause)
         return causes
 
     async def _submit(self, parcel: Parcel) -> tuple[Parcel | None, str]:
@@ -148,6 +149,7 @@ def _unpacked(packed: bytes) -> bytes:
 
 def _answer(form: str, status: int, message: dict[str, Any]) -> Response:
     """An ExportTraceServiceResponse or, for a refusal, a Status: in the form of the request."""
+    message = masked(message)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}.get(status)
     if form == PROTOBUF:
         with suppress(TeamwatchError), needs("agents"):

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 
 from teamwatch.console.document import document
+from teamwatch.detectors import mask_name
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import LONGEST_NAME, Receipt
@@ -15,6 +16,7 @@ from teamwatch.guard import audit
 from teamwatch.guard.repairs import Correction, Release
 from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
+from teamwatch.report.masking import masked
 from teamwatch.service.access import Access, Denied, Role
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend, Unavailable
@@ -125,13 +127,13 @@ class Routes:
         return Response(document(), 200, _HEADERS | _PAGE_HEADERS, "text/html")
 
     async def _overview(self, request: Request) -> Response:
-        search, chosen = request.query_params.get("search", ""), _asked_for(request)
+        search, chosen = request.query_params.get("search", ""), await self._asked_for(request)
         overview = await self._office.overview(search, chosen)
         problems = [f"{source}: {problem}" for source, problem in self._backend.all_problems().items()]
         return _json(overview | {"problems": problems, "demo": self._controls and self._controls.state()})
 
     async def _scene(self, request: Request) -> Response:
-        scene = await self._office.scene((_asked_for(request) or [None])[0])
+        scene = await self._office.scene((await self._asked_for(request) or [None])[0])
         return Response(scene, 200, _HEADERS, "application/json")
 
     async def _demo(self, request: Request) -> Response:
@@ -170,7 +172,8 @@ class Routes:
         return _json({"audit": await self._listed(request, audit.interventions)})
 
     async def _listed(self, request: Request, listing: audit.Listing) -> list[audit.Entry]:
-        return await self._guard.read(lambda guard: guard.listed(listing, _asked_for(request)))
+        missions = await self._asked_for(request)
+        return await self._guard.read(lambda guard: guard.listed(listing, missions))
 
     async def _release(self, request: Request) -> Response:
         return await self._repair(await self._order(request, Release))
@@ -179,7 +182,7 @@ class Routes:
         return await self._repair(await self._order(request, Correction))
 
     async def _repair(self, repair: Release | Correction) -> Response:
-        repair.mission = composed(repair.mission) if repair.mission else None
+        repair.mission = await self._mission(repair.mission)
         await self._guard.call(repair.mission, lambda guard: guard.repair(repair))
         return _json(await self._office.status([repair.mission]))
 
@@ -189,10 +192,10 @@ class Routes:
         return _json(Receipt(whose.agent, whose.mission, beat_after=after))
 
     async def _report(self, request: Request) -> Response:
-        return _json(await self._office.report(_asked_for(request)))
+        return _json(await self._office.report(await self._asked_for(request)))
 
     async def _status(self, request: Request) -> Response:
-        return _json(await self._office.status(_asked_for(request)))
+        return _json(await self._office.status(await self._asked_for(request)))
 
     async def _changes(self, request: Request) -> Response:
         last = self._backend.last_change
@@ -223,7 +226,7 @@ class Routes:
 
     async def _close(self, request: Request) -> Response:
         order = await self._order(request, _Closing)
-        mission = order.mission and composed(order.mission)
+        mission = await self._mission(order.mission)
         return _json(await self._office.obey(Order("close", mission, reason=order.reason)))
 
     async def _delete(self, request: Request) -> Response:
@@ -232,7 +235,7 @@ class Routes:
         if age is not None and name is msgspec.UNSET:
             return _json({"deleted": await self._office.delete_older_than(age)})
         if age is None and name is not msgspec.UNSET:
-            return _json(await self._office.obey(Order("delete", name and composed(name))))
+            return _json(await self._office.obey(Order("delete", await self._mission(name))))
         raise TeamwatchError("give either `mission` or `older_than`, in seconds.")
 
     async def _policy(self, request: Request) -> Response:
@@ -258,13 +261,22 @@ class Routes:
             except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
                 raise TeamwatchError(f"the request is not as this route takes it: {error}.") from None
 
+    async def _asked_for(self, request: Request) -> list[str | None] | None:
+        return [await self._mission(name) for name in dict.fromkeys(request.query_params.getlist("mission"))] or None
 
-def _asked_for(request: Request) -> list[str | None] | None:
-    return [composed(name) or None for name in dict.fromkeys(request.query_params.getlist("mission"))] or None
+    async def _mission(self, written: str | None) -> str | None:
+        """A mission whose name is shown masked can be asked for as it is shown."""
+        name = composed(written) if written else None
+        if name is None or "]" not in name or " #" not in name:
+            return name
+        return await self._backend.call(
+            lambda core: next((known for known in core.missions if known and mask_name(known) == name), name)
+        )
 
 
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(_encode(value), status, _HEADERS | (headers or {}), "application/json")
+    """A reply to a sender is a Struct, and so keeps the sender's own names, by which it knows its receipts."""
+    return Response(_encode(masked(value)), status, _HEADERS | (headers or {}), "application/json")
 
 
 def _refusal(error: Exception) -> Response:
