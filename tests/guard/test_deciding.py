@@ -199,3 +199,26 @@ def test_threads_and_tasks_fill_a_budget_exactly(guard_for):
 def test_reserved_names_are_errors(agent, kind, fields):
     with pytest.raises(teamwatch.TeamwatchError):
         Guard(BUDGET).attempt(agent, kind, **fields)
+
+
+@pytest.mark.parametrize("way", ["record", "settle", "stranger"])
+def test_an_approval_that_would_be_refused_approves_nothing_when_it_is_recorded(guard_for, way):
+    rules = policy("pay", "not seen(approve, per=to)").text
+    guard = guard_for(teamwatch.parse_policy(rules + """  own: {when: approve, deny: agent == to}\n"""))
+    if way == "settle":
+        guard.settle(guard.reserve("a", "approve", to="b"), to="a")
+    else:
+        guard.record("a" if way == "record" else "c", "approve", to="a")
+    assert guard.attempt("b", "approve", to="x")
+    assert "recorded against a rule" in guard.attempt("a", "pay", to="a", amount=1).reason
+    assert guard.attempt("a", "pay", to="x", amount=1)
+    guard.record("b", "approve", to="a")
+    assert guard.attempt("a", "pay", to="a", amount=1)
+
+
+def test_an_act_recorded_against_a_rule_still_counts_against_later_ones(guard_for):
+    guard = guard_for(policy("pay", "amount > 50 or count(pay, until=approve) > 2 or last(pay.amount) == 7"))
+    guard.record("a", "pay", amount=60), guard.record("a", "pay", amount=60)
+    assert [guard.attempt("a", "pay", amount=1).allowed for _ in range(2)] == [False, False]
+    assert guard.attempt("a", "approve")
+    assert [guard.attempt("a", "pay", amount=1).allowed for _ in range(3)] == [True, True, False]

@@ -66,3 +66,10 @@ def test_signed_only_refuses_agents_without_a_key_and_a_policy_without_any(open_
     assert "public_key" in desk.send(line("c", 1, "enter", zone="core")).receipts[0].refused
     with pytest.raises(TeamwatchError, match="would refuse everyone"):
         desk.core.set_policy(parse_policy(POLICY))
+
+
+def test_a_signed_event_without_a_number_is_refused_since_a_copy_would_count_again(desk):
+    unnumbered = {name: value for name, value in pay("a", 2, 60).items() if name != "seq"}
+    for _ in range(2):
+        assert desk.send(*sealed("a", unnumbered)).error_count == 1
+    assert desk.outcome() == CLEAR

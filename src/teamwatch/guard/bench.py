@@ -8,8 +8,10 @@ from teamwatch.engine import logic
 from teamwatch.engine.assessor import Assessor
 from teamwatch.engine.explain import explain
 from teamwatch.engine.judge import Judge
+from teamwatch.engine.polarity import TOWARD, polarities
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.shades import Depth
+from teamwatch.engine.view import View
 from teamwatch.evidence.event import Changes, Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.schema import Misspelt
@@ -48,6 +50,7 @@ class Bench:
             for judge in self._judges:
                 for kind in judge.when.kinds if judge.when else ():
                     self._by_kind[kind].append(judge)
+            self._permitting: list[View] | None = None
             self._measures_state = any(judge.measures_state for judge in self._judges)
 
     def add(self, event: Event) -> None:
@@ -62,6 +65,15 @@ class Bench:
     def replace(self, old: list[Event], new: list[Event]) -> None:
         self.evidence.follow_misspelt(changes := Changes(added=new, removed=old))
         self.index.apply(changes)
+
+    def may_permit(self, event: Event) -> bool:
+        """Whether some later act may be allowed because of this one."""
+        if self._permitting is None:
+            self._permitting = [view for judge in self._judges for view in _permitting_views(judge)]
+        return any(
+            event.kind in view.kinds and (view.scans or view.matches(event, None) is not False)
+            for view in self._permitting
+        )
 
     def judges(self, kind: str) -> bool:
         return kind in self._by_kind
@@ -94,6 +106,14 @@ class Bench:
     def _worded(self, doubts: list[object]) -> Iterator[str]:
         for doubt in as_doubts(doubts, self.evidence)[0][:3]:
             yield f"{doubt.agent}: {doubt.message}" if doubt.agent else doubt.message
+
+
+def _permitting_views(judge: Judge) -> Iterator[View]:
+    for node, ways in polarities(judge.rule.deny).items():
+        if call := judge.calls.get(node):
+            only_accuses = ways == {TOWARD} and call.operator.grows and node.function != "last"
+            yield from () if only_accuses else (finder.view for finder in call.finders)
+            yield from (until.finder.view for until in call.untils)
 
 
 class ReportedBench(Bench):

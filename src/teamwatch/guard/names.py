@@ -6,7 +6,7 @@ from teamwatch.policy import Policy
 from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.wording import ignore_line, nearest, quote
 
-_SENT_UNASKED = ("message", "tool_result")
+SENT_UNASKED = ("message", "tool_result")
 _SPEAKERS = ("user", "tool")
 """Integrations record these kinds, and speak as these agents, whatever the policy says."""
 
@@ -20,7 +20,7 @@ def _kind(policy: Policy, kind: str) -> str:
     if kind in policy.events or policy.spellings.ignores_kind(kind):
         return ""
     like = min(policy.spellings.kinds_like(kind), default=None)
-    if kind in _SENT_UNASKED and not like:
+    if kind in SENT_UNASKED and not like:
         return ""
     close = like or nearest(kind, policy.events, cutoff=0.85)
     advice = f"If you mean {quote(close)}, say so. If not, declare" if close else "Declare"

@@ -10,7 +10,7 @@ from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.times import read_stamp, show_stamp
 from teamwatch.fabric.fields import checked_kind, checked_name
 from teamwatch.guard.arguments import plain_fields
-from teamwatch.guard.books import Books, fields_of, merged
+from teamwatch.guard.books import UNAPPROVED, Books, fields_of, merged
 from teamwatch.guard.desk import Desk
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK
@@ -85,6 +85,8 @@ class Correction(Repair):
         for number, act in enumerate(acts, books.corrections + 1):
             at = (read_stamp(act["time"], 1) + shift) / MICROSECONDS
             whole = {"who": act["agent"], "act": act["kind"], "at": at, "fields": fields_of(act)}
+            # The operator vouches for the act that is corrected, and not for those that only move with it.
+            whole |= {UNAPPROVED: True} if act[ORDER] != self.order and act[ORDER] in books.unapproved else {}
             yield desk.note(CORRECTED, number=number, corrects=act[ORDER], **whole, **self.signature)
 
 

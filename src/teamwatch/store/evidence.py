@@ -252,7 +252,7 @@ class Store:
         return int(self._value("SELECT max(id) FROM batches") or 0)
 
     def missions(self) -> list[MissionRow]:
-        rows = self._run("SELECT name, received, policy_hash, status FROM missions")
+        rows = self._run("SELECT name, CAST(received AS REAL), policy_hash, status FROM missions")
         return [MissionRow(name or None, received, policy, checked(status)) for name, received, policy, status in rows]
 
     def mission_names(self) -> list[str | None]:
