@@ -42,7 +42,13 @@ def read_private(section: Part, events: Mapping[str, Mapping[str, object]], sour
     given = section.options("`private`", ("fields", "patterns"))
     listed = {key: [] if part.is_empty else part.items(f"`{key}`") for key, part in given.items()}
     declared = {name.casefold() for fields in events.values() for name in fields}
-    fields = {_read_field(part, declared, source) for part in listed.get("fields", ())}
+    parts = {_read_field(part, source): part for part in listed.get("fields", ())}
+    fields = set(parts)
+    for name, part in parts.items():
+        # A slip here would leave the real field in the clear, and nothing would show it.
+        is_known = any(f"{one}.".startswith(f"{name}.") or name.startswith(f"{one}.") for one in declared)
+        if not is_known and (close := _meant(name, declared - fields)):
+            raise part.error(f"{quote(name)} is not declared. Did you mean {quote(close)}? If not, declare it.")
     if "text" in fields:
         # A tool's result is recorded twice: as `text`, and parsed as `result`.
         fields.add("result")
@@ -50,17 +56,13 @@ def read_private(section: Part, events: Mapping[str, Mapping[str, object]], sour
     return Private(frozenset(fields), frozenset(patterns))
 
 
-def _read_field(part: Part, declared: set[str], source: Mapping[str, str]) -> str:
+def _read_field(part: Part, source: Mapping[str, str]) -> str:
     written = part.text("a private field")
     name = written.strip().casefold()
     if not all(name.split(".")) or name.startswith("@") or "*" in name:
         raise part.error(f"{quote(written)} is no field's name. Write one such as args.ssn, or args for all in it.")
     if name in source or written in source.values():
         raise part.error(f"{quote(written)} places every event in the record, so it cannot be private.")
-    # A slip here would leave the real field in the clear, and nothing would show it.
-    is_known = any(f"{one}.".startswith(f"{name}.") or name.startswith(f"{one}.") for one in declared)
-    if not is_known and (close := _meant(name, declared)):
-        raise part.error(f"{quote(written)} is not declared. Did you mean {quote(close)}? If not, declare it.")
     return name
 
 
