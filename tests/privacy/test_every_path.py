@@ -122,7 +122,9 @@ def act(guard):
 @BOTH
 def test_a_guard_with_a_folder(tmp_path, section):
     policy, data = teamwatch.parse_policy(POLICY + section), tmp_path / "data"
-    with pytest.warns(UserWarning, match="quiet"), teamwatch.Guard(policy, data) as guard:
+    with pytest.warns(UserWarning, match="quiet"):
+        guard = teamwatch.Guard(policy, data)
+    with guard:
         said = act(guard)
         guard.feed(events("b", None)[0])
         guard.correct(2, {"args": {"memo": f"{SSN} {TOKEN}", "ssn": SSN}}, by="me", reason=f"{CARD} is wrong")
@@ -246,6 +248,21 @@ def test_an_outbox_is_encrypted_and_names_the_key_that_it_needs(tmp_path, monkey
         teamwatch.Agent("a", nowhere, outbox)
     with pytest.raises(teamwatch.TeamwatchError, match="holds a card, which is private"):
         teamwatch.Agent(DIGITS, nowhere, tmp_path / "other", policy=policy)
+
+
+def test_an_agent_with_no_policy_learns_from_the_service_to_encrypt_its_outbox(tmp_path):
+    outbox = tmp_path / "agent" / "outbox"
+    agent = teamwatch.Agent("a", f"http://127.0.0.1:{free_port()}", outbox)
+    agent.emit("note", text=TEXT, count=6, ssn=SSN)
+    agent.close(0, end=False)
+    with services(tmp_path, POLICY + PRIVATE) as serve:
+        service = serve()
+        agent = teamwatch.Agent("a", service.url, outbox)
+        assert agent.flush(60)
+        assert service.http.get("/v1/status").json()["verdict"] == "violation"
+    agent.emit("note", text=TEXT, count=6, ssn=SSN)
+    assert not agent.close(0)
+    assert not leaks_on_disk(tmp_path, SSN)
 
 
 def test_a_gateway_forwards_what_it_encrypted_under_an_earlier_policy(tmp_path):

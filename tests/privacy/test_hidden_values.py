@@ -12,7 +12,8 @@ import teamwatch
 from teamwatch.privacy.key import VARIABLE, hiding_key
 from tests.oracle.scenarios import scenario
 from tests.privacy.planted import CARD, DIGITS, SSN, leaks, restart, stored
-from tests.support import BROKEN, CLEAR, judged, log, outcome, policy
+from tests.support import BROKEN, CLEAR, ROOT, judged, log, outcome, policy
+from tests.test_manual import blocks
 
 UNKNOWN = "unknown/incomplete"
 MISSIONS = 150
@@ -203,3 +204,11 @@ def test_with_no_key_to_be_had_nothing_is_stored_and_logs_are_still_checked(tmp_
     with pytest.raises(teamwatch.TeamwatchError, match=f"Set {VARIABLE} instead"):
         stored(checked, lines)
     assert outcome(checked, lines) == BROKEN
+
+
+def test_the_manuals_policy_does_what_it_says():
+    guard = teamwatch.Guard(teamwatch.parse_policy(blocks(ROOT / "docs" / "secrets.md", "yaml")[0]))
+    *allowed, refused = (guard.attempt("a", "tool_call", name="look_up", args={"ssn": SSN}) for _ in range(4))
+    assert all(allowed)
+    assert "args.ssn [hidden]" in refused.reason
+    assert "Use [card]." in guard.attempt("a", "tool_call", name="mail", args={"body": f"Use {CARD}."}).reason

@@ -58,15 +58,18 @@ class Outbox:
         self._unsynced = False
         self._sync_lock = threading.Lock()
         now = self._now()
-        self._cipher = Cipher(path, encrypts)
+        self._cipher = Cipher(path, False)
         self._db = outbox_file.connect(path, agent, self._cipher)
+        self.streams: list[Stream] = []
+        """This mission's, and those that have something left to send."""
         try:
+            if encrypts or outbox_file.is_encrypted(self._db):
+                self.encrypt()
             with self._transaction() as db:
                 current = self._resume(mission, now, sync_each)
                 wanted = "id = ? OR boot IS NULL OR ended > end_stored OR verdict IS NOT NULL"
                 found = f"SELECT id FROM streams WHERE {wanted} OR id IN (SELECT stream FROM backlog) ORDER BY id"
                 self.streams = [self._load(id_) for (id_,) in db.execute(found, (current,)).fetchall()]
-                """This mission's, and those that have something left to send."""
                 self.current = next(stream for stream in self.streams if stream.id == current)
             with self._using() as db:
                 if not sync_each:
@@ -76,11 +79,26 @@ class Outbox:
             self._db.close()
             raise
 
+    def encrypt(self) -> None:
+        """From now on, and what is in it already."""
+        with self._using() as db:
+            if self._cipher.is_on:
+                return
+            cipher = Cipher(self._path, True)
+            try:
+                if not outbox_file.is_encrypted(db):
+                    outbox_file.encrypt(db, cipher)
+            finally:
+                if outbox_file.is_encrypted(db):
+                    self._cipher = cipher
+                    if self.streams:
+                        self._size = int(db.execute(f"SELECT total({_SIZE}) FROM backlog").fetchone()[0])
+
     def append(self, kind: str, fields: bytes, remember: bool) -> int:
         """Returns the event's number. `remember` also keeps it in the history, for local judging."""
-        fields = self._cipher.encrypt(fields)
-        stream, size = self.current, len(kind) + len(fields) + _ROW_BYTES
         with self.changed:
+            fields = self._cipher.encrypt(fields)
+            stream, size = self.current, len(kind) + len(fields) + _ROW_BYTES
             if stream.ended:
                 where = "" if stream.mission is None else f" in mission {quote(stream.mission)}"
                 raise TeamwatchError(f"{quote(self._agent)} has ended its stream{where}. Use a new `mission`.")

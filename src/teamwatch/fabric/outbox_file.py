@@ -11,7 +11,7 @@ from teamwatch.wording import printable, quote
 
 APPLICATION_ID = int.from_bytes(b"twob")
 FORMAT, ENCRYPTED_FORMAT = 1, 2
-"""The second differs only in that events' fields may be encrypted."""
+"""In the second, which a file then keeps, events' fields are encrypted."""
 
 _EVENT = "(stream INTEGER, seq INTEGER, time INTEGER, kind TEXT, fields BLOB, PRIMARY KEY (stream, seq)) WITHOUT ROWID"
 _SCHEMA = (
@@ -48,8 +48,6 @@ def connect(path: Path, agent: str, cipher: Cipher) -> sqlite3.Connection:
             query = f"SELECT fields FROM {table} WHERE substr(fields, 1, ?) = ? LIMIT 1"
             for (fields,) in db.execute(query, (len(MARK), MARK)).fetchall():
                 cipher.decrypt(fields)
-        if cipher.is_on:
-            db.execute(f"PRAGMA user_version = {ENCRYPTED_FORMAT}")
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.Error):
@@ -81,6 +79,22 @@ def _claim(db: sqlite3.Connection, path: Path, agent: str) -> None:
             db.execute(statement)
         db.execute("INSERT INTO owner VALUES (?)", (agent,))
     db.execute("COMMIT")
+
+
+def is_encrypted(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("PRAGMA user_version").fetchone()[0] == ENCRYPTED_FORMAT)
+
+
+def encrypt(db: sqlite3.Connection, cipher: Cipher) -> None:
+    """Encrypts the events that are in it, and leaves no copy of them in free pages or the write-ahead file."""
+    db.create_function("encrypted", 1, cipher.encrypt)
+    db.execute("PRAGMA secure_delete = ON")
+    with db:
+        db.execute("BEGIN")
+        for table in ("backlog", "history"):
+            db.execute(f"UPDATE {table} SET fields = encrypted(fields)")
+        db.execute(f"PRAGMA user_version = {ENCRYPTED_FORMAT}")
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def explained(path: Path, error: OSError | sqlite3.Error) -> TeamwatchError:

@@ -159,6 +159,12 @@ class Sender:
             courier.refused(reply.errors[0].cause, time.monotonic())
 
     def _take(self, receipt: Receipt) -> None:
+        if receipt.welcome and receipt.welcome.private:
+            try:
+                self._outbox.encrypt()
+            except TeamwatchError as error:
+                # Holding the events back would only keep them on this disk for longer.
+                log.warning("%s", f"The service's policy has `private`, and the outbox cannot be encrypted: {error}")
         for courier in self._couriers:
             if (receipt.agent, receipt.mission) == (courier.stream.agent, courier.stream.mission):
                 courier.take(receipt, time.monotonic())

@@ -66,6 +66,8 @@ class Welcome(msgspec.Struct):
     """The latest stamp of the agent's earlier boots."""
     ended: bool = False
     """An earlier boot has ended the agent's stream in this mission."""
+    private: bool = False
+    """The service's policy has `private`, so what waits on the agent's disk should be encrypted."""
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):

@@ -27,7 +27,7 @@ class Admission:
     """Nothing in memory changes until all is on disk."""
 
     def __init__(self, store: Store, missions: Missions, now: float, most_missions: int, is_guarded: bool) -> None:
-        self._is_guarded = is_guarded
+        self._is_guarded, self._is_private = is_guarded, False
         self._store, self._missions, self._now, self._most_missions = store, missions, now, most_missions
         self._lines: dict[HeldMission, list[bytes]] = defaultdict(list)
         self._staged: dict[HeldMission, set[int]] = defaultdict(set)
@@ -38,6 +38,7 @@ class Admission:
 
     def run(self, sorter: Sorter, submissions: Sequence[Submission]) -> list[Reply]:
         if hider := sorter.hider:
+            self._is_private = True
             # An id may hold a plain hash of its body, with which a guess at a private value could be tested.
             submissions = [Submission(body, lasting_id and hider.name(lasting_id)) for body, lasting_id in submissions]
         try:
@@ -97,6 +98,7 @@ class Admission:
             if share.hello:
                 stream = held.stream_of(agent) if held else None
                 receipt.welcome = self._welcome(receipt, share.hello.nonce, stream)
+                receipt.welcome.private = self._is_private
         return reply
 
     def _stage(self, held: HeldMission, share: Share, receipt: Receipt, lasting_id: str | None) -> None:
