@@ -1,19 +1,17 @@
 """Runtime assurance for teams of AI agents. These names are the whole public surface."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from teamwatch.errors import PolicyError, TeamwatchError
-from teamwatch.monitor import Monitor, check
-from teamwatch.policy import Policy, load_policy, parse_policy
-from teamwatch.report import Incident, Report
-from teamwatch.verdict import Completeness, Verdict
-
+# Not from `typing`, and nothing else is imported until it is used: the command can handle Ctrl-C only after this file.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from teamwatch.errors import PolicyError, TeamwatchError
     from teamwatch.fabric.agent import Agent
     from teamwatch.fabric.outbox_file import OutboxFull
     from teamwatch.guard import Decision, Guard
+    from teamwatch.monitor import Monitor, check
+    from teamwatch.policy import Policy, load_policy, parse_policy
+    from teamwatch.report import Incident, Report
     from teamwatch.testing import assert_clear
+    from teamwatch.verdict import Completeness, Verdict
 
 __all__ = [
     "Agent",
@@ -34,16 +32,34 @@ __all__ = [
     "parse_policy",
 ]
 
-_LOADED_ON_DEMAND = {
-    "Agent": "teamwatch.fabric.agent",
-    "OutboxFull": "teamwatch.fabric.outbox_file",
-    "Decision": "teamwatch.guard",
-    "Guard": "teamwatch.guard",
-    "assert_clear": "teamwatch.testing",
+_MODULES = {
+    "Agent": "fabric.agent",
+    "Completeness": "verdict",
+    "Decision": "guard",
+    "Guard": "guard",
+    "Incident": "report",
+    "Monitor": "monitor",
+    "OutboxFull": "fabric.outbox_file",
+    "Policy": "policy",
+    "PolicyError": "errors",
+    "Report": "report",
+    "TeamwatchError": "errors",
+    "Verdict": "verdict",
+    "assert_clear": "testing",
+    "check": "monitor",
+    "load_policy": "policy",
+    "parse_policy": "policy",
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LOADED_ON_DEMAND:
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
         raise AttributeError(f"module 'teamwatch' has no attribute {name!r}")
-    return getattr(import_module(_LOADED_ON_DEMAND[name]), name)
+    from importlib import import_module
+
+    globals()[name] = getattr(import_module(f"teamwatch.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

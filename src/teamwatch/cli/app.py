@@ -1,9 +1,11 @@
 """The table of commands. Each is a module with `configure(parser)` and `run(**options)`, loaded only when asked for."""
 
+import os
 import re
 from argparse import ArgumentParser
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from teamwatch.errors import TeamwatchError
@@ -47,6 +49,8 @@ GROUPS = {
     },
 }
 """Commands whose second word chooses a module in a package of that name."""
+_PATHS = ("FILE", "DIR", "POLICY", "LOG", "OLD", "NEW", "TURNS")
+"""The placeholders of the options that take paths."""
 
 
 class _Parser(ArgumentParser):
@@ -57,19 +61,24 @@ class _Parser(ArgumentParser):
 
 
 def run(arguments: Sequence[str]) -> int:
+    return prepare(arguments)()
+
+
+def prepare(arguments: Sequence[str]) -> Callable[[], int]:
+    """Loads the command and reads its options. Nothing has been done yet that would need undoing."""
     if arguments[:1] == ["--version"]:
         from importlib.metadata import version
 
         print(f"teamwatch {version('teamwatch')}")
-        return 0
+        return lambda: 0
     return _dispatch("teamwatch", "runtime assurance for teams of AI agents", COMMANDS, arguments)
 
 
-def _dispatch(words: str, about: str, commands: Mapping[str, str], arguments: Sequence[str]) -> int:
+def _dispatch(words: str, about: str, commands: Mapping[str, str], arguments: Sequence[str]) -> Callable[[], int]:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(f"usage: {words} COMMAND [--help] ...\n\n{about[0].upper()}{about[1:]}.\n")
         print(*(f"  {name:<10}{summary}" for name, summary in commands.items()), sep="\n")
-        return 0 if arguments else 2
+        return lambda: 0 if arguments else 2
     if (name := arguments[0]) not in commands:
         raise TeamwatchError(f"unknown command {quote(name)}. {suggest(name, commands)}")
     if name in GROUPS:
@@ -77,4 +86,16 @@ def _dispatch(words: str, about: str, commands: Mapping[str, str], arguments: Se
     command = import_module(".".join(["teamwatch.cli", *words.split()[1:], name]))
     parser = _Parser(prog=f"{words} {name}", description=command.run.__doc__, allow_abbrev=False)
     command.configure(parser)
-    return int(command.run(**vars(parser.parse_intermixed_args(arguments[1:]))))
+    options = vars(parser.parse_intermixed_args(arguments[1:]))
+    for name in {action.dest for action in parser._actions if action.metavar in _PATHS}:
+        options[name] = _with_home(options[name])
+    return lambda: int(command.run(**options))
+
+
+def _with_home(given: object) -> object:
+    """No shell expands the `~` of `--data=~/x`, or of a command in an MCP client's settings."""
+    if isinstance(given, list):
+        return list(map(_with_home, given))
+    if isinstance(given, Path):
+        return Path(os.path.expanduser(given))
+    return os.path.expanduser(given) if isinstance(given, str) else given
