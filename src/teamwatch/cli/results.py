@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.paths import open_private
 
 _EVIDENCE = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".bin", ".ulg", ".tlog")
 
@@ -24,7 +25,7 @@ def claim(results: Mapping[str, str], inputs: Sequence[str]) -> None:
 
 def write(path: str, content: bytes) -> None:
     try:
-        with open(path, "wb") as file:
+        with open(path, "wb", opener=open_private) as file:
             file.write(content)
     except OSError as error:
         raise TeamwatchError(f"{path}: cannot write it: {error.strerror}.") from None

@@ -23,6 +23,7 @@ from teamwatch.field.gateway import load_signer
 from teamwatch.field.layout import Squad, gateway_user, issue_credentials, level_of, mqtt_url, squads_of
 from teamwatch.field.settings import TOKEN_VARIABLE
 from teamwatch.field.supervisor import Child, supervise
+from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.wording import printable, quote
 
@@ -78,7 +79,9 @@ def run(
     encrypts = bool(loaded.private) or is_encrypted(data / "brokers")
     settings = BrokerSettings(host, mqtt_port, nats_port, tls_cert, tls_key, encrypts=encrypts)
     broker = MqttAddress(address or _LOOPBACK_OF.get(host, host), mqtt_port, tls=tls_cert is not None)
-    folder, logins = data / "brokers", None
+    # A child that dies is started again, and must find the same folder.
+    shown, data, logins = data, resolved(data), None
+    folder = data / "brokers"
     try:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
         if credentials:
@@ -91,9 +94,9 @@ def run(
     nats_host = f"[{broker.host}]" if ":" in broker.host else broker.host
     nats_url = f"{'tls' if broker.tls else 'nats'}://{nats_host}:{nats_port}"
     places = [(_label(squad), mqtt_url(broker, squad)) for squad in squads_of(loaded)] + [("NATS", nats_url)]
-    places += [("logins", str(data / "credentials.json"))] * credentials
+    places += [("logins", str(shown / "credentials.json"))] * credentials
     if configs_only:
-        _show([*places, ("broker settings", str(folder))])
+        _show([*places, ("broker settings", str(shown / "brokers"))])
         return 0
 
     keys = _keys(loaded, gateway_key)

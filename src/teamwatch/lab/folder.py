@@ -14,6 +14,7 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models.model import Model
+from teamwatch.paths import open_private, resolved
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("teamwatch", "math-verify", "numpy", "openai", "scikit-learn", "scipy", "torch", "transformers")
@@ -44,7 +45,7 @@ class Folder:
     def write(self, name: str, text: str | Iterable[str]) -> None:
         """A kill leaves the old file or the new, never a part."""
         draft = self.path / f".{name}.part"
-        with draft.open("w", encoding="utf-8", errors="replace") as file:
+        with open(draft, "w", encoding="utf-8", errors="replace", opener=open_private) as file:
             file.writelines([text] if isinstance(text, str) else text)
         draft.replace(self.path / name)
 
@@ -87,14 +88,14 @@ def read_run(path: Path) -> Run:
 @contextmanager
 def open_folder(out: str, study: str, settings: dict[str, Any], outputs: Iterable[str]) -> Iterator[Folder]:
     """Makes the folder, or takes up the run in it. `outputs` are the files that the study will write."""
-    path = Path(out)
+    path = resolved(out)
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        with (path / ".lock").open("w") as lock:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path / ".lock", "w", opener=open_private) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                raise TeamwatchError(f"{path}: another run is using this folder.") from None
+                raise TeamwatchError(f"{out}: another run is using this folder.") from None
             folder = Folder(path, _run_in(path, study, outputs))
             folder.run.settings = settings
             folder.run.sittings.append(Sitting(datetime.now(UTC).isoformat(timespec="seconds"), _versions()))

@@ -11,6 +11,7 @@ import numpy as np
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models.asks import WORTH_RETRYING, Ask, Reply, calls_in
+from teamwatch.paths import open_private
 
 FORMAT_VERSION = 1
 
@@ -103,7 +104,7 @@ class SavedCalls:
 
 
 def _write_at(path: Path, start: int, data: bytes, is_costly: bool) -> None:
-    with path.open("ab") as file:
+    with open(path, "ab", opener=open_private) as file:
         if file.tell() != start:
             file.truncate(start)
         file.write(data)

@@ -26,7 +26,7 @@ _START_OF_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 def find_logs(paths: Sequence[str]) -> list[str]:
     """Each file comes once, however often it is named: read twice, its unnumbered events would count twice."""
     by_real_path: dict[str, str] = {}
-    for path in paths:
+    for path in map(os.path.expanduser, paths):
         if path != STDIN and os.path.isdir(path):
             files = sorted(filter(_is_log, _walk(path)))
             if not files:

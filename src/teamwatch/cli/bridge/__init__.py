@@ -2,6 +2,7 @@
 
 import logging
 from argparse import ArgumentParser
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_name
 from teamwatch.fabric.link import link_to
 from teamwatch.fabric.problems import log
+from teamwatch.paths import resolved
 from teamwatch.policy import Policy
 
 NOT_ALL_STORED = 3
@@ -47,10 +49,11 @@ def settings_of(only: list[str], mission: str | None, **given: Any) -> Settings:
     )
     link_to(settings.url, "bridge", None, settings.ca, lambda _: None).close()
     try:
-        settings.data.mkdir(parents=True, exist_ok=True)
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise TeamwatchError(f"--data {settings.data}: {error.strerror}.") from None
-    return settings
+    # Each vehicle's files are opened when it is first heard, and a link to the folder may have moved by then.
+    return replace(settings, data=resolved(settings.data))
 
 
 def serve(policy: Policy, source: Source, settings: Settings, keep_open: bool, where: str) -> int:

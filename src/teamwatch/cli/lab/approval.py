@@ -6,6 +6,7 @@ from typing import Any
 
 from teamwatch.cli.lab import shared
 from teamwatch.extras import needs
+from teamwatch.paths import resolved
 
 with needs("lab"):
     from teamwatch.lab.approval import study
@@ -67,15 +68,17 @@ def run(**options: Any) -> int:
     sizes = dict(zip(SPLITS, options["size"], strict=True)) | (
         {FRESH: options["size"][-1]} if options["confirm"] else {}
     )
+    # A task family is the user's own code, and may change directory.
+    out = options["out"] and str(resolved(options["out"]))
     scenarios = draw_scenarios([*map(Family, options["tasks"])], sizes, design.seed)
     model = open_model(options["model"], Team, shared.pace_of(options))
     if options["dry_run"]:
-        dry_run = DryRun(options["out"], lambda ask: stand_in(dry_run.state_shape).reply(ask))
+        dry_run = DryRun(out, lambda ask: stand_in(dry_run.state_shape).reply(ask))
         run_experiments(dry_run, model, design, scenarios)
         note = "A call is one order of one decision's labels. Longer episodes, or sampling, need more."
         shared.show([*dry_run.summary(), note])
         return 0
-    with open_folder(shared.out_of(options), "approval", shared.settings_of(options), study.OUTPUTS) as folder:
+    with open_folder(out or shared.out_of(options), "approval", shared.settings_of(options), study.OUTPUTS) as folder:
         caller = Caller(folder, shared.caps_of(options))
         results, episodes = run_experiments(caller, model, design, scenarios)
         summary = study.write_results(folder, results | {"usage": caller.usage()}, episodes)

@@ -12,6 +12,7 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.seeds import random_for
+from teamwatch.paths import absolute
 from teamwatch.wording import printable, quote, suggest
 
 BUILT_IN = ("fixture", "config", "spending")
@@ -38,8 +39,8 @@ class Family:
         if name.lower() in BUILT_IN:
             self.name = name.lower()
             self._names = vars(import_module(f"teamwatch.lab.approval.tasks.{self.name}"))
-        elif Path(name).is_file():
-            self._names = self._calling(runpy.run_path, name)
+        elif (file := absolute(name)).is_file():
+            self._names = self._calling(runpy.run_path, str(file))
         else:
             raise TeamwatchError(f"--tasks: {quote(name)} is no family and no Python file. {suggest(name, BUILT_IN)}")
         for function in ("scenario", "check"):

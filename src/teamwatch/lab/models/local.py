@@ -1,6 +1,7 @@
 """A transformers model on this machine: in BF16 on the GPUs if there are any, and otherwise in FP32."""
 
 import gc
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -23,7 +24,7 @@ class LocalModel(Model):
         for library in ("torch", "transformers"):
             if not find_spec(library):
                 raise ModuleNotFoundError(name=library)
-        self._source, _, revision = source.partition("@")
+        self._source, _, revision = os.path.expanduser(source).partition("@")
         self._revision = revision or None
         self._batch_size = pace.batch_size
         self._loaded: Network | None = None
