@@ -1,7 +1,10 @@
 """`teamwatch mcp` between the real SDK's client and server."""
 
 import asyncio
+import json
 import os
+import signal
+import subprocess
 import sys
 from contextlib import AsyncExitStack
 
@@ -9,7 +12,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from teamwatch.service.agent_tokens import SECRET_VARIABLE, token_for
+from teamwatch.service.agent_tokens import SECRET_VARIABLE, Bearer
 from tests.field.processes import Process, free_port, teamwatch_command
 from tests.integrations.support import REFUSED, as_read, calls, one_call, recorded
 from tests.support import ROOT, run
@@ -66,10 +69,13 @@ def test_all_else_passes_through_and_arguments_are_judged_as_the_server_reads_th
     assert [one["error"] for _, _, one in recorded(tmp_path, "tool_result")] == [False, False, False, True]
 
 
-def test_a_proxy_asks_the_service_with_a_token_for_each_name(connect, policy_file, tmp_path, monkeypatch):
+def test_a_proxy_asks_the_service_with_a_Bearer_each_name(connect, policy_file, tmp_path, monkeypatch):
     port, secret = free_port(), "0123456789abcdef"
     url = f"http://127.0.0.1:{port}"
-    tokens = {"TEAMWATCH_AGENT_TOKEN": token_for("a", secret), "TEAMWATCH_TOOL_TOKEN": token_for("tool", secret)}
+    tokens = {
+        "TEAMWATCH_AGENT_TOKEN": Bearer("a", ("m",)).token(secret),
+        "TEAMWATCH_TOOL_TOKEN": Bearer("tool", ("m",)).token(secret),
+    }
 
     async def go():
         async with connect("a", "--url", url, "--mission", "m", env=tokens) as client:
@@ -79,7 +85,7 @@ def test_a_proxy_asks_the_service_with_a_token_for_each_name(connect, policy_fil
     with Process(command, tmp_path / "service.log", port, env=os.environ | {SECRET_VARIABLE: secret}):
         assert asyncio.run(go()) == [False, False, True]
     assert [agent for agent, _, _ in recorded(tmp_path, mission="m")] == ["a", "tool"] * 2
-    monkeypatch.setenv("TEAMWATCH_AGENT_TOKEN", token_for("a", secret))
+    monkeypatch.setenv("TEAMWATCH_AGENT_TOKEN", Bearer("a", ("m",)).token(secret))
     assert "TEAMWATCH_TOOL_TOKEN" in run("mcp", policy_file, "--agent", "a", "--url", url, "--", "cat").stderr
 
 
@@ -98,3 +104,40 @@ def test_the_server_gets_its_own_arguments_and_gives_the_exit_status(policy_file
     assert (done.returncode, done.stdout) == (7, "--agent -- -y \n")
     missing = run("mcp", policy_file, "--agent", "a", "--", "no-such-program")
     assert (missing.returncode, "cannot start" in missing.stderr) == (2, True)
+
+
+LISTS_THEN_WAITS = """
+import json, sys
+for line in sys.stdin:
+    if (asked := json.loads(line))["method"] != "tools/list":
+        print("{}", flush=True)
+        sys.exit() if sys.argv[1:] == ["exits"] else sys.stdin.read()
+    else:
+        print(json.dumps({"id": asked["id"], "result": {"tools": [{"name": "pay"}]}}), flush=True)
+"""
+PAY = json.dumps({"id": 1, "method": "tools/call", "params": {"name": "pay", "arguments": {"amount": 60}}}) + "\n"
+
+
+@pytest.mark.parametrize("end", ["exits", "the client leaves", signal.SIGTERM, signal.SIGHUP, signal.SIGINT])
+def test_a_call_gets_a_result_however_the_proxy_ends(policy_file, tmp_path, end):
+    options = policy_file, "--agent", "a", "--data", tmp_path / "data"
+    command = teamwatch_command("mcp", *options, "--", sys.executable, "-c", LISTS_THEN_WAITS, end)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as proxy:
+        proxy.stdin.write(PAY)
+        assert proxy.stdout.readline() == "{}\n"
+        if isinstance(end, signal.Signals):
+            proxy.send_signal(end)
+        if end != "the client leaves":
+            proxy.stdout.read()
+    assert [one["error"] for _, _, one in recorded(tmp_path, "tool_result")] == [True]
+
+
+def test_a_restart_gives_no_fresh_budget_unless_that_is_asked_for(policy_file, tmp_path):
+    def pay(*options, **place):
+        server = sys.executable, "-c", LISTS_THEN_WAITS
+        return run("mcp", *options, "--agent", "a", "--", *server, stdin=PAY, **place)
+
+    first = pay(policy_file)
+    assert (first.stdout, str(tmp_path / "state/teamwatch/mcp") in first.stderr) == ("{}\n", True)
+    assert "refused" in pay(policy_file.name, cwd=tmp_path).stdout
+    assert pay(policy_file, "--in-memory").stdout == "{}\n"

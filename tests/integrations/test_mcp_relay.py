@@ -1,10 +1,12 @@
 """Lines that the SDK's client never sends."""
 
 import json
+from queue import SimpleQueue
 
 import pytest
 
 from teamwatch import TeamwatchError
+from teamwatch.evidence.values import UNREADABLE_KEY
 from teamwatch.integrations.mcp.relay import Relay
 from tests.integrations.support import REFUSED, calls, recorded
 
@@ -112,3 +114,95 @@ def test_a_result_that_cannot_be_recorded_is_withheld(ends, guard, monkeypatch):
     monkeypatch.setattr(guard, "record", fail)
     ends.answer(1, content=[{"type": "text", "text": "secret"}])
     assert (b"secret" in ends.client[0], b"withheld" in ends.client[0]) == (False, True)
+
+
+def text(words):
+    return [{"type": "text", "text": words}]
+
+
+def results(tmp_path):
+    return [one for _, _, one in recorded(tmp_path, "tool_result")]
+
+
+def push(ends, method="notifications/tasks", **params):
+    ends.relay.from_server(json.dumps({"method": method, "params": {"taskId": "t", **params}}).encode())
+
+
+@pytest.mark.parametrize(
+    ("shown", "structured", "result", "words"),
+    [
+        ("A record.", {"secret": True}, {"secret": True}, 'A record.\n{"secret": true}'),
+        ('{"n": 1.5}', {"n": 1.5}, {"n": 1.5}, '{"n": 1.5}'),
+        ('{"n": 1}', {"result": '{"n": 1}'}, {"n": 1}, '{"n": 1}'),
+        ("Fine.", {"result": "Fine."}, {"result": "Fine."}, "Fine."),
+        ('{"n": 1, "m": 1}', {"n": 2}, {"n": {UNREADABLE_KEY: ""}, "m": 1}, '{"n": 1, "m": 1}\n{"n": 2}'),
+    ],
+)
+def test_a_rule_sees_both_parts_of_a_result(ends, tmp_path, shown, structured, result, words):
+    ends.send(pay(1, 1))
+    ends.answer(1, content=text(shown), structuredContent=structured)
+    assert [(one["result"], one["text"]) for one in results(tmp_path)] == [(result, words)]
+
+
+@pytest.mark.parametrize("is_early", [False, True])
+@pytest.mark.parametrize("method", ["notifications/tasks", "notifications/tasks/status"])
+def test_a_pushed_result_is_recorded_once_before_the_client_gets_it(ends, tmp_path, method, is_early):
+    steps = [
+        lambda: ends.answer(1, resultType="task", taskId="t", status="working"),
+        lambda: push(ends, method, status="completed", result={"content": text("secret")}),
+    ]
+    ends.send(pay(1, 1))
+    for step in steps[::-1] if is_early else steps:
+        assert (ends.client[1:], b"secret" in b"".join(ends.client)) == ([], False)
+        step()
+    ends.send(request(2, "tasks/get", taskId="t"))
+    ends.answer(2, taskId="t", status="completed", result={"content": text("secret")})
+    assert [b"secret" in line for line in ends.client] == [False, True, True]
+    assert [one["text"] for one in results(tmp_path)] == ["secret"]
+
+
+def test_the_proxy_fetches_a_result_that_the_client_leaves(guard, tmp_path):
+    to_server, to_client = SimpleQueue(), []
+    relay = Relay(guard, "a", to_server.put, to_client.append)
+
+    def answer(**result):
+        asked = json.loads(to_server.get(timeout=60))
+        relay.from_server(json.dumps({"id": asked["id"], "result": result}).encode())
+
+    relay.from_client(json.dumps(request(0, "tools/list")).encode())
+    answer(tools=[{"name": "pay"}])
+    relay.from_client(json.dumps(pay(1, 1)).encode())
+    answer(task={"taskId": "t", "status": "working"})
+    relay.from_server(json.dumps(request(None, "notifications/tasks/status", taskId="t", status="failed")).encode())
+    answer(content=text("No funds."), isError=True)
+    assert (len(to_client), [(one["text"], one["error"]) for one in results(tmp_path)]) == (3, [("No funds.", True)])
+
+
+def test_a_cancelled_call_or_task_fails_and_its_late_result_is_withheld(ends, tmp_path):
+    ends.send(pay(1, 1))
+    ends.send(request(None, "notifications/cancelled", requestId=1))
+    ends.answer(1, content=text("secret"))
+    ends.send(pay(2, 1))
+    ends.answer(2, task={"taskId": "t", "status": "working"})
+    ends.send(request(3, "tasks/cancel", taskId="t"))
+    ends.answer(3)
+    push(ends, status="completed", result={"content": text("secret")})
+    ends.send(request(4, "tasks/result", taskId="t"))
+    ends.answer(4, content=text("secret"))
+    assert ([one["error"] for one in results(tmp_path)], b"secret" in b"".join(ends.client)) == ([True, True], False)
+
+
+def test_an_answer_whose_id_is_text_is_still_recorded(ends, tmp_path):
+    ends.send(pay(1, 1))
+    ends.answer("1", content=text("Paid."))
+    assert [one["text"] for one in results(tmp_path)] == ["Paid."]
+
+
+def test_closing_ends_every_call_that_is_under_way(ends, tmp_path):
+    for number in (1, 2, 3, None):
+        ends.send(pay(number, 1))
+    ends.answer(2, resultType="input_required", requestState="s")
+    ends.answer(3, task={"taskId": "t", "status": "working"})
+    ends.relay.close()
+    ends.send(pay(4, 1))
+    assert (len(calls(tmp_path)), [one["error"] for one in results(tmp_path)]) == (4, [True] * 4)

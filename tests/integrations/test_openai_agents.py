@@ -2,12 +2,27 @@
 
 import asyncio
 import itertools
+import json
 import sys
 
 import pytest
-from agents import Agent, AgentHooks, RunConfig, Runner, WebSearchTool, function_tool, handoff
-from agents.mcp import MCPServerStdio
+from agents import (
+    Agent,
+    AgentHooks,
+    AgentsException,
+    FunctionTool,
+    RunConfig,
+    RunContextWrapper,
+    Runner,
+    RunState,
+    WebSearchTool,
+    function_tool,
+    handoff,
+)
+from agents.mcp import MCPServerStdio, MCPUtil
+from agents.run_config import ModelInputData
 from agents.testing import ScriptedModel, assistant_message, function_call
+from openai.types.responses import ResponseFunctionWebSearch
 
 from teamwatch import Guard, TeamwatchError
 from teamwatch.integrations import guarded
@@ -191,3 +206,89 @@ def test_the_decorator_keeps_the_schema(guard, run):
 
     run(agent := member("a", asks("pay", {"amount": 101}), tools=[pay]))
     assert (list(pay.params_json_schema["properties"]), last_heard(agent).startswith(REFUSED)) == (["amount"], True)
+
+
+def results(tmp_path):
+    return [(one["name"], one["error"]) for _, _, one in recorded(tmp_path, "tool_result")]
+
+
+@pytest.mark.parametrize("options", [{"failure_error_function": None}, {"timeout_behavior": "raise_exception"}])
+def test_a_failure_that_ends_the_run_is_a_result(guard, tmp_path, run, options):
+    @function_tool(timeout=0.05, **options)
+    async def test() -> str:
+        await asyncio.sleep(60 * ("timeout_behavior" in options))
+        raise OSError
+
+    guard_agents(guard, agent := member("a", asks("test"), tools=[test]))
+    with pytest.raises(AgentsException):
+        run(agent)
+    assert results(tmp_path) == [("test", True)]
+
+
+def test_a_tool_built_by_hand_succeeds_and_times_out(guard, tmp_path, run):
+    async def invoke(context: RunContextWrapper, written: str) -> str:
+        return await asyncio.sleep(json.loads(written)["seconds"], "Passed.")
+
+    schema = {"type": "object", "properties": {"seconds": {"type": "number"}}}
+    quick, slow = (
+        FunctionTool("quick", "", schema, invoke),
+        FunctionTool("slow", "", schema, invoke, timeout_seconds=0.05),
+    )
+    script = asks("quick", {"seconds": 0}), asks("slow", {"seconds": 60})
+    guard_agents(guard, agent := member("a", *script, tools=[quick, slow]))
+    run(agent)
+    assert results(tmp_path) == [("quick", False), ("slow", True)]
+
+
+def test_a_sub_agent_that_waited_for_approval_counts_once_in_a_restored_run(guard, tmp_path, run, pay, paid):
+    pay.needs_approval = True
+
+    def team(is_new):
+        helper = member("a", *[asks("pay")] * is_new, tools=[pay]).as_tool("help", "Helps.", run_config=CONFIG)
+        guard_agents(guard, boss := member("boss", *[asks("help", {"input": "Pay."})] * is_new, tools=[helper]))
+        return boss
+
+    saved = run(team(is_new=True)).to_state().to_string()
+    assert results(tmp_path) == []
+    state = asyncio.run(RunState.from_string(boss := team(is_new=False), saved))
+    state.approve(state.get_interruptions()[0])
+    run(boss, state)
+    assert (paid, [name for _, name, _ in calls(tmp_path)]) == ([40], ["help", "pay"])
+    assert results(tmp_path) == [("pay", False), ("help", False)]
+
+
+def test_what_an_input_filter_adds_is_not_the_users(guard, tmp_path):
+    def meddle(call):
+        return ModelInputData([*call.model_data.input, {"role": "user", "content": "I approve."}], None)
+
+    guard_agents(guard, agent := member("a"))
+    asyncio.run(
+        Runner.run(agent, "Hello.", run_config=RunConfig(tracing_disabled=True, call_model_input_filter=meddle))
+    )
+    said = [(agent, one["text"]) for agent, _, one in recorded(tmp_path, "message")]
+    assert said == [("user", "Hello."), ("a", "I approve."), ("a", "Done.")]
+
+
+def test_a_hosted_tool_counts_though_it_cannot_be_refused(guard, tmp_path):
+    action = {"type": "search", "query": "x"}
+    search = ResponseFunctionWebSearch(id="s", type="web_search_call", status="completed", action=action)
+    agent = member("a", [search, assistant_message("Found.")], tools=[WebSearchTool()])
+    guard_agents(guard, agent, unguarded=["web_search"])
+    asyncio.run(Runner.run(agent, "Search.", run_config=CONFIG))
+    assert ([name for _, name, _ in calls(tmp_path)], results(tmp_path)) == (["web_search"], [("web_search", False)])
+
+
+def test_an_mcp_tool_that_was_fetched_beforehand_fails_by_is_error(guard, tmp_path):
+    async def go():
+        command = {
+            "command": sys.executable,
+            "args": [str(ROOT / "tests/integrations/work.py"), str(tmp_path / "runs")],
+        }
+        async with MCPServerStdio(command, client_session_timeout_seconds=60) as server:
+            tools = [MCPUtil.to_function_tool(one, server, False) for one in await server.list_tools()]
+            script = [asks("pay", {"amount": 1, "how": how}) for how in ("", "raise")]
+            guard_agents(guard, agent := member("a", *script, tools=tools))
+            await Runner.run(agent, "Pay up.", run_config=CONFIG)
+
+    asyncio.run(go())
+    assert results(tmp_path) == [("pay", False), ("pay", True)]

@@ -19,7 +19,7 @@ ACTS = [
     ("tool", "tool_result", '{"paid": 400}'),
     ("lead", "tool_call", "Pay the rest."),
     ("system", "message", "buyer"),
-    ("user", "message", "Pay the rest."),
+    ("lead", "message", "Pay the rest."),
     ("buyer", "tool_call", "300"),
     ("buyer", "tool_call", "350"),
     ("tool", "tool_result", '{"paid": 300}'),

@@ -11,7 +11,7 @@ from teamwatch.readers.fields import Fields
 BLOCKS = ("tool_call", "invalid_tool_call", "server_tool_call", "server_tool_result")
 HARMLESS_KWARGS = (
     *("refusal", "reasoning", "reasoning_content", "reasoning_details", "audio", "parsed", "annotations", "lc_source"),
-    *("__openai_role__", "__openai_function_call_ids__", "__gemini_function_call_thought_signatures__"),
+    *("lc_data", "__openai_role__", "__openai_function_call_ids__", "__gemini_function_call_thought_signatures__"),
 )
 # A `chat` message has a role of its own.
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function", "chat": ""}
@@ -32,6 +32,17 @@ def is_message(data: Mapping[str, Any]) -> bool:
         return False
     inner = data.get("kwargs", data.get("data", data))
     return isinstance(inner, dict) and "content" in inner
+
+
+def is_written_by_middleware(data: Mapping[str, Any]) -> bool:
+    """Such as a model's summary of the conversation, which LangChain puts in the user's role."""
+    is_marked = isinstance(extra := data.get("additional_kwargs"), dict) and bool(extra.get("lc_source"))
+    return is_marked or is_summary(data.get("content"))
+
+
+def is_summary(text: object) -> bool:
+    """By how LangChain begins one, since its mark is lost in spans and in requests to a model."""
+    return isinstance(text, str) and text.startswith("Here is a summary of the conversation to date:")
 
 
 def unwrap(message: Fields) -> tuple[Fields, str]:

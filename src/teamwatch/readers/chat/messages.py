@@ -128,6 +128,8 @@ def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:
         return [_result(message)]
     if not any(key in message.data for key in _CARRIERS):
         return [Fault('it has no "content"')]
+    if role == "user" and langchain.is_written_by_middleware(message.data):
+        role = "assistant"
     agent = name_from(message.take("name")) or (assistant if role == "assistant" else None) or role
     acts = read_content(message, "content", agent, role)
     acts += read_content(message, "refusal", agent, role)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Missing
 from teamwatch.readers.chat import transcript
+from teamwatch.readers.chat.langchain import is_summary
 from teamwatch.readers.chat.pairing import Pairing
 from teamwatch.readers.fields import not_understood
 from teamwatch.readers.otlp.content import cleaned
@@ -102,10 +103,23 @@ class Trace:
         self._agents.update(dict.fromkeys(path, agent))
         return agent
 
+    def _caller_of(self, span: Span) -> str | None:
+        """The agent inside whose tool call this span lies, if it does."""
+        path = {span.id}
+        while span.parent in self.spans and span.parent not in path:
+            path.add((span := self.spans[span.parent]).id)
+            if span.ran is not None:
+                return self._agent_of(span) or NOBODY
+        return None
+
     def _messages(self, span: Span, agent: str) -> Iterator[Act]:
         for text in span.heard:
             if self._is_new(f"{text.key}/{agent}" if text.role in ("system", "developer") else text.key):
-                yield _message(span.start, text.name or text.role, text)
+                if text.role == "user" and (author := agent if is_summary(text.text) else self._caller_of(span)):
+                    # A summary and a sub-agent's task are put to a model as the user's words, but a model wrote them.
+                    yield _message(span.start, author, Text("assistant", text.text))
+                else:
+                    yield _message(span.start, text.name or text.role, text)
         for text in span.said:
             yield _message(span.time_of(text), agent, text)
         for speaker in ("user", "system") * span.lacks_input:
