@@ -116,11 +116,15 @@ def test_failed_signatures_show_beside_their_agent(page, tmp_path):
 
 def test_the_guards_refusals_are_listed(page, serve):
     service = serve("--guard")
+    declaring = POLICY.replace("amount: amount", "amount: amount, memo: optional text")
+    assert service.http.put("/v1/policy", content=declaring).status_code == 200
     guard = Guard(url=service.url, mission="m")
-    assert [guard.attempt(agent, "pay", amount=60, memo=HOSTILE).allowed for agent in "ab"] == [True, False]
+    decisions = [guard.attempt(agent, "pay", amount=60, memo=HOSTILE, pin="open sesame") for agent in "ab"]
+    assert list(map(bool, decisions)) == [True, False]
     page.goto(service.url)
     expect(column(page, "refused-acts", 2)).to_have_text(["b"])
     expect(column(page, "refused-acts", 3)).to_contain_text([HOSTILE])
+    expect(page.locator("#refused-acts")).not_to_contain_text("open sesame")
     expect(column(page, "refused-acts", 4)).to_contain_text(["total 120, limit 100"])
     expect(page.locator("#lanes .refused")).to_have_count(1)
     assert service.http.post("/console/demo", json={"action": "restart"}).status_code == 404
