@@ -155,6 +155,7 @@ def test_a_pushed_result_is_recorded_once_before_the_client_gets_it(ends, tmp_pa
     for step in steps[::-1] if is_early else steps:
         assert (ends.client[1:], b"secret" in b"".join(ends.client)) == ([], False)
         step()
+    assert len(results(tmp_path)) == 1
     ends.send(request(2, "tasks/get", taskId="t"))
     ends.answer(2, taskId="t", status="completed", result={"content": text("secret")})
     assert [b"secret" in line for line in ends.client] == [False, True, True]

@@ -60,7 +60,7 @@ class ToolHooks:
         record(self.guard, self.mission(), self._lead_up(request))
         call = self._call(request, is_async=False)
         try:
-            return call.run(lambda: run(request), partial(_result, request))
+            return call.run(partial(run, request), lambda outcome: _result(request, outcome))
         except Refused as refusal:
             if refusal is not call.refusal:
                 raise
