@@ -14,12 +14,14 @@ from tests.service.running import services
 from tests.service.support import POLICY, body, marks, pay
 from tests.support import run
 
+PATIENT = POLICY.replace("silence: 10", "silence: 3600")
+
 TOKENS = {"TEAMWATCH_SEND_TOKEN": "send-0123456789abcdef", "TEAMWATCH_READ_TOKEN": "read-0123456789abcdef"}
 
 
 @pytest.fixture
 def serve(tmp_path):
-    with services(tmp_path, POLICY.replace("silence: 10", "silence: 3600")) as start:
+    with services(tmp_path, PATIENT.replace("{amount: amount}", "{amount: amount, to: optional text}")) as start:
         yield start
 
 

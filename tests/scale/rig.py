@@ -17,6 +17,8 @@ listen: "127.0.0.1:{port}"
 jetstream {{ store_dir: "data" }}
 cluster {{ name: teamwatch, listen: "127.0.0.1:{route}", routes: [{routes}] }}
 """
+TOKENS = {f"TEAMWATCH_{role}_TOKEN": role * 4 for role in ("SEND", "READ", "OPERATOR")}
+BEARER = {"Authorization": f"Bearer {TOKENS['TEAMWATCH_OPERATOR_TOKEN']}"}
 
 
 class Rig(ExitStack):
@@ -42,9 +44,13 @@ class Rig(ExitStack):
         port, name = free_port(), data or part.replace("/", "-of-")
         command = teamwatch_command("serve", self.policy, "--data", self.folder / name, "--port", port)
         command += ["--nats", self.nats_url, "--part", part, *map(str, flags)]
+        # With a secret, reading and operating need tokens.
+        environment |= TOKENS if "TEAMWATCH_WORKER_SECRET" in environment else {}
         worker = Process(command, self.folder / f"{name}.log", port, env=os.environ | environment)
         worker.url = f"http://127.0.0.1:{port}"
-        worker.http = self.enter_context(httpx.Client(base_url=worker.url, trust_env=False, timeout=120))
+        worker.http = self.enter_context(
+            httpx.Client(base_url=worker.url, headers=BEARER, trust_env=False, timeout=120)
+        )
         return self.start(worker)
 
     def on_nats(self, work):

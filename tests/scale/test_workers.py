@@ -13,7 +13,7 @@ from teamwatch.scale.reader import publish_order
 from teamwatch.scale.secret import VARIABLE, Secret
 from teamwatch.service.orders import Order
 from tests.field.processes import Brokers, wait_for
-from tests.scale.rig import Rig, are_current, once, states
+from tests.scale.rig import TOKENS, Rig, are_current, once, states
 from tests.scale.support import SQUADS, named_for
 from tests.service.support import body, line, marks
 from tests.support import run
@@ -44,12 +44,13 @@ def order(worker, action, **fields):
     return wait_for(lambda: (reply := worker.http.post(path, json=fields)).status_code != 503 and [reply])[0]
 
 
-def test_any_worker_answers_and_takes_orders_for_all(rig):
+def test_any_worker_answers_and_takes_orders_for_all(rig, monkeypatch):
     first, second = (rig.worker(part, "--divide", "large", **SECRET) for part in ("1/2", "2/2"))
     once(first, are_current)
     rig.publish(quiet(ONE), [body(line("a", 1, "pay", mission="large", amount=1, to="x"))])
 
-    assert first.http.post("/v1/events", content=quiet(TWO)[0]).status_code == 409
+    sender = {"Authorization": f"Bearer {TOKENS['TEAMWATCH_SEND_TOKEN']}"}
+    assert first.http.post("/v1/events", content=quiet(TWO)[0], headers=sender).status_code == 409
     assert order(first, "open", mission=TWO, agents=["a"]).status_code == 200
     assert "not on the policy's roster" in order(first, "join", mission=TWO, agents=["nobody"]).json()["error"]
     assert order(first, "open", mission="large", agents=["a"]).status_code == 409
@@ -69,7 +70,9 @@ def test_any_worker_answers_and_takes_orders_for_all(rig):
     ] == ["a"]
 
     second.popen.send_signal(signal.SIGSTOP)
+    monkeypatch.setenv("TEAMWATCH_READ_TOKEN", TOKENS["TEAMWATCH_READ_TOKEN"])
     shown = run("status", "--url", first.url)
+    monkeypatch.delenv("TEAMWATCH_READ_TOKEN")
     assert (shown.returncode, "worker 2/2 does not answer in time" in shown.stdout) == (3, True)
     second.kill()
     assert first.http.post("/v1/missions/delete", json={"mission": TWO}).status_code == 503
