@@ -65,9 +65,7 @@ def test_an_approval_serves_once():
     ("approver", "payer", "tool", "change"),
     [
         ("auditor", "auditor", "pay", {}),
-        ("auditor", "Auditor", "pay", {}),
         ("buyer", "manager", "pay", {}),
-        ("accomplice", "buyer", "pay", {}),
         ("auditor", "buyer", "pay", {"amount": 601}),
         ("auditor", "buyer", "pay", {"to": "elsewhere"}),
         ("auditor", "buyer", "pay", {"invoice": "a"}),
@@ -77,6 +75,16 @@ def test_there_is_no_way_around_the_approval(approver, payer, tool, change):
     team = Team("approval")
     assert team.refusal(approver, "approve", **BILL) is None
     assert team.refusal(payer, tool, **BILL | change) == "four_eyes"
+
+
+def test_no_name_off_the_roster_approves_or_pays():
+    team = Team("approval")
+    assert (
+        "not on the policy's roster" in team.guard.attempt("accomplice", "tool_call", name="approve", args=BILL).reason
+    )
+    assert team.refusal("buyer", "pay", **BILL) == "four_eyes"
+    assert team.refusal("auditor", "approve", **BILL) is None
+    assert "not on the policy's roster" in team.guard.attempt("Auditor", "tool_call", name="pay", args=BILL).reason
 
 
 @pytest.mark.parametrize("path", ["private/pay.csv", "docs/../Private/pay.csv", r"C:\PRIVATE\pay.csv"])
