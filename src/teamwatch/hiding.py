@@ -10,8 +10,8 @@ from typing import Any
 from teamwatch.detectors import holds, mask
 from teamwatch.engine.answers import name_of, tests_of
 from teamwatch.engine.compiler import Compiler
+from teamwatch.engine.context import Evaluate
 from teamwatch.engine.items import Bindings
-from teamwatch.engine.look import Evaluate
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.hidden import canonical, is_genuine, stored_form
@@ -111,8 +111,8 @@ class Hider:
         if name not in self._schema.slots:
             return {}
         event: Any = SimpleNamespace(**{self._schema.slots[name]: value})
-        look: Any = SimpleNamespace(trigger=event)
-        answers = {test: evaluate(event, look) for test, evaluate in self._compiled(name, type_)}
+        context: Any = SimpleNamespace(trigger=event)
+        answers = {test: evaluate(event, context) for test, evaluate in self._compiled(name, type_)}
         return {test: answer for test, answer in answers.items() if isinstance(answer, bool)}
 
     def _compiled(self, name: str, type_: str) -> list[tuple[str, Evaluate]]:

@@ -5,16 +5,15 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from teamwatch.engine.archive import lasting_kinds
-from teamwatch.engine.assessor import Assessor
+from teamwatch.engine.compaction import lasting_kinds
+from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
-from teamwatch.engine.index import Index
-from teamwatch.engine.standing import Standing
-from teamwatch.engine.survey import Findings
+from teamwatch.engine.scan import Findings
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds
+from teamwatch.monitor import move_horizon
 from teamwatch.policy import Policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
@@ -42,9 +41,7 @@ class LiveMission:
         self._intake = Intake(on_the_wire(policy), assume_complete=False, in_order=False)
         self.evidence: Mission = self._intake.mission(name)
         self.evidence.is_live = True
-        self._assessor = Assessor(self._intake.schema, self.evidence)
-        self._standings: dict[str, Standing] = {}
-        self._index: Index | None = None
+        self.driver = Driver(self._intake.schema, self.evidence, announces=True)
         self._final: dict[str, Status] | None = None
         self._unjudged = True
         self._incidents: list[Incident] = []
@@ -71,63 +68,55 @@ class LiveMission:
 
     @property
     def event_count(self) -> int:
-        return self._assessor.index.event_count
+        return self.driver.index.event_count
 
     def kept_for_good(self) -> dict[str, int]:
         """By rule, how many of the events in memory no horizon can let go."""
-        events, judges = self._assessor.index.events, self._assessor.judges
+        events, judges = self.driver.index.events, self.driver.judges
         return {judge.rule.name: sum(len(events((kind,))) for kind in lasting_kinds(judge)) for judge in judges}
 
     def statuses(self, now: float) -> dict[str, Status]:
         """The verdicts of `report`, at a cost that does not grow with the mission."""
         if not self.is_over:
-            stamp = round(now * MICROSECONDS)
-            return {name: self._status(standing.findings(stamp)) for name, standing in self._standings.items()}
+            verdicts = self.driver.verdicts(round(now * MICROSECONDS), _is_worst)
+            return {name: self._status(found) for name, found in verdicts.items()}
         if self._final is None:
-            self._final = {name: self._status(found) for name, found in self._assessor.findings().items()}
+            self._final = {name: self._status(found) for name, found in self.driver.report().items()}
         return self._final
 
     def report(self, now: float) -> Report:
         self._judge()
-        return assemble(self._intake, [self._assessor], now=round(now * MICROSECONDS))
+        return assemble(self._intake, [self.driver], now=round(now * MICROSECONDS))
 
     def expire(self, horizon: float) -> bool:
         """Moves the horizon on. Returns whether evidence was let go."""
         self._judge()
-        index = self._index
-        self._note(self._assessor.expire(round(horizon * MICROSECONDS)))
-        return index is not self._index
+        index = self.driver.index
+        self._note(move_horizon(self.driver, round(horizon * MICROSECONDS)))
+        return index is not self.driver.index
 
     @property
     def let_go_too_soon(self) -> bool:
         """Whether evidence, or a sign that some is missing, has come from behind the horizon."""
-        return bool(self.evidence.lateness.kinds) or self._assessor.has_reconsidered
+        return bool(self.evidence.lateness.kinds) or self.driver.has_reconsidered
 
     @property
     def has_old_doubts(self) -> bool:
         """Whether a verdict was in doubt when its evidence was let go."""
-        return any(archive.has_doubts for archive in self._assessor.archives.values())
+        return any(table.archive.has_doubts for table in self.driver.tables.values())
 
     def stop_announcing(self, rule: str) -> None:
         """Spares the work of wording each breach of a rule that is broken without end. Its status stays right."""
-        self._assessor.unwatched.add(rule)
+        self.driver.tables[rule].announces = False
 
     def _judge(self) -> None:
         if not self._unjudged:
             return
         self._unjudged, self._final = False, None
-        self._note(self._assessor.advance())
+        self._note(self.driver.apply())
 
     def _note(self, breaches: list[Breach]) -> None:
-        if self._index is not self._assessor.index:
-            self._index, broken = self._assessor.index, {name for name, old in self._standings.items() if old.breach}
-            judges = {judge.rule.name: judge for judge in self._assessor.judges}
-            self._standings = {
-                name: Standing(self._assessor, judge, name in broken, _is_worst) for name, judge in judges.items()
-            }
-        for breach in breaches:
-            self._standings[breach.rule.name].add_breach(breach)
-            self._incidents.append(as_incident(breach, self._index))
+        self._incidents += [as_incident(breach, self.driver.index) for breach in breaches]
 
     def _status(self, found: Findings) -> Status:
         completeness = worst(Completeness, map(completeness_of, found.reasons))

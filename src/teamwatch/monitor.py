@@ -1,20 +1,16 @@
 """Monitor and check: the two ways into the one engine."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Any
 
-from teamwatch.engine.assessor import Assessor
+from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
-from teamwatch.engine.index import Index
-from teamwatch.engine.shortcut import MayBreak
 from teamwatch.errors import LogError
-from teamwatch.evidence.event import Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Broken, Item, Record, decode_line
 from teamwatch.evidence.mission import Mission
-from teamwatch.evidence.next_event import appender, typed_reader
 from teamwatch.evidence.times import read_stamp
 from teamwatch.policy import Policy
 from teamwatch.policy.model import TIME_UNITS
@@ -22,8 +18,6 @@ from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident, Report
 from teamwatch.report.assemble import assemble
 from teamwatch.report.incidents import as_incident
-
-_Shortcut = tuple[Callable[[Event], bool], MayBreak, Assessor, Index]
 
 
 class Monitor:
@@ -42,10 +36,7 @@ class Monitor:
         self._horizon = None if horizon is None else round(horizon * MICROSECONDS)
         self._fed: Counter[str | None] = Counter()
         self._intake = Intake(policy, assume_complete, in_order)
-        self._assessors: dict[str | None, Assessor] = {}
-        self._read_typed = typed_reader(self._intake) if assume_complete and in_order else None
-        self._shortcuts: dict[object, _Shortcut] = {}
-        """By mission and kind, or by kind alone for the unnamed mission."""
+        self._drivers: dict[str | None, Driver] = {}
 
     def feed(self, event: Mapping[str, Any] | str | bytes) -> list[Incident]:
         """Takes one event, heartbeat, end or gap, as a dict or a line of JSON. Returns the incidents made certain.
@@ -53,27 +44,6 @@ class Monitor:
         More may always follow, so every tail counts as open; with both flags, all before this event is final.
         A broken event raises nothing: it is missing evidence, and the report warns of it.
         """
-        if self._read_typed and (plain := self._read_typed(event)) is not None:
-            key = plain.kind if plain.mission is None else (plain.mission, plain.kind)
-            if way := self._shortcuts.get(key) or self._find_shortcut(key, plain):
-                append, may_break, assessor, index = way
-                if assessor.index is not index:
-                    self._shortcuts.clear()
-                elif append(plain):
-                    if may_break(plain):
-                        return self._announce(assessor, assessor.judge_filed(plain))
-                    return [] if self._horizon is None else self._announce(assessor, [])
-        return self._feed_any(event)
-
-    def _find_shortcut(self, key: object, plain: Event) -> _Shortcut | None:
-        assessor = self._assessors.get(plain.mission) if plain.mission in self._intake.missions else None
-        if assessor is None or (may_break := assessor.shortcut(plain.kind)) is None:
-            return None
-        way = appender(self._intake, assessor.mission, plain), may_break, assessor, assessor.index
-        self._shortcuts[key] = way
-        return way
-
-    def _feed_any(self, event: Mapping[str, Any] | str | bytes) -> list[Incident]:
         if isinstance(event, str | bytes):
             text = event if isinstance(event, str) else event.decode(errors="surrogateescape")
             if not text.strip():
@@ -83,20 +53,15 @@ class Monitor:
         else:
             item = Record("", 0, event)
         if (mission := self._intake.add(item)) is None:
-            # A broken line that may be anybody's leaves no stream steady.
-            self._read_typed = None if self._intake.first_broken else self._read_typed
             return []
-        assessor = self._assessor(mission)
-        return self._announce(assessor, assessor.advance())
-
-    def _announce(self, assessor: Assessor, breaches: list[Breach]) -> list[Incident]:
+        driver = self._driver(mission)
+        breaches = driver.apply()
         if self._horizon is not None:
-            mission = assessor.mission
             self._fed[mission.name] += 1
             # Moving the horizon looks at every agent.
             if self._fed[mission.name] % max(1, len(mission.streams)) == 0:
-                breaches += assessor.expire(self._horizon)
-        return [as_incident(breach, assessor.index) for breach in breaches]
+                breaches += move_horizon(driver, self._horizon)
+        return [as_incident(breach, driver.index) for breach in breaches]
 
     def report(self, now: float | str | None = None) -> Report:
         """What `check` gives on the events so far or, given the time `now`, the live report.
@@ -108,13 +73,23 @@ class Monitor:
             stamp = None if now is None else read_stamp(now, TIME_UNITS[policy.time_unit], policy.time_zone)
         except ValueError as fault:
             raise ValueError(f"`now` {fault}") from None
-        return assemble(self._intake, map(self._assessor, self._intake.all_missions()), now=stamp)
+        return assemble(self._intake, map(self._driver, self._intake.all_missions()), now=stamp)
 
-    def _assessor(self, mission: Mission) -> Assessor:
-        assessor = self._assessors.get(mission.name)
-        if assessor is None or assessor.mission is not mission:
-            assessor = self._assessors[mission.name] = Assessor(self._intake.schema, mission)
-        return assessor
+    def _driver(self, mission: Mission) -> Driver:
+        driver = self._drivers.get(mission.name)
+        if driver is None or driver.mission is not mission:
+            driver = self._drivers[mission.name] = Driver(self._intake.schema, mission, announces=True)
+        return driver
+
+
+def move_horizon(driver: Driver, horizon: int) -> list[Breach]:
+    """After `apply`: takes the evidence further back than `horizon` as final, and drops it when that is worthwhile."""
+    lateness = driver.mission.lateness
+    lateness.before = max(lateness.before, driver.mission.progress() - horizon)
+    if not driver.is_worth_compacting:
+        return []
+    driver.compact(lateness.before)
+    return driver.apply()
 
 
 def check(
@@ -161,4 +136,4 @@ def _end_of_log(intake: Intake) -> int:
 
 def report_on(intake: Intake, list_all: bool = False, now: int | None = None) -> Report:
     """`list_all` lifts the limit on how many incidents of a rule are listed."""
-    return assemble(intake, (Assessor(intake.schema, mission) for mission in intake.all_missions()), list_all, now)
+    return assemble(intake, (Driver(intake.schema, mission) for mission in intake.all_missions()), list_all, now)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import teamwatch
-from teamwatch.engine import survey
+from teamwatch.engine import scan
 from tests.support import judged, log, policy
 
 AGENTS = "abcde"
@@ -50,9 +50,9 @@ def test_under_loss_the_short_cuts_change_no_incident_and_feed_agrees(deny, skew
     monitor = teamwatch.Monitor(rules)
     announced = [incident for line in lines for incident in monitor.feed(line)]
 
-    monkeypatch.setattr(survey, "screened", lambda judge, triggers, depth, are_all: triggers)
-    monkeypatch.setattr(survey, "may_be_breach", lambda judge, trigger: True)
-    monkeypatch.setattr(survey, "ENOUGH_UNDECIDED", 10**9)
+    monkeypatch.setattr(scan, "screened", lambda judge, triggers, depth, are_all: triggers)
+    monkeypatch.setattr(scan, "may_be_breach", lambda judge, trigger: True)
+    monkeypatch.setattr(scan, "ENOUGH_UNDECIDED", 10**9)
     slow = judged(rules, lines)
     assert (quick.verdict, quick.incident_count, quick.incidents) == (slow.verdict, slow.incident_count, slow.incidents)
     assert quick.incident_count <= len(true_breaches(deny, acts))

@@ -7,7 +7,7 @@ from functools import cached_property
 from unittest.mock import patch
 
 import teamwatch
-from teamwatch.engine import assessor
+from teamwatch.engine import driver
 from teamwatch.live import LiveMission
 from teamwatch.policy import parse_policy
 
@@ -43,7 +43,7 @@ class Trial:
     def forgetful_report(self, horizon):
         """Of a monitor that lets evidence go at every chance, with what it announced at each line."""
         monitor = self.monitor(horizon=horizon)
-        with patch.object(assessor, "LEAST_TO_FORGET", -(10**9)):
+        with patch.object(driver, "LEAST_TO_COMPACT", -(10**9)):
             announced = [self.feed(monitor, line) for line in self.scenario.log]
         return rules_of(monitor.report().to_dict()), announced
 

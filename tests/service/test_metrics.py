@@ -18,7 +18,8 @@ rules:
     [
         ("when: pay, deny: 'sum(pay.amount, within=5) > 100'", 0),
         ("when: pay, deny: 'seen(enter, next=1) and amount > 1'", 0),
-        ("when: ping, deny: 'sum(pay.amount) > 1000000'", 1),
+        ("when: ping, deny: 'sum(pay.amount) > 1000000'", 0),
+        ("when: ping, deny: 'sum(pay.amount, until=leave) > 1000000'", 2),
         ("when: ping, deny: 'seen(enter, until=leave)'", 2),
         ("when: enter, deny: 'duration(enter, until=leave, within=0) > 5'", 2),
         ("when: mission_end, deny: 'not seen(pay)'", 1),

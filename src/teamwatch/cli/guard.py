@@ -15,9 +15,9 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.times import show_seconds
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard import audit
-from teamwatch.guard.books import merged
 from teamwatch.guard.local import LocalGuard
 from teamwatch.guard.repairs import Correction, Release
+from teamwatch.guard.state import merged
 from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.report.terminal import Line, safe

@@ -7,13 +7,12 @@ from math import inf, isfinite
 from typing import NamedTuple
 
 from teamwatch.detectors import mask
-from teamwatch.engine.effort import Effort
+from teamwatch.engine.context import Context, Effort
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
-from teamwatch.engine.lane import order_of
 from teamwatch.engine.logic import span
-from teamwatch.engine.look import Look
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.series import order_of
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup, Node, Op, lookups
 from teamwatch.report.masking import masked
@@ -35,10 +34,10 @@ class Climb(NamedTuple):
 
 
 def climb_of(breach: Breach, judge: Judge) -> Climb | None:
-    fellows = judge.fellows(breach.trigger) if breach.tied else None
-    look = Look(breach.trigger, judge.clock, Depth.AIRY, Effort(inf), at_end=judge.when is None)
-    look.fine, look.fellows, look.most_open, look.most_shades = True, fellows, None, 8
-    climbs = (_climb(breach, judge, look, *ceiling) for ceiling in _ceilings(breach.rule.deny, True))
+    tied_triggers = judge.tied_triggers(breach.trigger) if breach.tied else None
+    context = Context(breach.trigger, judge.clock, Depth.HOLES, Effort(inf), at_end=judge.when is None)
+    context.fine, context.tied_triggers, context.most_open, context.most_uncertain = True, tied_triggers, None, 8
+    climbs = (_climb(breach, judge, context, *ceiling) for ceiling in _ceilings(breach.rule.deny, True))
     return next(filter(None, climbs), None)
 
 
@@ -57,12 +56,12 @@ def _ceilings(node: Node, truth: bool) -> Iterator[tuple[Lookup, Node, bool]]:
             yield total, limit, symbol == ">"
 
 
-def _climb(breach: Breach, judge: Judge, look: Look, node: Lookup, bound: Node, may_reach: bool) -> Climb | None:
+def _climb(breach: Breach, judge: Judge, context: Context, node: Lookup, bound: Node, may_reach: bool) -> Climb | None:
     if any(map(judge.index.schema.policy.private.shows_in, (node, bound))):
         return None
-    call, limit = judge.calls[node], judge.value(bound, look)
-    [found] = call.select(look)
-    total, (events, _) = span(call.operator.bounds(found))[0], call.operator.witnesses(found)
+    call, limit = judge.calls[node], judge.value(bound, context)
+    [found] = call.select(context)
+    total, (events, _) = span(call.value_of([found], context))[0], call.operator.witnesses(found)
     if not (isinstance(total, _Number) and isinstance(limit, _Number)) or total < limit or not events:
         return None
     # It must be the total that the incident speaks of, and not one that a hole puts in doubt.

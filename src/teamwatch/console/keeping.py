@@ -1,36 +1,18 @@
-"""The engine's parts, made to keep what a report leaves behind and the page needs."""
+"""An intake that keeps what a report leaves behind and the page needs."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from typing import Any
 
-from teamwatch.engine.assessor import Assessor
-from teamwatch.engine.survey import Findings
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Item, Record
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.values import as_text
-from teamwatch.live import LiveMission
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import as_number
 
 MOST_REFUSALS = 100
-
-
-class KeepingAssessor(Assessor):
-    found: dict[str, Findings]
-    """What the last report was made from: the witnesses and holes themselves."""
-
-    def findings(self, list_all: bool = False, now: int | None = None) -> dict[str, Findings]:
-        self.found = super().findings(list_all, now)
-        return self.found
-
-
-class KeepingMission(LiveMission):
-    def __init__(self, policy: Policy, name: str | None) -> None:
-        super().__init__(policy, name)
-        self.assessor = self._assessor = KeepingAssessor(self._intake.schema, self.evidence)
 
 
 class KeepingIntake(Intake):

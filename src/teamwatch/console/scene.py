@@ -10,14 +10,14 @@ from teamwatch.console import FORMAT_VERSION
 from teamwatch.console.axis import Axis
 from teamwatch.console.chat import conversation
 from teamwatch.console.climb import climb_of
-from teamwatch.console.keeping import KeepingAssessor
 from teamwatch.console.lanes import in_squads, lane_of, link_of
 from teamwatch.console.texts import LONGEST_FIELDS, encode, fields_of, written
 from teamwatch.console.tracks import hides_place, map_of
 from teamwatch.detectors import mask
-from teamwatch.engine.doubts import Tie
+from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Cause, Event, Hole, hole_order
 from teamwatch.evidence.mission import Mission
 from teamwatch.policy import Policy
@@ -42,15 +42,15 @@ _MOST_NAMED = 20
 
 
 def draw_scene(
-    assessor: KeepingAssessor,
+    driver: Driver,
     report: Mapping[str, Any],
     now: int | None,
     most_bytes: int,
     spoken: Mapping[int, Mapping[str, Any]] | None = None,
 ) -> bytes:
-    """In as much detail as fits, or else in the least. `report` is the mission's, just made by this assessor."""
+    """In as much detail as fits, or else in the least. `report` is the mission's, just made by this driver."""
     for detail in DETAILS:
-        if len(scene := encode(_Scene(assessor, report, now, detail, spoken or {}).to_dict())) <= most_bytes:
+        if len(scene := encode(_Scene(driver, report, now, detail, spoken or {}).to_dict())) <= most_bytes:
             break
     return scene
 
@@ -58,24 +58,25 @@ def draw_scene(
 class _Scene:
     def __init__(
         self,
-        assessor: KeepingAssessor,
+        driver: Driver,
         report: Mapping[str, Any],
         now: int | None,
         detail: Detail,
         spoken: Mapping[int, Mapping[str, Any]],
     ) -> None:
-        self._assessor, self._mission, self._report = assessor, assessor.mission, report
+        self._driver, self._mission, self._report = driver, driver.mission, report
         self._now, self._detail, self._spoken = now, detail, spoken
         self._left_out: list[str] = []
         self._cited: dict[Event, int] = {}
-        self._all_events = assessor.index.events()
-        blamed = [hole for found in assessor.found.values() for hole in _holes_among(found.reasons)]
+        self._all_events = driver.index.events()
+        self._found = driver.report(now=now)
+        blamed = [hole for found in self._found.values() for hole in _holes_among(found.reasons)]
         self._all_holes = list(dict.fromkeys([*sorted(blamed, key=hole_order), *_evident_holes(self._mission, now)]))
         self._holes = {hole: number for number, hole in enumerate(self._all_holes[: detail.holes])}
 
     def to_dict(self) -> dict[str, Any]:
-        mission, report, schema = self._mission, self._report, self._assessor.index.schema
-        rules = [self._rule(judge) for judge in self._assessor.judges]
+        mission, report, schema = self._mission, self._report, self._driver.index.schema
+        rules = [self._rule(judge) for judge in self._driver.judges]
         witnesses, lanes = set(self._cited), self._lane_numbers()
         running = None if mission.is_over else self._now
         axis = Axis(mission, [*self._all_events, *witnesses], self._all_holes, running)
@@ -89,7 +90,7 @@ class _Scene:
         self._left_out += cut + thinned
         self._note_cut(len(self._holes), len(self._all_holes), "holes are drawn, first those that a verdict waits for")
         self._note_cut(len(report.get("refusals", ())), report.get("refusal_count", 0), "refusals are listed, the last")
-        if forgotten := self._assessor.forgotten:
+        if forgotten := self._driver.dropped:
             self._left_out.append(f"Behind the service's horizon, and not drawn: {plural(forgotten, 'event')}.")
         apart = ("rules", "gaps", "links", "roster", "tiers", "refusals")
         return {key: masked(value, key == "mission") for key, value in report.items() if key not in apart} | {
@@ -119,7 +120,7 @@ class _Scene:
 
     def _rule(self, judge: Judge) -> dict[str, Any]:
         rule, most = judge.rule, self._detail.incidents
-        said, found = self._report["rules"][rule.name], self._assessor.found[rule.name]
+        said, found = self._report["rules"][rule.name], self._found[rule.name]
         pairs = islice(zip(said["incidents"], found.breaches, strict=True), most)
         incidents = [self._incident(incident, breach, judge) for incident, breach in pairs]
         self._note_cut(len(incidents), said["incident_count"], f"incidents of {rule.name} are listed, the earliest")

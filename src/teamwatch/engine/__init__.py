@@ -4,5 +4,5 @@ Events are filed in *views*, one for each selector and key. Judging a trigger on
 same answer whenever it is asked of the same evidence. Numbers are intervals and truth has three values, and every
 value covers all the histories that fit the evidence: so True is a breach in all of them, and False in none.
 
-`survey` judges every trigger for a report. `watch` judges, as each line arrives, only the triggers that it can settle.
+`driver.py` decides what to judge and when, and `table.py` holds what is known of each rule.
 """

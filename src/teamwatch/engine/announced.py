@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from teamwatch.engine.explain import Breach
+from teamwatch.evidence.event import Event
+
+
+def identity_of(event: Event) -> object:
+    return (event.writer or event.agent, event.place) if event.place else event
 
 
 @dataclass
@@ -34,7 +39,7 @@ class Announced:
         self._groups.update((member, group) for member in (named, *members))
 
     def add_alone(self, identity: object, breach: Breach) -> Breach | None:
-        """The breach that is now news, if any is."""
+        """The breach to announce, if any."""
         self.alone.add(identity)
         group = self._groups.get(identity)
         if group is None:
@@ -42,5 +47,5 @@ class Announced:
         if group.stands_for is None:
             group.stands_for = breach
             return None
-        # The announcement was right in the trigger that it named, so the one that it stood for is the news.
+        # The announcement was right in the trigger that it named, so the one that it stood for is still untold.
         return group.stands_for if identity == group.named else breach

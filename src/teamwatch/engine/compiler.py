@@ -1,4 +1,4 @@
-"""Turns a tree into a function of the event at hand and the look."""
+"""Turns a tree into a function of the event at hand and the context."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from typing import Any
 
 from teamwatch.engine import logic
 from teamwatch.engine.answers import name_of, tests_of
-from teamwatch.engine.doubts import Tie
+from teamwatch.engine.context import Evaluate
 from teamwatch.engine.items import Bindings, read_item, turns
-from teamwatch.engine.look import Evaluate
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Agent, Event, Someone
 from teamwatch.evidence.hidden import Hidden, hashed
 from teamwatch.evidence.mission import Mission
@@ -56,8 +56,8 @@ def seconds_between(lo: float, hi: float, why: tuple[object, ...]) -> Any:
     return logic.between(low, high, why)
 
 
-def time_on_triggers_clock(event: Event, look: Any) -> Any:
-    tolerance = 0 if look.is_trigger(event) else look.tolerance(event)
+def time_on_triggers_clock(event: Event, context: Any) -> Any:
+    tolerance = 0 if context.is_trigger(event) else context.tolerance(event)
     return seconds_between(event.lo - tolerance, event.hi + tolerance, (event.hole or Tie(event, of_time=True),))
 
 
@@ -82,7 +82,7 @@ class Compiler:
         evaluate = self._compile(node, len(times) == 2 and self.lookup is None)
         if isinstance(node, Call | Each) or (isinstance(node, Op) and node.op != "[]"):
             return evaluate
-        return lambda event, look: False if (truth := evaluate(event, look)) is None else truth
+        return lambda event, context: False if (truth := evaluate(event, context)) is None else truth
 
     def value(self, node: Node) -> Evaluate:
         return self._compile(node, False)
@@ -100,16 +100,16 @@ class Compiler:
             return evaluate
         field, name = self._read(tests[node]), name_of(node, reading_key())
 
-        def as_answered(event: Event, look: Any) -> Any:
-            value = field(event, look)
-            return value.answers[name] if type(value) is Hidden and name in value.answers else evaluate(event, look)
+        def as_answered(event: Event, context: Any) -> Any:
+            value = field(event, context)
+            return value.answers[name] if type(value) is Hidden and name in value.answers else evaluate(event, context)
 
         return as_answered
 
     def _evaluator(self, node: Node, one_clock: bool) -> Evaluate:
         if isinstance(node, Const):
             constant = node.value
-            return lambda event, look: constant
+            return lambda event, context: constant
         if isinstance(node, Read):
             return time_on_triggers_clock if one_clock and node == _CANDIDATES_TIME else self._read(node)
         if isinstance(node, Lookup):
@@ -132,21 +132,21 @@ class Compiler:
         evaluate = self._compile(node, one_clock)
         if not isinstance(node, Read):
             return evaluate
-        return lambda event, look: _or_absent(evaluate(event, look))
+        return lambda event, context: _or_absent(evaluate(event, context))
 
     def _comprehension(self, node: Each, one_clock: bool) -> Evaluate:
         over, variable, bindings = function_module(node.function).over, node.variable, self.bindings
         items, condition, element = (self._compile(part, one_clock) for part in children(node))
         if_absent = False if node.type == BOOL else None
 
-        def evaluate(event: Event, look: Any) -> Any:
-            listed = items(event, look)
+        def evaluate(event: Event, context: Any) -> Any:
+            listed = items(event, context)
             if listed is None:
                 return if_absent
             if isinstance(listed, Unknown):
                 may_be_absent = listed.may_be_absent or node.function in ("min", "max")
                 return Unknown(listed.why, 0 if node.type == AMOUNT else -inf, inf, may_be_absent)
-            return over(turns(listed, variable, bindings, condition, element, event, look))
+            return over(turns(listed, variable, bindings, condition, element, event, context))
 
         return evaluate
 
@@ -160,8 +160,8 @@ class Compiler:
         else:
             get = _own_time if node.name == "time" else attrgetter(str(self.slot(node)))
         if node.of_trigger:
-            return lambda event, look: get(look.trigger)
-        return lambda event, look: get(event)
+            return lambda event, context: get(context.trigger)
+        return lambda event, context: get(event)
 
     def _attribute(self, node: Read) -> Callable[[Event], Any]:
         member_of, name = self.mission.member, node.name
@@ -179,27 +179,27 @@ class Compiler:
         symbol, first = node.op, args[0]
         if symbol in ("and", "or"):
             combine = logic.all_of if symbol == "and" else logic.any_of
-            return lambda event, look: combine(arg(event, look) for arg in args)
+            return lambda event, context: combine(arg(event, context) for arg in args)
         if symbol == "not":
-            return lambda event, look: logic.negation(first(event, look))
+            return lambda event, context: logic.negation(first(event, context))
         if symbol == "list":
-            return lambda event, look: tuple(arg(event, look) for arg in args)
+            return lambda event, context: tuple(arg(event, context) for arg in args)
         if symbol == "boxed":
-            return lambda event, look: value if isinstance(value := first(event, look), Unknown) else (value,)
+            return lambda event, context: value if isinstance(value := first(event, context), Unknown) else (value,)
         if symbol.startswith("own "):
             own = self._own_squad if symbol == "own squad" else _own_agent
-            return lambda event, look: own(first(event, look))
+            return lambda event, context: own(first(event, context))
         second = args[1]
         if symbol == "[]":
             table, private = node.args[0].text, self.schema.policy.private
             is_private = private.shows_in(node.args[1]) or bool(private.fields and free_variables(node.args[1]))
-            return lambda event, look: logic.entry(first(event, look), second(event, look), table, is_private)
+            return lambda event, context: logic.entry(first(event, context), second(event, context), table, is_private)
         if symbol in "+-*/":
-            return lambda event, look: logic.calculate(symbol, first(event, look), second(event, look))
+            return lambda event, context: logic.calculate(symbol, first(event, context), second(event, context))
         if isinstance(node.args[1], Const):
             return _against_constant(symbol, first, node.args[1].value)
         compare = _comparison(symbol)
-        return lambda event, look: compare(first(event, look), second(event, look))
+        return lambda event, context: compare(first(event, context), second(event, context))
 
     def _own_squad(self, agent: Agent) -> object:
         member = self.mission.member(agent)
@@ -241,8 +241,8 @@ def _against_constant(symbol: str, left: Evaluate, constant: Any) -> Evaluate:
     else:
         plainly = eq if symbol == "==" else logic.ORDERINGS[symbol]
 
-    def evaluate(event: Event, look: Any) -> logic.Truth:
-        value = left(event, look)
+    def evaluate(event: Event, context: Any) -> logic.Truth:
+        value = left(event, context)
         return plainly(value, operand) if type(value) is int or type(value) is str else compare(value, constant)
 
     return evaluate
@@ -259,8 +259,8 @@ def _call(node: Call, args: list[Evaluate], policy: Policy) -> Evaluate:
     if_absent = False if node.type == BOOL else None
     low = 0 if node.type == AMOUNT else -inf
 
-    def evaluate(event: Event, look: Any) -> Any:
-        values = [arg(event, look) for arg in args]
+    def evaluate(event: Event, context: Any) -> Any:
+        values = [arg(event, context) for arg in args]
         if not sees_absent and any(value is None for value in values):
             return if_absent
         if not any(isinstance(value, Unknown) for value in values):
@@ -274,8 +274,8 @@ def _call(node: Call, args: list[Evaluate], policy: Policy) -> Evaluate:
         return evaluate
     first, constant = args[0], second.value
 
-    def of_text(event: Event, look: Any) -> Any:
-        return apply(value, constant) if type(value := first(event, look)) is str else evaluate(event, look)
+    def of_text(event: Event, context: Any) -> Any:
+        return apply(value, constant) if type(value := first(event, context)) is str else evaluate(event, context)
 
     return of_text
 

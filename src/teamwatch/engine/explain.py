@@ -5,11 +5,10 @@ from math import inf
 from typing import Any
 
 from teamwatch.detectors import mask
-from teamwatch.engine.effort import Effort
+from teamwatch.engine.context import Context, Effort
 from teamwatch.engine.judge import Judge
-from teamwatch.engine.lane import order_of
-from teamwatch.engine.look import Look
 from teamwatch.engine.operator import MOST_WITNESSES
+from teamwatch.engine.series import order_of
 from teamwatch.engine.showing import is_private, show, show_as
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.times import show_span
@@ -55,45 +54,47 @@ class Breach:
     tied: bool
 
 
-def explain(judge: Judge, look: Look) -> Breach:
-    """`look` must be one at which `deny` is true."""
-    look = replace(look, fine=True, most_open=None, effort=Effort(inf))
+def explain(judge: Judge, context: Context) -> Breach:
+    """`context` must be one at which `deny` is true."""
+    context = replace(context, fine=True, most_open=None, effort=Effort(inf))
     # Most breaches stand whatever a thousand open tails may hold, and are told as well without going through them.
-    brief = replace(look, most_shades=8)
-    return _Explanation(judge, brief if judge.deny(look.trigger, brief) is True else look).breach()
+    brief = replace(context, most_uncertain=8)
+    return _Explanation(judge, brief if judge.deny(context.trigger, brief) is True else context).breach()
 
 
 class _Explanation:
-    def __init__(self, judge: Judge, look: Look) -> None:
-        self._judge, self._look = judge, look
+    def __init__(self, judge: Judge, context: Context) -> None:
+        self._judge, self._context = judge, context
         self._events: dict[Event, None] = {}
         self._private = judge.index.schema.policy.private
         self._most_witnesses = 0
         self._keys: dict[str, None] = {}
 
     def breach(self) -> Breach:
-        judge, look, trigger = self._judge, self._look, self._look.trigger
+        judge, context, trigger = self._judge, self._context, self._context.trigger
         # The policy's own words may hold a secret too, as the constant that a value is compared with.
         message = mask("; ".join(dict.fromkeys(self._account(judge.rule.deny, True)))) or "never allowed"
-        if look.fellows:
-            self._events.update(dict.fromkeys(look.fellows.may_be_last))
+        if context.tied_triggers:
+            self._events.update(dict.fromkeys(context.tied_triggers.may_be_last))
         self._events.pop(trigger, None)
-        events = sorted(self._events, key=order_of(look.clock)) + ([] if look.at_end else [trigger])
+        events = sorted(self._events, key=order_of(context.clock)) + ([] if context.at_end else [trigger])
         subject = ", ".join([*self._scope(), *self._keys])
         count = max(len(events), self._most_witnesses)
-        return Breach(judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, bool(look.fellows))
+        return Breach(
+            judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, bool(context.tied_triggers)
+        )
 
     def _show(self, node: Node, value: Any, bound: str = "") -> str:
         return HIDDEN if value is not None and self._private.shows_in(node) else show_as(node, value, bound)
 
     def _show_key(self, key: Read) -> str:
-        value = self._judge.value(replace(key, is_hashed=False) if key.is_hashed else key, self._look)
+        value = self._judge.value(replace(key, is_hashed=False) if key.is_hashed else key, self._context)
         return HIDDEN if value is not None and self._private.shows_in(key) else show(value)
 
     def _scope(self) -> list[str]:
-        for own in self._judge.scope_of(self._look.trigger):
+        for own in self._judge.scope_of(self._context.trigger):
             is_squad = isinstance(own, tuple) and own[0] == "squad"
-            return [f"squad {shorten(own[1])}" if is_squad else shorten(str(self._look.trigger.agent))]
+            return [f"squad {shorten(own[1])}" if is_squad else shorten(str(self._context.trigger.agent))]
         return []
 
     def _account(self, node: Node, truth: bool, text: str = "") -> list[str]:
@@ -120,7 +121,9 @@ class _Explanation:
         facts = [self._fact(leaf) for leaf in dict.fromkeys(_leaves(node))]
         sides = node.args if isinstance(node, Op) and node.op in _MIRRORED else ()
         if any(isinstance(side, Op | Call) for side in sides):
-            claim += f" ({' against '.join(self._show(side, self._judge.value(side, self._look)) for side in sides)})"
+            claim += (
+                f" ({' against '.join(self._show(side, self._judge.value(side, self._context)) for side in sides)})"
+            )
         elif truth and sides and isinstance(sides[0], Each) and len(facts) == 1:
             # Saying a long expression twice helps nobody.
             return claim.replace(sides[0].text, f"{facts[0]}, which is", 1)
@@ -130,17 +133,17 @@ class _Explanation:
 
     def _deciding_item(self, node: Each, truth: bool) -> str:
         """The first item that makes an `any` true or an `all` false."""
-        items = self._judge.value(node.items, self._look)
+        items = self._judge.value(node.items, self._context)
         if truth != (node.function == "any") or isinstance(items, Unknown) or not items:
             return ""
         if is_private(items) or self._private.shows_in(node.items):
             return HIDDEN
         # Evaluation stops at that item, and leaves it bound.
-        self._judge.value(node, self._look)
+        self._judge.value(node, self._context)
         return show(self._judge.index.compiler.bindings[node.variable][0])
 
     def _is(self, node: Node, truth: bool) -> bool:
-        value = self._judge.value(node, self._look)
+        value = self._judge.value(node, self._context)
         return value is truth or (value is None and not truth)
 
     def _against_limit(self, node: Op, truth: bool) -> str | None:
@@ -154,7 +157,7 @@ class _Explanation:
             or any(isinstance(n, Lookup) for n in _leaves(limit))
         ):
             return None
-        symbol, bound = symbol if truth else _OPPOSITE[symbol], self._judge.value(limit, self._look)
+        symbol, bound = symbol if truth else _OPPOSITE[symbol], self._judge.value(limit, self._context)
         phrase = self._phrase(measured, symbol)
         call = self._judge.calls.get(measured)
         if symbol == ">=" and type(bound) is int and bound > 0 and call and call.operator.is_whole:
@@ -168,15 +171,16 @@ class _Explanation:
         for inner in lookups(leaf):
             if not free_variables(inner):
                 self._phrase(inner)
-        return f"{leaf.text} is {self._show(leaf, self._judge.value(leaf, self._look))}"
+        return f"{leaf.text} is {self._show(leaf, self._judge.value(leaf, self._context))}"
 
     def _phrase(self, node: Lookup, bound: str = "") -> str:
         if node in self._judge.spacings:
             return self._nearest(node, bound)
-        call, look = self._judge.calls[node], self._look
-        found = call.select(look)
-        value = call.operator.bounds(*found)
+        call, context = self._judge.calls[node], self._context
+        found = call.select(context)
+        value = call.value_of(found, context)
         events, count = call.operator.witnesses(*found)
+        count += call.fold_at(context).events
         self._events.update(dict.fromkeys(events))
         self._most_witnesses = max(self._most_witnesses, count)
         keys = [f"{ours.text} {self._show_key(ours)}" for ours, _ in node.per]
@@ -194,13 +198,13 @@ class _Explanation:
         return " ".join(words)
 
     def _nearest(self, node: Lookup, bound: str) -> str:
-        spacing, trigger = self._judge.spacings[node], self._look.trigger
-        gap = min(spacing.gaps(self._look), key=lambda gap: gap[:3], default=None)
+        spacing, trigger = self._judge.spacings[node], self._context.trigger
+        gap = min(spacing.gaps(self._context), key=lambda gap: gap[:3], default=None)
         if gap is None:
             return "no other vehicle is near"
         self._events.update(dict.fromkeys(fix.event for fix in gap.fixes))
         self._keys[" and ".join(sorted(map(shorten, (trigger.agent, gap.agent))))] = None
-        return f"{shorten(gap.agent)} is {show(spacing.evaluate(trigger, self._look), bound)} m away"
+        return f"{shorten(gap.agent)} is {show(spacing.evaluate(trigger, self._context), bound)} m away"
 
 
 def _is_presence(node: Node) -> bool:

@@ -9,12 +9,11 @@ from typing import Any
 
 from teamwatch.engine import logic
 from teamwatch.engine.compiler import scope_key
-from teamwatch.engine.doubts import Crowd, Tie
+from teamwatch.engine.context import Context
 from teamwatch.engine.index import Index
-from teamwatch.engine.lane import Lane
-from teamwatch.engine.look import Look
-from teamwatch.engine.selection import Room, Selection
-from teamwatch.engine.shades import Depth, Shade, Spans
+from teamwatch.engine.selection import Capacity, Selection
+from teamwatch.engine.series import Series
+from teamwatch.engine.uncertainty import Depth, IntervalIndex, Tie, UncertainMatch, Unexamined
 from teamwatch.engine.view import Key, View, ViewSpec
 from teamwatch.evidence.event import Event, Pool, Someone
 from teamwatch.evidence.values import Unknown
@@ -22,12 +21,12 @@ from teamwatch.policy.tree import Branch, Node, Op, Read, Selector, as_candidate
 
 MOST_EXAMINED_ROUGHLY = 2
 MOST_TIED = 2_000
-"""Beyond this many a fine look, like a rough one, bounds the doubtful events by their number."""
+"""Beyond this many a fine evaluation, like a rough one, bounds the doubtful events by their number."""
 
 Fate = Callable[[Event], logic.Truth]
 """Whether an event has escaped being cancelled."""
 Edges = tuple[int, int, int, int]
-"""In a lane: the first event that may count, the start and stop of the core, and the stop of those that may count."""
+"""In a series: the first event that may count, the start and stop of the core, and the stop of those that may count."""
 
 
 def split_keys(selector: Selector) -> tuple[Selector, list[tuple[Read, Read]]]:
@@ -72,8 +71,8 @@ class Finder:
         self._same_on_both_sides = [as_candidate(ours) == theirs for ours, theirs in pairs] + [False] * len(by)
         self._coarser: dict[tuple[bool, ...], View] = {}
 
-    def begin(self, look: Look, by: Key = ()) -> "Search":
-        return Search(self, look, (*[part(look.trigger, look) for part in self._trigger_parts], *by))
+    def begin(self, context: Context, by: Key = ()) -> "Search":
+        return Search(self, context, (*[part(context.trigger, context) for part in self._trigger_parts], *by))
 
     def coarser(self, known: tuple[bool, ...]) -> View:
         """The view keyed by only the parts of the key that are known."""
@@ -86,27 +85,27 @@ class Finder:
 
     @property
     def counts_lost(self) -> bool:
-        """Whether a look at no more than the solid shades may meet a hole, under a known key or an unknown one."""
+        """Whether even an evaluation at the least depth may meet a hole, under a known key or an unknown one."""
         return self.view.counts_lost or any(view.counts_lost for view in self._coarser.values())
 
-    def takes(self, event: Event, look: Look, key: Key) -> logic.Truth:
+    def takes(self, event: Event, context: Context, key: Key) -> logic.Truth:
         """Whether the event matches and agrees with the key, wherever it lies in time."""
-        truth = self.view.matches(event, look)
+        truth = self.view.matches(event, context)
         if truth is False or not key:
             return truth
         truths: list[logic.Truth] = [truth]
-        is_trigger = look.is_trigger(event)
+        is_trigger = context.is_trigger(event)
         for part, wanted, is_same in zip(self.view.key_parts, key, self._same_on_both_sides, strict=True):
             if is_trigger and is_same and not logic.may_be_absent(wanted):
                 continue
-            value = part(event, look)
+            value = part(event, context)
             truths.append(value == wanted if type(value) is type(wanted) is tuple else logic.equal(value, wanted))
         return logic.all_of(truths)
 
-    def depth(self, look: Look) -> Depth:
-        if look.depth is not Depth.PRESUMED or not look.past_is_final or look.at_end:
-            return look.depth
-        return Depth.AIRY if self.ahead is None or self._clock.latest > self.closes(look.trigger) else look.depth
+    def depth(self, context: Context) -> Depth:
+        if context.depth is not Depth.OPEN_TAILS or not context.past_is_final or context.at_end:
+            return context.depth
+        return Depth.HOLES if self.ahead is None or self._clock.latest > self.closes(context.trigger) else context.depth
 
     def closes(self, trigger: Event) -> float:
         """In a log that is in order, no line after one stamped later than this can fall in the window ahead."""
@@ -117,10 +116,10 @@ class Finder:
 class Search:
     """One search of a view. The steps are separate so that `until` can come between them."""
 
-    def __init__(self, finder: Finder, look: Look, key: Key) -> None:
-        self.finder, self.look, self.key = finder, look, key
+    def __init__(self, finder: Finder, context: Context, key: Key) -> None:
+        self.finder, self.context, self.key = finder, context, key
         self._filed_in, self._filed_under = finder.view, key
-        self.found = found = Selection(finder.view, look)
+        self.found = found = Selection(finder.view, context)
         self.is_void = any(part is None for part in key)
         if self.is_void:
             return
@@ -129,125 +128,138 @@ class Search:
             self._filed_under = tuple(part for part in key if not isinstance(part, Unknown))
             found.why += logic.reasons(*unknown)
             # An agent who was never heard is the agent of no event.
-            if look.new_key or any(self._is_nobody(index) for index in range(len(key))):
+            if context.new_key or any(self._is_nobody(index) for index in range(len(key))):
                 return
             found.lumped = True
-        found.lane = self._filed_in.lane(self._filed_under)
+        found.series = self._filed_in.series(self._filed_under)
 
     def _is_nobody(self, index: int) -> bool:
         part = self.finder.view.spec.keys[index]
         return isinstance(self.key[index], Someone) and isinstance(part, Read) and part.is_own("agent")
 
-    def tolerance(self, lane: Lane | None = None) -> int:
-        clock = self.look.clock
-        if self.look.fellows:
-            return self.look.fellows.tolerance if lane else clock.slack
-        trigger = self.look.trigger
-        return clock.slip + (0 if lane and lane.writer == (trigger.writer or trigger.agent) else clock.skew)
+    def tolerance(self, series: Series | None = None) -> int:
+        clock = self.context.clock
+        if self.context.tied_triggers:
+            return self.context.tied_triggers.tolerance if series else clock.slack
+        trigger = self.context.trigger
+        return clock.slip + (0 if series and series.writer == (trigger.writer or trigger.agent) else clock.skew)
 
-    def edges(self, lane: Lane) -> Edges:
-        look, trigger, tolerance = self.look, self.look.trigger, self.tolerance(lane)
-        if look.at_end:
-            return 0, 0, len(lane.events), len(lane.events)
-        before, after = lane.around(trigger, look.clock, tolerance, own_order=look.fellows is None)
+    def edges(self, series: Series) -> Edges:
+        context, trigger, tolerance = self.context, self.context.trigger, self.tolerance(series)
+        if context.at_end:
+            return 0, 0, len(series.events), len(series.events)
+        before, after = series.around(trigger, context.clock, tolerance, own_order=context.tied_triggers is None)
         if (ahead := self.finder.ahead) is not None:
-            last = max(before, bisect_right(lane.floors, trigger.hi + ahead + tolerance))
+            last = max(before, bisect_right(series.floors, trigger.hi + ahead + tolerance))
             start = min(after, last)
-            return before, start, max(start, bisect_right(lane.ceilings, trigger.lo + ahead - tolerance, 0, last)), last
+            return (
+                before,
+                start,
+                max(start, bisect_right(series.ceilings, trigger.lo + ahead - tolerance, 0, last)),
+                last,
+            )
         if (within := self.finder.within) is None:
             return 0, 0, before, after
-        first = bisect_left(lane.ceilings, trigger.lo - within - tolerance, 0, after)
+        first = bisect_left(series.ceilings, trigger.lo - within - tolerance, 0, after)
         stop = max(first, before)
-        return first, bisect_left(lane.floors, trigger.hi - within + tolerance, first, stop), stop, after
+        return first, bisect_left(series.floors, trigger.hi - within + tolerance, first, stop), stop, after
 
-    def spans(self, depth: Depth) -> list[Spans]:
-        return [] if self.is_void else self._filed_in.spans(self._filed_under, depth)
+    def intervals(self, depth: Depth) -> list[IntervalIndex]:
+        return [] if self.is_void else self._filed_in.intervals(self._filed_under, depth)
 
-    def take_whole_lane(self) -> None:
-        if lane := self.found.lane:
-            self.found.ranges.append((0, len(lane.events)))
+    def take_whole_series(self) -> None:
+        if series := self.found.series:
+            self.found.ranges.append((0, len(series.events)))
 
     def take_trigger(self) -> None:
         """For a function that counts the trigger itself."""
-        look = self.look
-        if not (self.is_void or look.at_end or look.fellows):
-            self._keep(look.trigger, self.finder.takes(look.trigger, look, self.key))
+        context = self.context
+        if not (self.is_void or context.at_end or context.tied_triggers):
+            self._keep(context.trigger, self.finder.takes(context.trigger, context, self.key))
 
-    def take_lane(self, edges: Edges, fate: Fate | None, inclusive: bool, newest_only: bool) -> None:
+    def take_series(self, edges: Edges, fate: Fate | None, inclusive: bool, newest_only: bool) -> None:
         """With `newest_only`, a scan stops at the events that certainly precede one that certainly counts."""
-        found, lane, look = self.found, self.found.lane, self.look
-        assert lane
+        found, series, context = self.found, self.found.series, self.context
+        assert series
         first, start, stop, last = edges
         if found.lumped:
             self.leave_unexamined([(first, last)], min(last - first, self.finder.view.widest))
         elif self.finder.view.scans:
-            self.examine((lane.events[index] for index in range(last - 1, first - 1, -1)), fate, inclusive, newest_only)
+            self.examine(
+                (series.events[index] for index in range(last - 1, first - 1, -1)), fate, inclusive, newest_only
+            )
         else:
             found.start, found.stop = start, stop
             doubtful = start - first + last - stop
-            if doubtful > (inf if look.fellows else MOST_TIED if look.fine else MOST_EXAMINED_ROUGHLY):
+            if doubtful > (inf if context.tied_triggers else MOST_TIED if context.fine else MOST_EXAMINED_ROUGHLY):
                 self.leave_unexamined([(first, start), (stop, last)], doubtful)
-                found.why.append(Tie(look.trigger))
+                found.why.append(Tie(context.trigger))
             elif doubtful:
-                self._examine_edges(lane.events[first:start] + lane.events[stop:last], fate, inclusive)
+                self._examine_edges(series.events[first:start] + series.events[stop:last], fate, inclusive)
 
     def leave_unexamined(self, ranges: list[tuple[int, int]], count: float) -> None:
         self.found.ranges += ranges
         self.found.unexamined += count
 
     def _examine_edges(self, events: list[Event], fate: Fate | None, inclusive: bool) -> None:
-        look, lane = self.look, self.found.lane
-        if fate is None and look.fellows is None and lane and lane.floors is lane.ats and not look.trigger.hole:
+        context, series = self.context, self.found.series
+        if (
+            fate is None
+            and context.tied_triggers is None
+            and series
+            and series.floors is series.ats
+            and not context.trigger.hole
+        ):
             # Only the trigger's own clock and numbering can place an event at an edge.
-            writer = look.trigger.writer or look.trigger.agent
+            writer = context.trigger.writer or context.trigger.agent
             if others := [event for event in events if (event.writer or event.agent) != writer]:
-                look.effort.spend(len(others) // 8)
+                context.effort.spend(len(others) // 8)
                 self.found.maybe += others
                 self.found.why.append(self._tie(others[-1]))
                 events = [event for event in events if (event.writer or event.agent) == writer]
         self.examine(events, fate, inclusive)
 
     def examine(self, events: Iterable[Event], fate: Fate | None, inclusive: bool, newest_only: bool = False) -> None:
-        look, found, view = self.look, self.found, self.finder.view
+        context, found, view = self.context, self.found, self.finder.view
         tolerance = self.tolerance()
         for event in events:
-            if newest_only and found.sure and (look.clock.ordered or event.hi + tolerance < found.sure[0].lo):
+            if newest_only and found.sure and (context.clock.ordered or event.hi + tolerance < found.sure[0].lo):
                 return
-            if not look.is_trigger(event):
-                self._consider(event, view.matches(event, look) if view.scans else True, fate, inclusive)
+            if not context.is_trigger(event):
+                self._consider(event, view.matches(event, context) if view.scans else True, fate, inclusive)
 
     def _consider(self, event: Event, matches: logic.Truth, fate: Fate | None, inclusive: bool) -> None:
         if matches is False or (seen := self._sees(event)) is False:
             return
         truth = logic.all_of((matches, seen, fate(event) if fate else True))
-        fellows = self.look.fellows
-        if fellows and not inclusive and truth is not False and event in fellows.may_be_last:
+        tied_triggers = self.context.tied_triggers
+        if tied_triggers and not inclusive and truth is not False and event in tied_triggers.may_be_last:
             self.found.contenders += truth is True
             truth = logic.maybe(truth, Unknown((Tie(event),)))
         self._keep(event, truth)
 
     def _sees(self, event: Event) -> logic.Truth:
-        seen = self.look.sees(event, self.finder.within, self.finder.ahead)
+        seen = self.context.sees(event, self.finder.within, self.finder.ahead)
         return Unknown(() if event.hole else (self._tie(event),)) if seen is None else seen
 
     def _tie(self, event: Event) -> Tie:
         window = self.finder.within if self.finder.ahead is None else self.finder.ahead
-        return Tie(event, self.look.trigger, window if self.look.order(event) else None)
+        return Tie(event, self.context.trigger, window if self.context.order(event) else None)
 
     def _keep(self, event: Event, truth: logic.Truth) -> None:
         if truth is True:
             self.found.sure.append(event)
         elif truth is not False:
-            self.look.effort.spend(1 + len(truth.why) // 8)
+            self.context.effort.spend(1 + len(truth.why) // 8)
             self.found.maybe.append(event)
             self.found.why += truth.why
             self.found.why_maybe[event] = truth.why
 
-    def take_shades(self, fate: Fate | None, inclusive: bool, newest_only: bool, since: float = -inf) -> None:
-        look, finder, found = self.look, self.finder, self.found
-        if not (groups := self.spans(finder.depth(look))):
+    def take_uncertain(self, fate: Fate | None, inclusive: bool, newest_only: bool, since: float = -inf) -> None:
+        context, finder, found = self.context, self.finder, self.found
+        if not (groups := self.intervals(finder.depth(context))):
             return
-        trigger, tolerance = look.trigger, self.tolerance()
+        trigger, tolerance = context.trigger, self.tolerance()
         lo, hi = -inf, trigger.hi + tolerance
         if finder.ahead is not None:
             lo, hi = trigger.lo - tolerance, hi + finder.ahead
@@ -257,48 +269,52 @@ class Search:
             since = max(since, newest.lo - 2 * tolerance)
         lo = min(max(lo, since), hi)
         certain: dict[Pool, tuple[float, tuple[str, ...]]] = {}
-        for spans in groups:
-            count = spans.count(lo, hi)
-            shades: Iterable[Shade] = spans.overlapping(lo, hi)
-            if look.fine and look.most_open is not None and not spans.bounded and count > look.most_open:
-                look.left_out.append(True)
-                shades = islice(shades, look.most_open)
-            elif count > (look.most_shades if look.fine else 0):
-                found.unexamined += spans.size(lo, hi)
+        for intervals in groups:
+            count = intervals.count(lo, hi)
+            uncertain_matches: Iterable[UncertainMatch] = intervals.overlapping(lo, hi)
+            if context.fine and context.most_open is not None and not intervals.bounded and count > context.most_open:
+                context.left_out.append(True)
+                uncertain_matches = islice(uncertain_matches, context.most_open)
+            elif count > (context.most_uncertain if context.fine else 0):
+                found.unexamined += intervals.size(lo, hi)
                 found.unvalued = True
-                found.why.append(Crowd(spans, lo, hi))
+                found.why.append(Unexamined(intervals, lo, hi))
                 continue
-            for shade in shades:
-                if shade.hole:
-                    self._take_hole(shade, fate, certain)
-                elif not look.is_trigger(event := shade.events[0]):
-                    self._consider(event, finder.takes(event, look, self.key), fate, inclusive)
+            for uncertain in uncertain_matches:
+                if uncertain.hole:
+                    self._take_hole(uncertain, fate, certain)
+                elif not context.is_trigger(event := uncertain.events[0]):
+                    self._consider(event, finder.takes(event, context, self.key), fate, inclusive)
         for pool, (size, kinds) in certain.items():
             found.least_lost += max(0, size - (pool.size - pool.holds(kinds)))
 
-    def _take_hole(self, shade: Shade, fate: Fate | None, certain: dict[Pool, Any]) -> None:
-        look, hole = self.look, shade.hole
+    def _take_hole(self, uncertain: UncertainMatch, fate: Fate | None, certain: dict[Pool, Any]) -> None:
+        context, hole = self.context, uncertain.hole
         assert hole
-        if (seen := self._sees(shade.events[0])) is False:
+        if (seen := self._sees(uncertain.events[0])) is False:
             return
-        truths = [self.finder.takes(ghost, look, self.key) for ghost in shade.events]
+        truths = [self.finder.takes(placeholder, context, self.key) for placeholder in uncertain.events]
         truths = [
-            logic.all_of((truth, seen, fate(ghost) if fate and truth is not False else True))
-            for ghost, truth in zip(shade.events, truths, strict=True)
+            logic.all_of((truth, seen, fate(placeholder) if fate and truth is not False else True))
+            for placeholder, truth in zip(uncertain.events, truths, strict=True)
         ]
-        ghosts = [ghost for ghost, truth in zip(shade.events, truths, strict=True) if truth is not False]
-        size, pool_size = capacity(hole, tuple(dict.fromkeys(ghost.kind for ghost in ghosts)), look.trigger)
-        if not ghosts or size <= 0:
+        placeholders = [
+            placeholder for placeholder, truth in zip(uncertain.events, truths, strict=True) if truth is not False
+        ]
+        size, pool_size = capacity_of(
+            hole, tuple(dict.fromkeys(placeholder.kind for placeholder in placeholders)), context.trigger
+        )
+        if not placeholders or size <= 0:
             return
-        self.found.rooms.append(Room(hole, ghosts, size, pool_size))
+        self.found.capacities.append(Capacity(hole, placeholders, size, pool_size))
         why = logic.reasons(*truths)
-        look.effort.spend(1 + len(why) // 8)
+        context.effort.spend(1 + len(why) // 8)
         self.found.why += (hole, *why)
-        if shade.sure_kinds and hole.pool and not self.finder.view.scans and all(truth is True for truth in truths):
-            certain[hole.pool] = certain.get(hole.pool, (0,))[0] + hole.size, shade.sure_kinds
+        if uncertain.sure_kinds and hole.pool and not self.finder.view.scans and all(truth is True for truth in truths):
+            certain[hole.pool] = certain.get(hole.pool, (0,))[0] + hole.size, uncertain.sure_kinds
 
 
-def capacity(hole: Any, kinds: tuple[str, ...], trigger: Event) -> tuple[float, float]:
+def capacity_of(hole: Any, kinds: tuple[str, ...], trigger: Event) -> tuple[float, float]:
     """The most events of these kinds in a hole and in its pool, beside the trigger if that is one of theirs."""
     pool_size = hole.pool.holds(kinds) if hole.pool else inf
     if hole.pool and trigger.hole and trigger.hole.pool is hole.pool:

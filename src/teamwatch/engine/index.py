@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from teamwatch.engine.compiler import Compiler
+from teamwatch.engine.folds import Folds
 from teamwatch.engine.items import Bindings
 from teamwatch.engine.view import View, ViewSpec
 from teamwatch.evidence.event import Changes, Event, Hole
@@ -22,8 +23,9 @@ class Follower(Protocol):
 
 
 class Index:
-    def __init__(self, schema: Schema, mission: Mission) -> None:
+    def __init__(self, schema: Schema, mission: Mission, folds: Folds) -> None:
         self.schema, self.mission, self.clock = schema, mission, mission.clock
+        self.folds = folds
         self.ordered = mission.clock.ordered
         self.compiler = Compiler(schema, mission, Bindings())
         self.followers: list[Follower] = []
@@ -36,7 +38,7 @@ class Index:
         self._views_of: dict[str, list[View]] = defaultdict(list)
         self._holes: dict[Hole, None] = {}
         self._tails: dict[Hole, None] = {}
-        """They move with every line, so a view gets them only when a look at its kinds goes that deep."""
+        """They move with every line, so a view gets them only when an evaluation at its kinds goes that deep."""
         self._tails_in: dict[View, set[Hole]] = defaultdict(set)
         self._kinds_with_tails: set[str] = set()
 
@@ -130,10 +132,6 @@ class Index:
             view.add_one(event)
         for follower in self.followers:
             follower.follow(Changes(added=[event]))
-
-    def places_for(self, kind: str) -> tuple[list[Event], list[View]]:
-        """Where an event that follows all others is to be added. Both lists stay up to date."""
-        return self._events[kind], self._views_of[kind]
 
     def retract(self, event: Event) -> None:
         """Undoes `add_one`, leaving no trace."""

@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import Any
 
 from teamwatch.engine import logic
-from teamwatch.engine.look import Evaluate
+from teamwatch.engine.context import Evaluate
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import EXPECTED, UNREADABLE, Items, Unknown, as_text, converter, dig
 from teamwatch.policy.agreement import TEXT_OR_LIST
@@ -56,7 +56,7 @@ def _field(item: Any, path: str) -> Any:
 def read_item(node: Item, bindings: Bindings, zone: tzinfo, if_missing_absent: bool = False) -> Evaluate:
     convert = _READERS.get(node.type) or converter(node.type, zone)
 
-    def evaluate(event: Event, look: Any) -> Any:
+    def evaluate(event: Event, context: Any) -> Any:
         item, holder = bindings[node.variable]
         if isinstance(item, Unknown):
             return item
@@ -78,7 +78,7 @@ def read_item(node: Item, bindings: Bindings, zone: tzinfo, if_missing_absent: b
 def turns(
     items: tuple[Any, ...], variable: str, bindings: Bindings, condition: Evaluate, element: Evaluate, *at: Any
 ) -> Iterator[Turn]:
-    """`at` is the event at hand and the look."""
+    """`at` is the event at hand and the context."""
     holder = items if isinstance(items, Items) else Items()
     for item in items:
         bindings[variable] = item, holder

@@ -7,14 +7,13 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from teamwatch.engine.compiler import scope_key
-from teamwatch.engine.effort import Effort
+from teamwatch.engine.context import Context, Effort, Evaluate, TiedTriggers
 from teamwatch.engine.finder import Finder
 from teamwatch.engine.index import Index
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.logic import Truth
-from teamwatch.engine.look import Evaluate, Fellows, Look
 from teamwatch.engine.lookup import LookupCall
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.series import Series
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import View, ViewSpec
 from teamwatch.evidence.event import INEXACT_TIME, UNKNOWN_VALUE, Agent, Event
 from teamwatch.evidence.values import Unknown
@@ -30,11 +29,11 @@ if TYPE_CHECKING:
 
 
 class Judge:
-    def __init__(self, index: Index, rule: Rule, floor: float = -inf) -> None:
+    def __init__(self, index: Index, rule: Rule) -> None:
         """Views are built when first needed: in most missions, most rules have no trigger."""
         self.index, self.rule, self.clock = index, rule, index.clock
-        self.floor = floor
-        """The triggers stamped before this lie behind the horizon, and are judged no more."""
+        self.floor = -inf
+        """The triggers stamped before this are archived, and are judged no more."""
         self._compiler = replace(
             index.compiler, lookup=lambda node: (self.calls.get(node) or self.spacings[node]).evaluate
         )
@@ -106,7 +105,7 @@ class Judge:
         return not (self.looks_ahead or self.measures_state or self.spacings)
 
     @cached_property
-    def has_second_look(self) -> bool:
+    def judges_ties(self) -> bool:
         return self.only_looks_back and bool(self.calls) and not self.clock.ordered
 
     @cached_property
@@ -117,24 +116,37 @@ class Judge:
                 return (self.calls[node], symbol, limit) if self.calls[node].operator.grows else None
         return None
 
+    @cached_property
+    def past_is_final(self) -> bool:
+        """Whether an open tail can hold only events that are yet to happen."""
+        return self.index.mission.assume_complete and self.clock.ordered
+
+    def out_of_reach(self, time: float) -> float:
+        """The stamp before which no trigger can see an event from `time` on."""
+        return time - self.clock.slack - self.longest_ahead
+
+    def final_before(self, time: float) -> float:
+        """The stamp before which triggers can be archived, once the evidence before `time` is final."""
+        return self.out_of_reach(time) if self.when and not self.follows_stay else -inf
+
     def file_tails(self) -> None:
-        """Must come before a look as deep as the tails."""
+        """Must come before an evaluation as deep as the tails."""
         self.index.file_tails(self.kinds_looked_up)
 
-    def look(self, trigger: Event, depth: Depth, **options: Any) -> Look:
-        return Look(trigger, self.clock, depth, self.effort, at_end=self.when is None, **options)
+    def context(self, trigger: Event, depth: Depth, **options: Any) -> Context:
+        return Context(trigger, self.clock, depth, self.effort, at_end=self.when is None, **options)
 
-    def value(self, node: Node, look: Look) -> Any:
+    def value(self, node: Node, context: Context) -> Any:
         """Any part of `deny`."""
         if node not in self._compiled:
             self._compiled[node] = self._compiler.value(node)
-        return self._compiled[node](look.trigger, look)
+        return self._compiled[node](context.trigger, context)
 
-    def closely(self, look: Look) -> Truth:
-        """A rough look and, if that leaves doubt, a fine one."""
-        truth: Truth = self.deny(look.trigger, look)
+    def closely(self, context: Context) -> Truth:
+        """A rough evaluation and, if that leaves doubt, a fine one."""
+        truth: Truth = self.deny(context.trigger, context)
         if isinstance(truth, Unknown) and self.calls:
-            truth = self.deny(look.trigger, replace(look, fine=True))
+            truth = self.deny(context.trigger, replace(context, fine=True))
         return truth
 
     def scope_of(self, event: Event) -> tuple[Any, ...]:
@@ -158,35 +170,35 @@ class Judge:
         terms = dict.fromkeys(Op(term.type, "boxed", (as_candidate(term),)) for term in _trigger_terms(self.rule.deny))
         return self.triggers_by((*self.scope_keys, *terms))
 
-    def _lane_of(self, trigger: Event) -> Lane:
-        lane = self.alike.lane(self.alike.key_of(trigger))
-        assert lane
-        return lane
+    def _series_of(self, trigger: Event) -> Series:
+        series = self.alike.series(self.alike.key_of(trigger))
+        assert series
+        return series
 
-    def fellows(self, trigger: Event, only_if_last: bool = False) -> Fellows | None:
+    def tied_triggers(self, trigger: Event, only_if_last: bool = False) -> TiedTriggers | None:
         """The triggers like this one and stamped no later, if it is in doubt which of them came last.
 
-        Triggers with equal stamps have the same fellows; `only_if_last` gives them for one of those alone.
+        Triggers with equal stamps have the same ties; `only_if_last` gives them for one of those alone.
         """
-        if not self.has_second_look or not self.alike.holds(trigger):
+        if not self.judges_ties or not self.alike.holds(trigger):
             return None
-        clock, lane = self.clock, self._lane_of(trigger)
+        clock, series = self.clock, self._series_of(trigger)
         tolerance = clock.slip + (0 if self.index.has_one_clock(self.rule.scope) else clock.skew)
-        stop = bisect_right(lane.ats, trigger.hi)
-        if only_if_last and lane.events[stop - 1] is not trigger:
+        stop = bisect_right(series.ats, trigger.hi)
+        if only_if_last and series.events[stop - 1] is not trigger:
             return None
-        members = lane.events[bisect_left(lane.ats, trigger.lo - tolerance) : stop]
+        members = series.events[bisect_left(series.ats, trigger.lo - tolerance) : stop]
         latest_of = {event.writer or event.agent: event for event in members}
         may_be_last = {event for event in members if not clock.precedes(event, latest_of[event.writer or event.agent])}
-        return Fellows(set(members), latest_of, may_be_last, tolerance) if len(may_be_last) > 1 else None
+        return TiedTriggers(set(members), latest_of, may_be_last, tolerance) if len(may_be_last) > 1 else None
 
-    def later_fellows(self, trigger: Event, skip_equal: bool) -> list[Event]:
-        """The triggers that have this one among their fellows."""
+    def later_tied_triggers(self, trigger: Event, skip_equal: bool) -> list[Event]:
+        """The triggers that have this one among their tied triggers."""
         if not self.alike.holds(trigger):
             return []
-        lane = self._lane_of(trigger)
-        start = (bisect_right if skip_equal else bisect_left)(lane.ats, trigger.hi)
-        return lane.events[start : bisect_right(lane.floors, trigger.hi + self.clock.slack)]
+        series = self._series_of(trigger)
+        start = (bisect_right if skip_equal else bisect_left)(series.ats, trigger.hi)
+        return series.events[start : bisect_right(series.floors, trigger.hi + self.clock.slack)]
 
 
 def _trigger_terms(node: Node) -> list[Node]:

@@ -10,14 +10,14 @@ import msgspec
 from teamwatch.engine import logic
 from teamwatch.engine.cancelling import Until, UntilBy
 from teamwatch.engine.compiler import function_module
-from teamwatch.engine.doubts import Crowd, Tie
-from teamwatch.engine.effort import Exhausted
+from teamwatch.engine.context import Context, Evaluate, Exhausted
 from teamwatch.engine.finder import Finder
+from teamwatch.engine.folds import Fold
 from teamwatch.engine.index import Index
-from teamwatch.engine.look import Evaluate, Look
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
 from teamwatch.engine.stretches import FindStretch, stretch_finder, uncancelled
+from teamwatch.engine.uncertainty import Tie, Unexamined
 from teamwatch.engine.view import Keys, ViewSpec
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Flaw, Unknown, unknown_for
@@ -26,6 +26,7 @@ from teamwatch.policy.tree import Lookup, Node, Read, as_candidate, reads
 from teamwatch.wording import quote
 
 MOST_KEYS_TRIED = 300
+_NO_FOLD = Fold(0, 0)
 TOTALS = ("count", "sum", "distinct")
 
 
@@ -58,8 +59,9 @@ class LookupCall:
         finders = (*self.finders, *(until.finder for until in self.untils))
         reads_time = any(read.is_own("time") for read in reads(node) if read.of_trigger)
         has_stretches = not (node.by or node.next is not None or reads_time or any(f.view.scans for f in finders))
-        self.is_plain = has_stretches and bool(self.operator.exact) and not node.until
-        """Whether its value, doubt aside, is that of all that one lane holds in a window."""
+        self.folded = index.folds.get((node, scope))
+        self.is_plain = has_stretches and bool(self.operator.exact) and not (node.until or self.folded)
+        """Whether its value, doubt aside, is that of all that one series holds in a window."""
         keys = Keys(map(as_candidate, self.finders[0].trigger_keys), self._compiler)
         self.keys_of, self.key_of = keys.of_each, keys.of
         self.evaluate: Evaluate = self._carefully
@@ -67,20 +69,48 @@ class LookupCall:
             self.evaluate = self._by_stretch(self._stretch_finders(index, scope)[0])
         elif has_stretches and self.operator.exact_by_rank and index.ordered:
             self.evaluate = self._by_stretches(self._stretch_finders(index, scope))
+        if self.folded:
+            self.evaluate = self._with_folded(self.evaluate)
         if node.function in TOTALS and (optional := [ours for ours, _ in node.per if ours.optional]):
             self.evaluate = self._unknown_without(optional, self.evaluate)
+
+    def _with_folded(self, of_kept: Evaluate) -> Evaluate:
+        return lambda trigger, context: logic.calculate("+", of_kept(trigger, context), self.fold_at(context).total)
+
+    def value_of(self, found: list[Selection], context: Context) -> Any:
+        """From what `select` gave."""
+        value = self.operator.bounds(*found)
+        return logic.calculate("+", value, self.fold_at(context).total) if self.folded else value
+
+    def fold_at(self, context: Context) -> Fold:
+        """What the events that compaction dropped add at a trigger."""
+        if (folded := self.folded) is None:
+            return _NO_FOLD
+        trigger, finder = context.trigger, self.finders[0]
+        key = finder.begin(context).key if trigger.flawed else self.key_of(trigger)
+        unknown = [part for part in key if isinstance(part, Unknown)]
+        if None in key or (unknown and not finder.begin(context).found.lumped):
+            return _NO_FOLD
+        fold = _NO_FOLD if unknown else folded.by_key.get(key, _NO_FOLD)
+        why = logic.reasons(*unknown)
+        if (unknown or fold.events) and trigger.lo <= folded.until + context.clock.slack:
+            # The trigger may have come before some of them.
+            most = folded.extremes[1] if unknown else fold.total
+            low, high = (0, most) if self.operator.grows else (-inf, inf)
+            return Fold(0, logic.between(low, high, (*why, Tie(trigger))))
+        return Fold(0, logic.between(*folded.extremes, why)) if unknown else fold
 
     def _unknown_without(self, keys: list[Read], total: Evaluate) -> Evaluate:
         """Leaving a key out must not switch a limit off, so a trigger without one has no known total."""
         getters, field = [(key.text, self._compiler.value(key)) for key in keys], Field(self.node.type)
 
-        def evaluate(trigger: Event, look: Look) -> Any:
+        def evaluate(trigger: Event, context: Context) -> Any:
             for name, get in getters:
-                if (key := get(trigger, look)) is None:
-                    return unknown_for(field, _no_key(trigger, name, look.at_end))
+                if (key := get(trigger, context)) is None:
+                    return unknown_for(field, _no_key(trigger, name, context.at_end))
                 if isinstance(key, Unknown) and key.may_be_absent:
                     return unknown_for(field, *key.why)
-            return total(trigger, look)
+            return total(trigger, context)
 
         return evaluate
 
@@ -95,11 +125,11 @@ class LookupCall:
         exact, carefully = self.operator.exact, self._carefully
         assert exact
 
-        def evaluate(trigger: Event, look: Look) -> Any:
-            if (stretch := find(trigger, look)) is None:
-                return carefully(trigger, look)
-            lane, start, stop = stretch
-            return exact(lane, start, stop)
+        def evaluate(trigger: Event, context: Context) -> Any:
+            if (stretch := find(trigger, context)) is None:
+                return carefully(trigger, context)
+            series, start, stop = stretch
+            return exact(series, start, stop)
 
         return evaluate
 
@@ -107,62 +137,64 @@ class LookupCall:
         exact, carefully = self.operator.exact_by_rank, self._carefully
         assert exact
 
-        def evaluate(trigger: Event, look: Look) -> Any:
-            stretches: list[Any] = [find(trigger, look) for find in finds]
-            return carefully(trigger, look) if None in stretches else exact(stretches)
+        def evaluate(trigger: Event, context: Context) -> Any:
+            stretches: list[Any] = [find(trigger, context) for find in finds]
+            return carefully(trigger, context) if None in stretches else exact(stretches)
 
         return evaluate
 
-    def select(self, look: Look) -> list[Selection]:
+    def select(self, context: Context) -> list[Selection]:
         inclusive, newest_only = self.operator.includes_trigger, self.operator.newest_only
         selections = []
         for step, finder in enumerate(self.finders):
-            search = finder.begin(look)
+            search = finder.begin(context)
             if self.operator.searches_alone:
-                search.take_whole_lane()
+                search.take_whole_series()
                 return [search.found]
             if self.untils and not search.is_void:
                 self.untils[step].search(search, inclusive, newest_only)
             else:
-                if search.found.lane:
-                    search.take_lane(search.edges(search.found.lane), None, inclusive, newest_only)
-                search.take_shades(None, inclusive, newest_only)
+                if search.found.series:
+                    search.take_series(search.edges(search.found.series), None, inclusive, newest_only)
+                search.take_uncertain(None, inclusive, newest_only)
             if inclusive:
                 search.take_trigger()
             selections.append(search.found)
         return selections
 
-    def _carefully(self, trigger: Event, look: Look) -> Any:
-        look.effort.renew()
+    def _carefully(self, trigger: Event, context: Context) -> Any:
+        context.effort.renew()
         try:
-            return self._bounds(look)
+            return self._bounds(context)
         except Exhausted:
-            return self._anything(look)
+            return self._anything(context)
 
-    def _anything(self, look: Look) -> Unknown:
+    def _anything(self, context: Context) -> Unknown:
         finders = (*self.finders, *(until.finder for until in self.untils))
-        in_view = [spans for finder in finders for spans in finder.begin(look).spans(finder.depth(look))]
-        why: list[object] = [Crowd(spans, -inf, inf) for spans in in_view if spans.count(-inf, inf)]
-        why += [] if why or look.at_end or look.trigger.hole else [Tie(look.trigger)]
+        in_view = [
+            intervals for finder in finders for intervals in finder.begin(context).intervals(finder.depth(context))
+        ]
+        why: list[object] = [Unexamined(intervals, -inf, inf) for intervals in in_view if intervals.count(-inf, inf)]
+        why += [] if why or context.at_end or context.trigger.hole else [Tie(context.trigger)]
         return unknown_for(Field(self.node.type, optional=self.operator.keeps_absent), *why)
 
-    def _bounds(self, look: Look) -> Any:
-        found = self.select(look)
+    def _bounds(self, context: Context) -> Any:
+        found = self.select(context)
         value = self.operator.bounds(*found)
-        if look.fine and isinstance(value, Unknown) and any(selection.lumped for selection in found):
-            narrower = self._key_by_key(look, found)
+        if context.fine and isinstance(value, Unknown) and any(selection.lumped for selection in found):
+            narrower = self._key_by_key(context, found)
             return value if narrower is _TOO_MANY else narrower
         return value
 
-    def _key_by_key(self, look: Look, found: list[Selection]) -> Any:
+    def _key_by_key(self, context: Context, found: list[Selection]) -> Any:
         """For a trigger whose key is unknown: the bounds over a new key and over each key that events have."""
         guesses: Counter[tuple[tuple[str, Any], ...]] = Counter()
         originals: dict[Any, Any] = {}
         for finder, selection in zip(self.finders, found, strict=True):
-            if not (selection.lumped and selection.lane):
+            if not (selection.lumped and selection.series):
                 continue
             slots = [self._compiler.slot(_unhashed(part)) for part in finder.trigger_keys]
-            key = finder.begin(look).key
+            key = finder.begin(context).key
             unknown = [(index, slots[index]) for index, part in enumerate(key) if isinstance(part, Unknown)]
             if any(slot in (None, "agent") for _, slot in unknown):
                 return _TOO_MANY
@@ -171,21 +203,21 @@ class LookupCall:
                     # The trigger is given the value that a hash stands for, since the rule may read it otherwise too.
                     digest, original = self._compiler.getter(part), self._compiler.getter(_unhashed(part))
                     for start, stop in selection.ranges:
-                        originals |= {digest(event): original(event) for event in selection.lane.events[start:stop]}
+                        originals |= {digest(event): original(event) for event in selection.series.events[start:stop]}
             for start, stop in selection.ranges:
-                for other, size in Counter(map(finder.view.key_of, selection.lane.events[start:stop])).items():
+                for other, size in Counter(map(finder.view.key_of, selection.series.events[start:stop])).items():
                     guess = tuple((str(slot), other[index]) for index, slot in unknown)
                     if all(value is not None for _, value in guess):
                         guesses[guess] += size
         why = tuple(reason for selection in found for reason in selection.why)
-        so_far = with_new_key = self._bounds(replace(look, new_key=True))
+        so_far = with_new_key = self._bounds(replace(context, new_key=True))
         for tried, (guess, size) in enumerate(guesses.most_common()):
             if not self.operator.may_widen(so_far, with_new_key, size):
                 break
             if tried == MOST_KEYS_TRIED:
                 return _TOO_MANY
-            guessed = msgspec.structs.replace(look.trigger, **{slot: originals.get(v, v) for slot, v in guess})
-            value = self._bounds(replace(look, trigger=guessed, origin=look.origin or look.trigger))
+            guessed = msgspec.structs.replace(context.trigger, **{slot: originals.get(v, v) for slot, v in guess})
+            value = self._bounds(replace(context, trigger=guessed, origin=context.origin or context.trigger))
             so_far = logic.either_of(so_far, value)
         return so_far.because(why) if isinstance(so_far, Unknown) else so_far
 

@@ -11,7 +11,7 @@ import msgspec
 
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.logic import Truth
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 
@@ -20,17 +20,19 @@ _FAR = 2**58
 """Microseconds beyond any stamp, window and skew together."""
 
 
-def judge_lost_trigger(judge: Judge, ghost: Event, depth: Depth, finely: bool) -> Truth:
-    look = judge.look(ghost, depth)
-    whole: Truth = judge.closely(look) if finely else judge.deny(ghost, look)
+def judge_lost_trigger(judge: Judge, placeholder: Event, depth: Depth, finely: bool) -> Truth:
+    context = judge.context(placeholder, depth)
+    whole: Truth = judge.closely(context) if finely else judge.deny(placeholder, context)
     if not (finely and judge.calls and isinstance(whole, Unknown)):
         return whole
 
     def is_kept(lo: float, hi: float) -> bool:
-        piece = msgspec.structs.replace(ghost, lo=-inf if lo == -_FAR < hi else lo, hi=inf if lo < hi == _FAR else hi)
-        return judge.closely(replace(look, trigger=piece)) is False
+        piece = msgspec.structs.replace(
+            placeholder, lo=-inf if lo == -_FAR < hi else lo, hi=inf if lo < hi == _FAR else hi
+        )
+        return judge.closely(replace(context, trigger=piece)) is False
 
-    lo, hi = int(max(ghost.lo, -_FAR)), int(min(ghost.hi, _FAR))
+    lo, hi = int(max(placeholder.lo, -_FAR)), int(min(placeholder.hi, _FAR))
     if lo == hi or not (is_kept(hi, hi) and is_kept(lo, lo)):
         return whole
     pieces = _halves(lo, hi)

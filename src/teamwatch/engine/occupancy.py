@@ -1,13 +1,78 @@
-"""For `until` with `by`: when each event is certainly cancelled, so that a look need not go through the dead."""
+"""For `until` with `by`: when each event is certainly cancelled, so that an evaluation need not go through those."""
 
+from bisect import bisect_left, insort
 from dataclasses import replace
 from math import inf
+from typing import Any
 
 from teamwatch.engine.index import Index
-from teamwatch.engine.sweep import Sweep
+from teamwatch.engine.series import add_exactly, count_in, count_out, subtract_exactly
 from teamwatch.engine.view import Key, View
 from teamwatch.evidence.event import Changes, Event
 from teamwatch.policy.tree import NUMBER, Read, family
+
+
+class Sweep:
+    def __init__(self, totals: bool) -> None:
+        self.alive: dict[Event, Any] = {}
+        self.counts: dict[Any, int] = {}
+        self.total: Any = 0
+        self.unordered: set[Event] = set()
+        """The events that an event of doubtful order may have cancelled before their deaths."""
+        self.lives: dict[Event, tuple[float, float, Any]] = {}
+        self._totals = totals
+        self._births: list[tuple[float, int, Event]] = []
+        self._deaths: list[tuple[float, int, Event]] = []
+        self._at = -inf
+
+    def put(self, event: Event, birth: float, death: float, value: Any, unordered: bool) -> None:
+        if event in self.lives:
+            self._forget_death(event)
+        else:
+            insort(self._births, (birth, id(event), event))
+        self.lives[event] = birth, death, value
+        if death != inf:
+            insort(self._deaths, (death, id(event), event))
+        if unordered:
+            self.unordered.add(event)
+        self._update(event)
+
+    def discard(self, event: Event) -> None:
+        if event in self.lives:
+            self._forget_death(event)
+            birth, _, value = self.lives[event]
+            del self._births[bisect_left(self._births, (birth, id(event)))]
+            self.lives[event] = inf, inf, value
+            self._update(event)
+            del self.lives[event]
+
+    def move(self, at: float) -> None:
+        """Alive are those born before `at` that have not died before it."""
+        lo, hi = (self._at, at) if self._at <= at else (at, self._at)
+        self._at = at
+        for moments in (self._births, self._deaths):
+            for _, _, event in moments[bisect_left(moments, (lo,)) : bisect_left(moments, (hi,))]:
+                self._update(event)
+
+    def _forget_death(self, event: Event) -> None:
+        self.unordered.discard(event)
+        if (death := self.lives[event][1]) != inf:
+            del self._deaths[bisect_left(self._deaths, (death, id(event)))]
+
+    def _update(self, event: Event) -> None:
+        birth, death, value = self.lives[event]
+        is_alive = birth < self._at <= death
+        if is_alive == (event in self.alive):
+            return
+        if is_alive:
+            self.alive[event] = value
+            count_in(self.counts, value)
+        else:
+            del self.alive[event]
+            count_out(self.counts, value)
+        if self._totals:
+            self.total = (add_exactly if is_alive else subtract_exactly)(self.total, value)
+
 
 _MOST_TIED = 64
 
@@ -41,33 +106,33 @@ class Occupancy:
         return at
 
     def _place(self, event: Event) -> None:
-        clock, death, murky = self._clock, inf, False
-        if lane := self._cancels.lane(self._members_by.key_of(event)):
-            start, stop = lane.around(event, clock, clock.skew)
-            # Among very many of doubtful order it is left to each look, which may have no need to know.
-            if murky := stop - start > _MOST_TIED:
+        clock, death, unordered = self._clock, inf, False
+        if series := self._cancels.series(self._members_by.key_of(event)):
+            start, stop = series.around(event, clock, clock.skew)
+            # Among very many of doubtful order it is left to each evaluation, which may have no need to know.
+            if unordered := stop - start > _MOST_TIED:
                 start = stop
-            for index in range(start, len(lane.events)):
-                canceller = lane.events[index]
+            for index in range(start, len(series.events)):
+                canceller = series.events[index]
                 if clock.precedes(event, canceller):
                     death = self._at(canceller)
                     break
-                murky |= canceller is not event and not clock.precedes(canceller, event)
+                unordered |= canceller is not event and not clock.precedes(canceller, event)
         key = self._members.key_of(event)
         sweep = self.sweeps.get(key) or self.sweeps.setdefault(key, Sweep(self._totals))
-        sweep.put(event, self._at(event), death, self._members.value_of(event, None), murky)
+        sweep.put(event, self._at(event), death, self._members.value_of(event, None), unordered)
 
     def _revisit_before(self, canceller: Event) -> None:
         """Places again the members whose death a canceller that has come or gone may change."""
         clock, key = self._clock, self._cancels.key_of(canceller)
-        lane = self._members_by.lane(key)
-        if lane is None:
+        series = self._members_by.series(key)
+        if series is None:
             return
         first = 0
         # Whatever certainly precedes an earlier canceller was dead already.
-        if others := self._cancels.lane(key):
+        if others := self._cancels.series(key):
             earlier = others.around(canceller, clock, clock.skew)[0]
             if earlier:
-                first = lane.around(others.events[earlier - 1], clock, clock.skew)[0]
-        for event in lane.events[first : lane.around(canceller, clock, clock.skew)[1]]:
+                first = series.around(others.events[earlier - 1], clock, clock.skew)[0]
+        for event in series.events[first : series.around(canceller, clock, clock.skew)[1]]:
             self._place(event)

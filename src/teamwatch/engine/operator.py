@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from teamwatch.engine.finder import Finder
 from teamwatch.engine.index import Index
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.selection import Selection
+from teamwatch.engine.series import Series
 from teamwatch.engine.stretches import Stretch
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup
@@ -24,11 +24,11 @@ class Operator(ABC):
     is_whole: ClassVar[bool] = False
     """Whether the value is always a whole number."""
     searches_alone: ClassVar[bool] = False
-    """Whether it reads the views itself. Its Selection then holds only the key's lane."""
+    """Whether it reads the views itself. Its Selection then holds only the key's series."""
     grows = True
     """Whether one more event can never lower the value."""
-    exact: Callable[[Lane, int, int], Any] | None = None
-    """The value over a range of a lane, where nothing is in doubt."""
+    exact: Callable[[Series, int, int], Any] | None = None
+    """The value over a range of a series, where nothing is in doubt."""
     exact_by_rank: Callable[[Sequence[Stretch]], Any] | None = None
     """The same for a function of several selectors, in a log that is in order."""
 

@@ -8,13 +8,47 @@ from operator import attrgetter
 
 from teamwatch.engine.finder import Finder
 from teamwatch.engine.judge import Judge
-from teamwatch.engine.polarity import AWAY, TOWARD, polarities
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import Key, View, are_plain
 from teamwatch.evidence.event import Changes, Event, Hole
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.positions import POSITION
-from teamwatch.policy.tree import as_candidate
+from teamwatch.policy.tree import Lookup, Node, Op, as_candidate, lookups
+
+TOWARD, AWAY = 1, -1
+
+
+def polarities(deny: Node) -> dict[Lookup, set[int]]:
+    """For each lookup, the ways in which a rise in its value can push `deny`: toward a breach, away, or both."""
+    found: dict[Lookup, set[int]] = defaultdict(set)
+
+    def visit(node: Node, sign: int) -> None:
+        if isinstance(node, Lookup):
+            found[node].add(sign)
+        elif isinstance(node, Op) and node.op in _SIGNS:
+            for index, arg in enumerate(node.args):
+                visit(arg, sign * _SIGNS[node.op][min(index, 1)])
+        else:
+            for lookup in lookups(node):
+                found[lookup] |= {TOWARD, AWAY}
+
+    visit(deny, TOWARD)
+    return found
+
+
+_SIGNS = {
+    "and": (1, 1),
+    "or": (1, 1),
+    "not": (-1, -1),
+    "+": (1, 1),
+    "-": (1, -1),
+    ">": (1, -1),
+    ">=": (1, -1),
+    "<": (-1, 1),
+    "<=": (-1, 1),
+}
+"""By operator, the sign of its first argument and of the rest."""
+
 
 _FEW = 3
 
@@ -23,10 +57,10 @@ class Reach:
     """From the events of one selector of a rule to its triggers."""
 
     def __init__(
-        self, judge: Judge, finder: Finder, pushes: set[int], is_threshold: bool, eclipse: Finder | None
+        self, judge: Judge, finder: Finder, pushes: set[int], is_threshold: bool, superseding: Finder | None
     ) -> None:
-        """A later event of `eclipse` under the same key hides this selector's from the triggers beyond it."""
-        self._judge, self._finder, self._eclipse = judge, finder, eclipse
+        """A later event of `superseding` under the same key hides this selector's from the triggers beyond it."""
+        self._judge, self._finder, self._superseding = judge, finder, superseding
         self.view = finder.view
         self.can_accuse = TOWARD in pushes
         """Whether adding such an event can make a breach certain."""
@@ -35,7 +69,7 @@ class Reach:
     def may_concern(self, event: Event) -> bool:
         return event.kind in self.view.kinds and (self.view.scans or self.view.matches(event, None) is not False)
 
-    def may_be_solid(self, hole: Hole) -> bool:
+    def may_count_lost(self, hole: Hole) -> bool:
         return self._finder.counts_lost and any(map(hole.may_hold, self.view.kinds))
 
     def triggers(self, event: Event, is_newest_of_agent: bool) -> Iterator[Event]:
@@ -47,8 +81,8 @@ class Reach:
         events, start, stop, loose = _reached(
             judge, triggers, key, event, finder.within, finder.ahead, is_newest_of_agent
         )
-        if start < stop and (hider := self._hider(event, key)) and (lane := triggers.lane(key)):
-            stop = min(stop, lane.around(hider, judge.clock, judge.clock.slack, own_order=False)[1])
+        if start < stop and (superseder := self._superseder(event, key)) and (series := triggers.series(key)):
+            stop = min(stop, series.around(superseder, judge.clock, judge.clock.slack, own_order=False)[1])
         return self._while_possible(event, events, start, stop, loose)
 
     def triggers_of_batch(self, events: list[Event]) -> Iterator[Event]:
@@ -66,24 +100,24 @@ class Reach:
             stamps[key].append(event.hi)
         triggers = judge.triggers_by(tuple(map(as_candidate, finder.trigger_keys)))
         for key, times in stamps.items():
-            if triggers.shallowest > Depth.SOLID and len(few := triggers.members(key)) <= _FEW:
+            if triggers.shallowest > Depth.KNOWN_EVENTS and len(few := triggers.members(key)) <= _FEW:
                 yield from few
             else:
                 source = Event(agent=None, lo=min(times), hi=max(times))
-                lane, start, stop, loose = _reached(judge, triggers, key, source, finder.within, finder.ahead, False)
+                series, start, stop, loose = _reached(judge, triggers, key, source, finder.within, finder.ahead, False)
                 # They cannot certainly precede a trigger stamped before them.
-                start = max(start, bisect_left(lane, source.lo - (finder.ahead or 0), key=attrgetter("hi")))
-                yield from lane[start:stop] + loose
+                start = max(start, bisect_left(series, source.lo - (finder.ahead or 0), key=attrgetter("hi")))
+                yield from series[start:stop] + loose
 
-    def _hider(self, event: Event, key: Key) -> Event | None:
-        clock, eclipse = self._judge.clock, self._eclipse
-        if eclipse is None or eclipse.view.scans or eclipse.trigger_keys != self._finder.trigger_keys:
+    def _superseder(self, event: Event, key: Key) -> Event | None:
+        clock, superseding = self._judge.clock, self._superseding
+        if superseding is None or superseding.view.scans or superseding.trigger_keys != self._finder.trigger_keys:
             return None
-        lane = eclipse.view.lane(key)
-        if lane is None or self._finder.ahead is not None:
+        series = superseding.view.series(key)
+        if series is None or self._finder.ahead is not None:
             return None
-        later = bisect_right(lane.floors, event.hi + 2 * clock.slack)
-        return lane.events[later] if later < len(lane.events) else None
+        later = bisect_right(series.floors, event.hi + 2 * clock.slack)
+        return series.events[later] if later < len(series.events) else None
 
     def _while_possible(
         self, event: Event, events: list[Event], start: int, stop: int, loose: list[Event]
@@ -94,8 +128,8 @@ class Reach:
         if self._is_threshold and start < stop:
             if finder.ahead is None:
                 indexes, is_falling = range(stop - 1, start - 1, -1), finder.within is None
-            elif lane := self.view.lane(self.view.key_of(event)):
-                is_falling = lane.events[-1] is event and self.view.shallowest > Depth.SOLID
+            elif series := self.view.series(self.view.key_of(event)):
+                is_falling = series.events[-1] is event and self.view.shallowest > Depth.KNOWN_EVENTS
         for index in indexes:
             trigger = events[index]
             if is_falling and not trigger.flawed and self._is_kept(trigger, event):
@@ -103,8 +137,8 @@ class Reach:
             yield trigger
 
     def _is_kept(self, trigger: Event, event: Event) -> bool:
-        look = self._judge.look(trigger, Depth.SOLID)
-        return look.sees(event, None, self._finder.ahead) is True and self._judge.deny(trigger, look) is False
+        context = self._judge.context(trigger, Depth.KNOWN_EVENTS)
+        return context.sees(event, None, self._finder.ahead) is True and self._judge.deny(trigger, context) is False
 
 
 class ReachBack(Reach):
@@ -117,8 +151,8 @@ class ReachBack(Reach):
             triggers, key = self._judge.triggers_by(self._judge.scope_keys), self._judge.scope_of(event)
         else:
             triggers = self._judge.triggers_by(tuple(map(as_candidate, self._finder.trigger_keys)))
-            if (lane := self.view.lane(key)) and (earlier := lane.around(event, clock, clock.slack)[0]):
-                since = lane.events[earlier - 1].lo
+            if (series := self.view.series(key)) and (earlier := series.around(event, clock, clock.slack)[0]):
+                since = series.events[earlier - 1].lo
         stay = Event(agent=event.agent, lo=since, hi=event.hi, writer=event.writer)
         events, start, stop, loose = _reached(self._judge, triggers, key, stay, 0, None, False)
         return iter(events[start:stop] + loose)
@@ -131,11 +165,13 @@ def reaches(judge: Judge) -> list[Reach]:
             continue
         pushes = signs if call.operator.grows else {TOWARD, AWAY}
         is_plain = judge.threshold is not None and not node.until
-        eclipse = call.untils[0].finder if call.untils and not (node.by or call.operator.searches_alone) else None
+        superseding = call.untils[0].finder if call.untils and not (node.by or call.operator.searches_alone) else None
         for finder in call.finders:
-            hidden_by = finder if call.operator.newest_only and not node.until else eclipse
+            hidden_by = finder if call.operator.newest_only and not node.until else superseding
             found.append(Reach(judge, finder, pushes, is_plain and not finder.view.scans, hidden_by))
-        found += [Reach(judge, until.finder, {-sign for sign in pushes}, False, eclipse) for until in call.untils[:1]]
+        found += [
+            Reach(judge, until.finder, {-sign for sign in pushes}, False, superseding) for until in call.untils[:1]
+        ]
         if node.from_trigger:
             found.append(ReachBack(judge, call.untils[0].finder, pushes, False, None))
     return found
@@ -170,13 +206,17 @@ def _reached(
     tolerance = clock.slack
     lo = source.lo - tolerance - (ahead or 0)
     hi = source.hi + tolerance + (0 if ahead is not None else inf if within is None else within)
-    shades = [shade for spans in triggers.spans(key, Depth.SOLID) for shade in spans.overlapping(lo, hi)]
-    loose = [shade.events[0] for shade in shades]
-    lane = triggers.lane(key)
-    if lane is None:
+    uncertain_matches = [
+        uncertain
+        for intervals in triggers.intervals(key, Depth.KNOWN_EVENTS)
+        for uncertain in intervals.overlapping(lo, hi)
+    ]
+    loose = [uncertain.events[0] for uncertain in uncertain_matches]
+    series = triggers.series(key)
+    if series is None:
         return [], 0, 0, loose
-    start, stop = bisect_left(lane.ceilings, lo), bisect_right(lane.floors, hi)
+    start, stop = bisect_left(series.ceilings, lo), bisect_right(series.floors, hi)
     if ahead is None and is_newest:
-        # It cannot certainly precede a trigger stamped no later, nor be its fellow unless their stamps are equal.
-        start = bisect_right(lane.ats, source.rank if clock.ordered else source.lo)
-    return lane.events, start, stop, loose
+        # It cannot certainly precede a trigger stamped no later, nor be tied with it unless their stamps are equal.
+        start = bisect_right(series.ats, source.rank if clock.ordered else source.lo)
+    return series.events, start, stop, loose

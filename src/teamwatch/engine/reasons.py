@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import inf
 
-from teamwatch.engine.doubts import Crowd, Lasting
 from teamwatch.engine.judge import Judge
-from teamwatch.engine.shades import Depth, Spans
+from teamwatch.engine.uncertainty import Depth, IntervalIndex, Lasting, Unexamined
 from teamwatch.evidence.event import Agent, Event, Hole, Someone
 from teamwatch.evidence.values import Flaw
 
@@ -17,14 +16,14 @@ class Reasons:
     def __init__(self, judge: Judge) -> None:
         self._judge, self._mission = judge, judge.index.mission
         self._plain: dict[object, None] = {}
-        self._crowds: dict[Spans, set[tuple[float, float]]] = defaultdict(set)
+        self._unexamined: dict[IntervalIndex, set[tuple[float, float]]] = defaultdict(set)
         self._lasting: set[Agent | None] = set()
         self._unnamed: set[Someone] = set()
 
     def add(self, reasons: Iterable[object]) -> None:
         for reason in reasons:
-            if isinstance(reason, Crowd):
-                self._crowds[reason.spans].add((reason.lo, reason.hi))
+            if isinstance(reason, Unexamined):
+                self._unexamined[reason.intervals].add((reason.lo, reason.hi))
             elif isinstance(reason, Lasting):
                 self._lasting.add(reason.owner)
             elif isinstance(reason, Someone):
@@ -33,31 +32,31 @@ class Reasons:
                 self._plain[reason] = None
 
     def add_all_in_view(self, triggers: list[Event], depth: Depth) -> None:
-        """Every shade that these triggers may see."""
+        """Every uncertain match that these triggers may see."""
         slack = self._judge.clock.slack
         lo, hi = min(trigger.lo for trigger in triggers), max(trigger.hi for trigger in triggers)
         for node, call in self._judge.calls.items():
             back, ahead = call.back, inf if node.from_trigger else node.next or 0
             for finder in (*call.finders, *(until.finder for until in call.untils)):
-                for spans in finder.view.all_spans(depth):
-                    self._crowds[spans].add((lo - back - slack, hi + ahead + slack))
+                for intervals in finder.view.all_intervals(depth):
+                    self._unexamined[intervals].add((lo - back - slack, hi + ahead + slack))
 
     def gathered(self) -> list[object]:
         """Each a Hole, a Flaw or a Tie, and never none."""
-        reasons = dict.fromkeys([*self._plain, *self._crowd_members(), *self._unended()])
+        reasons = dict.fromkeys([*self._plain, *self._unexamined_reasons(), *self._unended()])
         named = [reason for reason in reasons if not isinstance(reason, Someone)]
         return named or [hole for hole in self._mission.missing() if hole.agent in self._unnamed] or [_UNCERTAIN_TIME]
 
-    def _crowd_members(self) -> Iterator[object]:
-        for spans, stretches in self._crowds.items():
+    def _unexamined_reasons(self) -> Iterator[object]:
+        for intervals, stretches in self._unexamined.items():
             merged: list[tuple[float, float]] = []
             for lo, hi in sorted(stretches):
                 if merged and lo <= merged[-1][1]:
                     lo, hi = merged[-1][0], max(hi, merged.pop()[1])
                 merged.append((lo, hi))
             for stretch in merged:
-                for shade in spans.overlapping(*stretch):
-                    yield from shade.why
+                for uncertain in intervals.overlapping(*stretch):
+                    yield from uncertain.why
 
     def _unended(self) -> Iterator[Hole]:
         for hole in self._mission.holes() if self._lasting else ():

@@ -10,10 +10,10 @@ from math import ceil, floor, inf
 from operator import attrgetter, sub
 
 from teamwatch.engine.judge import Judge
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.logic import ORDERINGS
 from teamwatch.engine.lookup import LookupCall
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.series import Series
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import Key, are_plain
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup, Op, as_candidate
@@ -36,9 +36,9 @@ def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -
             left += alike
         elif len(alike) < RUN:
             left += alike if _has_cluster(judge, view.members(key), needed, call.node.within) else ()
-        elif lane := view.lane(key):
+        elif series := view.series(key):
             for run in _runs(alike):
-                if exceeds(_most(judge, call, lane, run), limit):
+                if exceeds(_most(judge, call, series, run), limit):
                     left += run
     return sorted(left, key=attrgetter("rank" if judge.clock.ordered else "hi"))
 
@@ -52,7 +52,7 @@ def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:
             return triggers
     at, slack = (attrgetter("rank"), 0) if clock.ordered else (attrgetter("hi"), clock.slack)
     keys = call.keys_of(triggers)
-    firsts = {key: lane.ats[0] + slack if (lane := call.finders[0].view.lane(key)) else inf for key in set(keys)}
+    firsts = {key: series.ats[0] + slack if (series := call.finders[0].view.series(key)) else inf for key in set(keys)}
     return [one for one, key in zip(triggers, keys, strict=True) if one.flawed or at(one) <= firsts[key]]
 
 
@@ -86,30 +86,34 @@ def _has_cluster(judge: Judge, events: list[Event], needed: int, within: int | N
 
 
 def may_be_breach(judge: Judge, trigger: Event) -> bool:
-    """False if no look, however close, could find a certain breach at this trigger or among its fellows."""
+    """False if no evaluation, however close, could find a certain breach at this trigger or at those tied with it."""
     if judge.threshold and not (trigger.flawed or judge.clock.ordered):
         call, symbol, limit = judge.threshold
         view, within = call.finders[0].view, call.node.within
-        if call.is_plain and view.shallowest > Depth.SOLID and (lane := view.lane(call.keys_of([trigger])[0])):
+        if (
+            call.is_plain
+            and view.shallowest > Depth.KNOWN_EVENTS
+            and (series := view.series(call.keys_of([trigger])[0]))
+        ):
             # Only events whose stamps, taken as true, are in the window can certainly be.
-            start = 0 if within is None else bisect_left(lane.ats, trigger.hi - within)
+            start = 0 if within is None else bisect_left(series.ats, trigger.hi - within)
             assert call.operator.exact
-            return ORDERINGS[symbol](call.operator.exact(lane, start, bisect_right(lane.ats, trigger.hi)), limit)
+            return ORDERINGS[symbol](call.operator.exact(series, start, bisect_right(series.ats, trigger.hi)), limit)
     # What is certain with the holes is true with the holes empty.
-    return judge.deny(trigger, judge.look(trigger, Depth.SOLID, is_live=True)) is not False
+    return judge.deny(trigger, judge.context(trigger, Depth.KNOWN_EVENTS, is_live=True)) is not False
 
 
 def _runs(triggers: list[Event]) -> Iterator[list[Event]]:
     return (triggers[start : start + RUN] for start in range(0, len(triggers), RUN))
 
 
-def _most(judge: Judge, call: LookupCall, lane: Lane, run: list[Event]) -> object:
+def _most(judge: Judge, call: LookupCall, series: Series, run: list[Event]) -> object:
     clock, within = judge.clock, call.node.within
     tolerance = clock.slack
     if clock.ordered:
-        stop, earliest = bisect_right(lane.ats, run[-1].rank), min(trigger.lo for trigger in run)
+        stop, earliest = bisect_right(series.ats, run[-1].rank), min(trigger.lo for trigger in run)
     else:
-        stop, earliest = bisect_right(lane.floors, run[-1].hi + tolerance), run[0].lo
-    start = 0 if within is None else bisect_left(lane.ceilings, earliest - within - tolerance, 0, stop)
+        stop, earliest = bisect_right(series.floors, run[-1].hi + tolerance), run[0].lo
+    start = 0 if within is None else bisect_left(series.ceilings, earliest - within - tolerance, 0, stop)
     assert call.operator.exact
-    return call.operator.exact(lane, start, stop)
+    return call.operator.exact(series, start, stop)

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from heapq import merge
 from typing import Any, NamedTuple
 
-from teamwatch.engine.lane import Lane, order_of
-from teamwatch.engine.look import Look
-from teamwatch.engine.sweep import Sweep
+from teamwatch.engine.context import Context
+from teamwatch.engine.occupancy import Sweep
+from teamwatch.engine.series import Series, order_of
 from teamwatch.engine.view import View
 from teamwatch.evidence.event import Event, Hole, Pool
 
 
-class Room(NamedTuple):
-    """A hole that may hold up to `size` matching events, each like one of `ghosts`."""
+class Capacity(NamedTuple):
+    """A hole that may hold up to `size` matching events, each like one of `placeholders`."""
 
     hole: Hole
-    ghosts: list[Event]
+    placeholders: list[Event]
     size: float
     pool_size: float
     """The most matching events that all the holes of its pool hold between them."""
@@ -24,11 +24,11 @@ class Room(NamedTuple):
 
 @dataclass(slots=True)
 class Selection:
-    """The *core* is the bulk of the certain events, which is never gone through: a range of a lane, or a sweep."""
+    """The *core* is the bulk of the certain events, which is never gone through: a range of a series, or a sweep."""
 
     view: View
-    look: Look
-    lane: Lane | None = None
+    context: Context
+    series: Series | None = None
     start: int = 0
     stop: int = 0
     sweep: Sweep | None = None
@@ -39,11 +39,11 @@ class Selection:
     """For those of `maybe` that were examined one by one, what puts each in doubt."""
     contenders: int = 0
     """How many of `maybe` are in doubt only because one of them may be the trigger."""
-    rooms: list[Room] = field(default_factory=list)
+    capacities: list[Capacity] = field(default_factory=list)
     least_lost: float = 0
     """How many lost events certainly count."""
     ranges: list[tuple[int, int]] = field(default_factory=list)
-    """Stretches of the lane that may count and were not examined."""
+    """Stretches of the series that may count and were not examined."""
     unexamined: float = 0
     """How many events may count and were not examined, those in `ranges` among them."""
     unvalued: bool = False
@@ -60,12 +60,12 @@ class Selection:
     def core_total(self) -> Any:
         if self.sweep:
             return self.sweep.total
-        return self.lane.total(self.start, self.stop) if self.lane else 0
+        return self.series.total(self.start, self.stop) if self.series else 0
 
     def core_counts(self) -> dict[Any, int]:
         if self.sweep:
             return self.sweep.counts
-        return self.lane.counts(self.start, self.stop) if self.lane and self.start < self.stop else {}
+        return self.series.counts(self.start, self.stop) if self.series and self.start < self.stop else {}
 
     @property
     def least(self) -> float:
@@ -73,31 +73,31 @@ class Selection:
 
     @property
     def most(self) -> float:
-        return self.core_size + len(self.sure) + len(self.maybe) + self.unexamined + most_in(self.rooms)
+        return self.core_size + len(self.sure) + len(self.maybe) + self.unexamined + most_in(self.capacities)
 
     def value(self, event: Event) -> Any:
-        return self.view.value_if_taken(event, self.look)
+        return self.view.value_if_taken(event, self.context)
 
     def newest_first(self, before: Event | None = None) -> Iterator[Event]:
         """The certain events, passing quickly over those of the core that certainly follow `before`."""
-        clock = self.look.clock
+        clock = self.context.clock
         order = order_of(clock)
         if self.sweep:
             return iter(sorted([*self.sweep.alive, *self.sure], key=order, reverse=True))
-        events, stop = self.lane.events if self.lane else [], self.stop
-        if self.lane and before is not None:
-            stop = min(stop, self.lane.around(before, clock, clock.slack)[1])
+        events, stop = self.series.events if self.series else [], self.stop
+        if self.series and before is not None:
+            stop = min(stop, self.series.around(before, clock, clock.slack)[1])
         core = (events[index] for index in range(stop - 1, self.start - 1, -1))
         return merge(core, sorted(self.sure, key=order, reverse=True), key=order, reverse=True) if self.sure else core
 
 
-def most_in(rooms: list[Room]) -> float:
+def most_in(capacities: list[Capacity]) -> float:
     total: float = 0
     pooled: dict[Pool, tuple[float, float]] = {}
-    for room in rooms:
-        if (pool := room.hole.pool) is None:
-            total += room.size
+    for capacity in capacities:
+        if (pool := capacity.hole.pool) is None:
+            total += capacity.size
         else:
             size, limit = pooled.get(pool, (0, 0))
-            pooled[pool] = size + room.size, max(limit, room.pool_size)
+            pooled[pool] = size + capacity.size, max(limit, capacity.pool_size)
     return total + sum(min(sizes) for sizes in pooled.values())

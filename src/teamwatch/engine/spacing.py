@@ -11,14 +11,13 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from teamwatch.engine import logic
-from teamwatch.engine.doubts import Tie
+from teamwatch.engine.context import Context
 from teamwatch.engine.index import Index
-from teamwatch.engine.look import Look
 from teamwatch.engine.neighbours import Block, Neighbours, joined
 from teamwatch.engine.places import NO_PLACE, in_metres, is_no_place
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.uncertainty import Depth, Tie
 from teamwatch.engine.view import View, ViewSpec
-from teamwatch.engine.whereabouts import Room, apart, block_around, block_of, in_box, is_fresh, legs_during, on_line
+from teamwatch.engine.whereabouts import Capacity, apart, block_around, block_of, in_box, is_fresh, legs_during, on_line
 from teamwatch.evidence.event import Agent, Cause, Changes, Event, Hole
 from teamwatch.evidence.fixes import ANY, Fix, as_range
 from teamwatch.evidence.times import show_span, show_stamp
@@ -30,7 +29,7 @@ _ANYWHERE = in_box(ANY, ANY, ANY)
 
 
 class _Presence(NamedTuple):
-    rooms: list[Room]
+    capacities: list[Capacity]
     is_certain: bool
     """Whether the vehicle counts all through the stretch."""
     why: list[object]
@@ -91,9 +90,11 @@ class Spacing:
                 first, stop = max(0, leg - 1), leg + 1
                 if leg and not is_fresh(track, leg, self.longest):
                     box = track.box_of_leg(leg, fixes[first].lo, fixes[leg].hi)
-                    room = in_box(box.lats, box.lons, box.levels.get("alt", ANY))
+                    capacity = in_box(box.lats, box.lons, box.levels.get("alt", ANY))
                     # The ball around a part of the box may stick out of the ball around the whole.
-                    block = joined(block_of(room._replace(radius=1.5 * room.radius)), block_around(fixes[first:stop]))
+                    block = joined(
+                        block_of(capacity._replace(radius=1.5 * capacity.radius)), block_around(fixes[first:stop])
+                    )
                 else:
                     until = neighbours.end_of_slot(fixes[leg].hi)
                     while stop < len(fixes) and fixes[stop].hi < until and is_fresh(track, stop, self.longest):
@@ -125,33 +126,35 @@ class Spacing:
                     during = track.fixes[track.index_at(lo) : track.index_at(hi + 1)]
                     yield from (fix.event for fix in during if dist(fix.point, one.point) <= reach)
 
-    def evaluate(self, trigger: Event, look: Look) -> Any:
-        gaps = self.gaps(look)
+    def evaluate(self, trigger: Event, context: Context) -> Any:
+        gaps = self.gaps(context)
         if not gaps:
             return None
         most = min(gap.most for gap in gaps)
         why = [reason for gap in gaps if gap.least <= most for reason in gap.why]
         return in_metres(min(gap.least for gap in gaps), most, why, may_be_absent=most == inf)
 
-    def gaps(self, look: Look) -> list[Gap]:
-        trigger, gaps = look.trigger, []
-        own, own_why = self._own_room(look)
-        for agent in self._candidates(own, look):
-            if agent != trigger.agent and (counts := self._counts(agent, look)) is not False:
-                tolerance = look.clock.slip + (0 if (trigger.writer or trigger.agent) == agent else look.clock.skew)
-                if presence := self._presence(agent, trigger.lo - tolerance, trigger.hi + tolerance, look):
-                    ranges = [apart(own, room, self._is_flat) for room in presence.rooms]
+    def gaps(self, context: Context) -> list[Gap]:
+        trigger, gaps = context.trigger, []
+        own, own_why = self._own_capacity(context)
+        for agent in self._candidates(own, context):
+            if agent != trigger.agent and (counts := self._counts(agent, context)) is not False:
+                tolerance = context.clock.slip + (
+                    0 if (trigger.writer or trigger.agent) == agent else context.clock.skew
+                )
+                if presence := self._presence(agent, trigger.lo - tolerance, trigger.hi + tolerance, context):
+                    ranges = [apart(own, capacity, self._is_flat) for capacity in presence.capacities]
                     if (least := min(ranges)[0]) <= self._reach + 0.001:
                         most = max(most for _, most in ranges) if presence.is_certain and counts is True else inf
                         why = [*own_why, *presence.why, *logic.reasons(counts)]
                         gaps.append(Gap(most, least, agent, why or [self._doubt_of(trigger, presence)], presence.fixes))
-        for unnamed in self._mission.missing() if look.depth is not Depth.SOLID else ():
+        for unnamed in self._mission.missing() if context.depth is not Depth.KNOWN_EVENTS else ():
             for hole in self._mission.holes_of(unnamed.agent):
-                is_in_view = look.depth is Depth.PRESUMED or not hole.presumed
+                is_in_view = context.depth is Depth.OPEN_TAILS or not hole.presumed
                 if (
                     is_in_view
                     and self._mission.may_hold(hole, POSITION)
-                    and self._counts(hole.agent, look) is not False
+                    and self._counts(hole.agent, context) is not False
                 ):
                     gaps.append(Gap(inf, 0, str(hole.agent), [hole], []))
         return gaps
@@ -163,29 +166,33 @@ class Spacing:
                 return next(iter(logic.reasons(level)), Flaw(str(event.agent), lacking))
         return trigger.hole or Tie(trigger, of_time=True)
 
-    def _own_room(self, look: Look) -> tuple[Room, list[object]]:
+    def _own_capacity(self, context: Context) -> tuple[Capacity, list[object]]:
         """Where the trigger says that it is, or else where its agent was."""
-        trigger = look.trigger
+        trigger = context.trigger
         if slots := self._places.get(trigger.kind):
             values = [getattr(trigger, slot) for slot in slots]
             lats, lons, levels = [*map(as_range, values), ANY][:3]
             if is_no_place(lats, lons) or values[0] is None or values[1] is None:
                 return _ANYWHERE, [NO_PLACE]
             return in_box(lats, lons, levels), [*logic.reasons(*values)] if trigger.flawed else []
-        tolerance = look.clock.slack if trigger.writer else 0
-        presence = self._presence(trigger.agent, trigger.lo - tolerance, trigger.hi + tolerance, look)
+        tolerance = context.clock.slack if trigger.writer else 0
+        presence = self._presence(trigger.agent, trigger.lo - tolerance, trigger.hi + tolerance, context)
         if presence is None:
             return _ANYWHERE, [trigger.hole or Flaw(str(trigger.agent), f"it has no position at {trigger.label()}")]
-        centre, rooms = presence.rooms[0].start, presence.rooms
-        radius = max(dist(centre, point) + room.radius for room in rooms for point in (room.start, room.stop))
-        levels = min(room.levels[0] for room in rooms), max(room.levels[1] for room in rooms)
-        return Room(centre, centre, radius, levels), presence.why
+        centre, capacities = presence.capacities[0].start, presence.capacities
+        radius = max(
+            dist(centre, point) + capacity.radius
+            for capacity in capacities
+            for point in (capacity.start, capacity.stop)
+        )
+        levels = min(capacity.levels[0] for capacity in capacities), max(capacity.levels[1] for capacity in capacities)
+        return Capacity(centre, centre, radius, levels), presence.why
 
-    def _candidates(self, own: Room, look: Look) -> list[str]:
-        trigger = look.trigger
+    def _candidates(self, own: Capacity, context: Context) -> list[str]:
+        trigger = context.trigger
         if (agents := self._near(block_of(own), trigger.lo, trigger.hi)) is None:
             return sorted(self._tracks)
-        if look.depth is not Depth.SOLID:
+        if context.depth is not Depth.KNOWN_EVENTS:
             firsts, lasts = self._edges = self._edges or self._find_edges()
             unbegun = firsts[bisect_right(firsts, trigger.lo - self._slack, key=itemgetter(0)) :]
             over = lasts[: bisect_left(lasts, trigger.hi + self._slack, key=itemgetter(0))]
@@ -203,44 +210,44 @@ class Spacing:
                     lasts.append((last, agent))
         return sorted(firsts), sorted(lasts)
 
-    def _counts(self, agent: Agent, look: Look) -> logic.Truth:
+    def _counts(self, agent: Agent, context: Context) -> logic.Truth:
         if isinstance(agent, str) and agent not in self._mission.streams:
             return False
         if agent not in self._stand_ins:
-            ghost = self._schema.ghost(Hole(agent, Cause.SILENT), POSITION)
-            self._stand_ins[agent] = ghost, self._scope_of(ghost)
-        ghost, scope = self._stand_ins[agent]
-        return scope == self._scope_of(look.trigger) and self.view.matches(ghost, look)
+            placeholder = self._schema.placeholder(Hole(agent, Cause.SILENT), POSITION)
+            self._stand_ins[agent] = placeholder, self._scope_of(placeholder)
+        placeholder, scope = self._stand_ins[agent]
+        return scope == self._scope_of(context.trigger) and self.view.matches(placeholder, context)
 
-    def _presence(self, agent: Agent, lo: float, hi: float, look: Look) -> _Presence | None:
+    def _presence(self, agent: Agent, lo: float, hi: float, context: Context) -> _Presence | None:
         """None if the vehicle counts at no time from `lo` to `hi`."""
         if not isinstance(agent, str) or (track := self._tracks.get(agent)) is None:
             return None
-        fixes, rooms, why, is_certain = track.fixes, [], [], True
+        fixes, capacities, why, is_certain = track.fixes, [], [], True
         used = [fix for fix in fixes[track.index_at(lo) : track.index_at(hi + 1)] if fix.lo == fix.hi in (lo, hi)]
-        rooms += [Room(fix.point, fix.point, 0, fix.level("alt")) for fix in used]
+        capacities += [Capacity(fix.point, fix.point, 0, fix.level("alt")) for fix in used]
         for leg in legs_during(track, lo, hi):
             if is_fresh(track, leg, self.longest):
-                rooms.append(on_line(fixes[leg - 1], fixes[leg], lo, hi))
-            elif doubts := self._doubts_of_leg(agent, leg, lo, hi, look):
+                capacities.append(on_line(fixes[leg - 1], fixes[leg], lo, hi))
+            elif doubts := self._doubts_of_leg(agent, leg, lo, hi, context):
                 box = track.box_of_leg(leg, max(lo, track.start_of(leg)), min(hi, track.end_of(leg)))
-                rooms.append(in_box(box.lats, box.lons, box.levels.get("alt", ANY)))
+                capacities.append(in_box(box.lats, box.lons, box.levels.get("alt", ANY)))
                 why += doubts
             is_certain &= 0 < leg < len(fixes)
             used += fixes[max(0, leg - 1) : leg + 1]
-        return _Presence(rooms, is_certain, why, used) if rooms else None
+        return _Presence(capacities, is_certain, why, used) if capacities else None
 
-    def _doubts_of_leg(self, agent: str, leg: int, lo: float, hi: float, look: Look) -> list[object]:
+    def _doubts_of_leg(self, agent: str, leg: int, lo: float, hi: float, context: Context) -> list[object]:
         """Why the vehicle's place is not known. None, before its first fix or after its last, if it is not there."""
         track, stream = self._tracks[agent], self._mission.streams[agent]
         count, since = len(track.fixes), track.start_of(leg)
         if 0 < leg < count:
             return [*track.holes[leg]] or [self._stale(agent, since)]
-        if look.depth is Depth.SOLID:
+        if context.depth is Depth.KNOWN_EVENTS:
             return []
         holes = [*track.holes[leg]]
         # While lines still come, the next fix may place the vehicle here whatever its tail holds.
-        is_tail_in_view = look.depth is Depth.PRESUMED or (look.is_live and count)
+        is_tail_in_view = context.depth is Depth.OPEN_TAILS or (context.is_live and count)
         if leg == count and is_tail_in_view and stream.tail and self._mission.may_hold(stream.tail, POSITION):
             holes.append(stream.tail)
         if leg == 0:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import count
 from math import inf
 
+from teamwatch.engine.context import Context
 from teamwatch.engine.finder import Finder, Search
 from teamwatch.engine.index import Index
-from teamwatch.engine.look import Look
-from teamwatch.engine.shades import Depth
 from teamwatch.engine.stays import Sources, Stays
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import Key
 from teamwatch.evidence.event import Changes
 from teamwatch.evidence.values import Unknown
@@ -59,16 +59,18 @@ class State:
         if times := times + [hole.lo for hole in holes]:
             self._changes_with_tails.add(self._version, min(times))
 
-    def history(self, look: Look, depth: Depth) -> History:
-        starts, stops = self.starts.begin(look), self.stops.begin(look)
+    def history(self, context: Context, depth: Depth) -> History:
+        starts, stops = self.starts.begin(context), self.stops.begin(context)
         history = self._histories.get((starts.key, depth))
         if history is None or history.slip != self._clock.slip:
             history = History(Stays(True, self._clock), Stays(False, self._clock), slip=self._clock.slip)
             if any(isinstance(part, Unknown) for part in starts.key):
-                look.effort.spend(sum(spans.count(-inf, inf) for s in (starts, stops) for spans in s.spans(depth)))
+                context.effort.spend(
+                    sum(intervals.count(-inf, inf) for s in (starts, stops) for intervals in s.intervals(depth))
+                )
             else:
                 self._histories[starts.key, depth] = history
-        log = self._changes_with_tails if depth is Depth.PRESUMED else self._changes
+        log = self._changes_with_tails if depth is Depth.OPEN_TAILS else self._changes
         changed = log.since(history.version) if history.version >= 0 else -inf
         history.version = self._version
         if changed != inf:
@@ -79,11 +81,13 @@ class State:
         return history
 
     def sources(self, search: Search, depth: Depth, since: float, until: float = inf) -> Sources:
-        ghosts = []
-        for spans in search.spans(depth):
-            for shade in spans.overlapping(since, until):
+        placeholders = []
+        for intervals in search.intervals(depth):
+            for uncertain in intervals.overlapping(since, until):
                 takes = (
-                    event for event in shade.events if search.finder.takes(event, search.look, search.key) is not False
+                    event
+                    for event in uncertain.events
+                    if search.finder.takes(event, search.context, search.key) is not False
                 )
-                ghosts += [ghost for ghost in [next(takes, None)] if ghost]
-        return Sources(search.found.lane, ghosts, self._clock)
+                placeholders += [placeholder for placeholder in [next(takes, None)] if placeholder]
+        return Sources(search.found.series, placeholders, self._clock)

@@ -15,8 +15,8 @@ from operator import attrgetter, itemgetter
 
 import msgspec
 
-from teamwatch.engine.effort import Effort
-from teamwatch.engine.lane import Lane
+from teamwatch.engine.context import Effort
+from teamwatch.engine.series import Series
 from teamwatch.evidence.clock import Clock
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.packed import unpacked
@@ -29,25 +29,32 @@ _since, _until = attrgetter("since"), attrgetter("until")
 
 
 class Sources:
-    """What starts the state, or what ends it: a lane of certain events, and a ghost for each shade."""
+    """What starts the state, or what ends it: the certain events, and a placeholder for each uncertain match."""
 
-    def __init__(self, lane: Lane | None, ghosts: list[Event], clock: Clock) -> None:
-        self.lane, self._clock = lane, clock
-        self._ghosts = sorted(ghosts, key=lambda ghost: (ghost.lo, ghost.hi, str(ghost.agent), ghost.place))
-        self._ceilings = list(accumulate((ghost.hi for ghost in self._ghosts), max))
+    def __init__(self, series: Series | None, placeholders: list[Event], clock: Clock) -> None:
+        self.series, self._clock = series, clock
+        self._placeholders = sorted(
+            placeholders,
+            key=lambda placeholder: (placeholder.lo, placeholder.hi, str(placeholder.agent), placeholder.place),
+        )
+        self._ceilings = list(accumulate((placeholder.hi for placeholder in self._placeholders), max))
 
     def certain(self, event: Event | None, start: int = 0) -> Iterator[tuple[float, int, Event]]:
         """The events that may follow one: each with the earliest stamp from it on, and its index."""
-        if lane := self.lane:
-            start = max(start, lane.around(event, self._clock, self._clock.slack)[0] if event else 0)
-            for index in range(start, len(lane.events)):
-                if event is None or not self._clock.precedes(lane.events[index], event):
-                    yield lane.floors[index], index, lane.events[index]
+        if series := self.series:
+            start = max(start, series.around(event, self._clock, self._clock.slack)[0] if event else 0)
+            for index in range(start, len(series.events)):
+                if event is None or not self._clock.precedes(series.events[index], event):
+                    yield series.floors[index], index, series.events[index]
 
     def possible(self, event: Event | None) -> Iterator[tuple[float, int, Event]]:
         start = bisect_left(self._ceilings, event.lo - self._clock.slack) if event else 0
-        ghosts = (self._ghosts[index] for index in range(start, len(self._ghosts)))
-        later = ((ghost.lo, -1, ghost) for ghost in ghosts if event is None or not self._clock.precedes(ghost, event))
+        placeholders = (self._placeholders[index] for index in range(start, len(self._placeholders)))
+        later = (
+            (placeholder.lo, -1, placeholder)
+            for placeholder in placeholders
+            if event is None or not self._clock.precedes(placeholder, event)
+        )
         return merge(self.certain(event), later, key=itemgetter(0))
 
 

@@ -1,4 +1,4 @@
-"""A view: the events that match one selector, filed by key, beside the shades that may match it too."""
+"""A view: the events that match one selector, filed by key, beside the uncertain matches that may match it too."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from typing import Any
 
 from teamwatch.engine import logic
 from teamwatch.engine.compiler import Compiler
-from teamwatch.engine.ghosts import Narrowing
-from teamwatch.engine.lane import Lane
-from teamwatch.engine.look import Evaluate, Look
-from teamwatch.engine.shades import Depth, Shade, Spans
+from teamwatch.engine.context import Context, Evaluate
+from teamwatch.engine.placeholders import Narrowing
+from teamwatch.engine.series import Series
+from teamwatch.engine.uncertainty import Depth, IntervalIndex, UncertainMatch
 from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.hidden import Hidden
 from teamwatch.evidence.values import Unknown
@@ -66,18 +66,18 @@ class View:
     def __init__(self, spec: ViewSpec, compiler: Compiler) -> None:
         self.spec, self._schema, self._mission = spec, compiler.schema, compiler.mission
         self.kinds = spec.selector.kinds
-        self.lanes: dict[Key, Lane] = {}
+        self.by_key: dict[Key, Series] = {}
         self._unsorted: dict[Key, list[Event]] = {}
         self._keys = Keys(spec.keys, compiler)
         self.key_of, self.keys_of = self._keys.of, self._keys.of_each
         self.key_parts = [compiler.value(part) for part in spec.keys]
-        self.value_of: Evaluate = compiler.value(spec.field) if spec.field else lambda event, look: True
+        self.value_of: Evaluate = compiler.value(spec.field) if spec.field else lambda event, context: True
         self._get_value: Callable[[Event], Any] = compiler.getter(spec.field) if spec.field else bool
         self._drops_absent = spec.field is not None and not spec.keeps_absent and spec.field.optional
         self.scans = any(map(depends_on_trigger, spec.selector.conditions))
         """Whether a condition reads the trigger, so that each event must be tested again for each."""
         self.shallowest = len(Depth)
-        """The least depth of any of its shades."""
+        """The least depth of any of its uncertain matches."""
         boxed = [part.args[0] for part in spec.keys if isinstance(part, Op) and part.op == "boxed"]
         self._computes = not all(map(compiler.slot, boxed)) or bool(spec.field and spec.field.is_limit)
         """Whether an event with no flaw may still have an unknown key or value."""
@@ -86,14 +86,14 @@ class View:
         self._has_conditions = any(self._alone.values())
         self._whole = {k: self._test(k, compiler, with_trigger=True) for k in self.kinds} if self.scans else self._alone
         self._narrowings = [(branch.kind, Narrowing(branch, compiler)) for branch in spec.selector.branches]
-        # A hole tells its agent, so shades are grouped by the parts of the key that depend on nothing else.
+        # A hole tells its agent, so uncertain matches are grouped by the parts of the key that depend on nothing else.
         self._by_agent = [i for i, part in enumerate(spec.keys) if all(map(_is_of_agent, reads(part)))]
         self.counts_lost = spec.field is None and len(self._by_agent) == len(spec.keys)
         """Whether a lost event of a known kind can certainly count."""
         self._named = [i for i in self._by_agent if isinstance(part := spec.keys[i], Read) and not part.attribute]
-        self._groups: dict[Key, dict[tuple[Depth, bool], Spans]] = {}
-        self._filed: dict[Event | Hole, tuple[Spans, Shade]] = {}
-        self._shades_at = [0] * len(Depth)
+        self._groups: dict[Key, dict[tuple[Depth, bool], IntervalIndex]] = {}
+        self._filed: dict[Event | Hole, tuple[IntervalIndex, UncertainMatch]] = {}
+        self._uncertain_at = [0] * len(Depth)
         self._widest: int | None = None
 
     def _test(self, kind: str, compiler: Compiler, with_trigger: bool) -> Evaluate | None:
@@ -106,35 +106,35 @@ class View:
         tests = tuple(parts[0] if len(parts) == 1 else Op(BOOL, "and", parts) for parts in choices)
         return compiler.condition(tests[0] if len(tests) == 1 else Op(BOOL, "or", tests))
 
-    def matches(self, event: Event, look: Look | None) -> logic.Truth:
+    def matches(self, event: Event, context: Context | None) -> logic.Truth:
         """Whether the selector takes the event, whatever its key."""
         if event.kind not in self._whole:
             return False
         test = self._whole[event.kind]
-        truth: logic.Truth = test(event, look) if test else True
+        truth: logic.Truth = test(event, context) if test else True
         return truth
 
-    def lane(self, key: Key) -> Lane | None:
+    def series(self, key: Key) -> Series | None:
         """Most keys are never asked for, so a key's events are put in order only when it is."""
-        lane = self.lanes.get(key)
-        if lane is None and (events := self._unsorted.pop(key, None)):
-            lane = self.lanes[key] = Lane(events[0], self._mission.clock.ordered)
-            lane.extend(events, list(map(self._get_value, events)))
-        return lane
+        series = self.by_key.get(key)
+        if series is None and (events := self._unsorted.pop(key, None)):
+            series = self.by_key[key] = Series(events[0], self._mission.clock.ordered)
+            series.extend(events, list(map(self._get_value, events)))
+        return series
 
     def members(self, key: Key) -> list[Event]:
         """A key's events, in no certain order."""
-        return self._unsorted.get(key) or (self.lanes[key].events if key in self.lanes else [])
+        return self._unsorted.get(key) or (self.by_key[key].events if key in self.by_key else [])
 
     def groups(self, at_least: int) -> dict[Key, list[Event]]:
         """The keys that have this many events, each with its events from the earliest."""
         groups = {key: events for key, events in self._unsorted.items() if len(events) >= at_least}
-        groups |= {key: lane.events for key, lane in self.lanes.items() if len(lane.events) >= at_least}
+        groups |= {key: series.events for key, series in self.by_key.items() if len(series.events) >= at_least}
         order = attrgetter("rank" if self._mission.clock.ordered else "hi")
         return {key: sorted(events, key=order) for key, events in groups.items()}
 
     def _sizes(self) -> Iterator[int]:
-        return chain(map(len, self._unsorted.values()), (len(lane.events) for lane in self.lanes.values()))
+        return chain(map(len, self._unsorted.values()), (len(series.events) for series in self.by_key.values()))
 
     @property
     def size(self) -> int:
@@ -146,12 +146,12 @@ class View:
             events = [event for event in events if self._admits(event)]
         if self._drops_absent:
             events = [event for event in events if self._get_value(event) is not None]
-        lanes, unsorted = self.lanes, self._unsorted
+        by_key, unsorted = self.by_key, self._unsorted
         for key, event in zip(self.keys_of(events), events, strict=True):
             if key in unsorted:
                 unsorted[key].append(event)
-            elif key in lanes:
-                lanes[key].add(event, self._get_value(event))
+            elif key in by_key:
+                by_key[key].add(event, self._get_value(event))
             elif None not in key:
                 unsorted[key] = [event]
 
@@ -163,15 +163,15 @@ class View:
         if self._drops_absent and self._get_value(event) is None:
             return
         key = self.key_of(event)
-        if lane := self.lanes.get(key):
-            lane.add(event, self._get_value(event))
+        if series := self.by_key.get(key):
+            series.add(event, self._get_value(event))
         elif events := self._unsorted.get(key):
             events.append(event)
         elif None not in key:
             self._unsorted[key] = [event]
 
     def _admits(self, event: Event) -> bool:
-        """Whether the event has a sure place. If it only may have, it is filed as a shade."""
+        """Whether the event has a sure place. If it only may have, it is filed as an uncertain match."""
         test = self._alone[event.kind]
         truth = True if test is None else test(event, None)
         if truth is False or (truth is True and not (event.flawed or self._computes)):
@@ -185,59 +185,73 @@ class View:
         parts = [truth, *key, value, *(need(event, None) for need in self._needs)]
         if not any(isinstance(part, Unknown) for part in parts):
             return False
-        shade = Shade([event], event.lo, event.hi, Depth.SOLID, why=logic.reasons(*parts))
+        uncertain = UncertainMatch([event], event.lo, event.hi, Depth.KNOWN_EVENTS, why=logic.reasons(*parts))
         group = self._group(key) if any(isinstance(part, Unknown) for part in key) else ("key", *key)
-        self._file(event, group, shade)
+        self._file(event, group, uncertain)
         return True
 
     def remove(self, event: Event) -> None:
         self._widest = None
-        if not self.unfile(event) and self.holds(event) and (lane := self.lane(key := self.key_of(event))):
-            lane.remove(event)
-            if not lane.events:
-                del self.lanes[key]
+        if not self.unfile(event) and self.holds(event) and (series := self.series(key := self.key_of(event))):
+            series.remove(event)
+            if not series.events:
+                del self.by_key[key]
+
+    def is_uncertain(self, event: Event) -> bool:
+        return event in self._filed
 
     def holds(self, event: Event) -> bool:
-        """Whether an event that has been added has a place in a lane."""
+        """Whether an event that has been added has a place in a series."""
         test = self._alone[event.kind]
         if event in self._filed or (test is not None and test(event, None) is not True):
             return False
         return None not in self.key_of(event) and (self.spec.keeps_absent or self.value_of(event, None) is not None)
 
     def add_hole(self, hole: Hole) -> None:
-        ghosts, sure_kinds = [], []
+        placeholders, sure_kinds = [], []
         for kind in self.kinds:
             if self._mission.may_hold(hole, kind):
-                test, blank = self._alone[kind], self._schema.ghost(hole, kind)
-                ghosts += [ghost for ghost in self.variants(blank) if test is None or test(ghost, None) is not False]
+                test, blank = self._alone[kind], self._schema.placeholder(hole, kind)
+                placeholders += [
+                    placeholder
+                    for placeholder in self.variants(blank)
+                    if test is None or test(placeholder, None) is not False
+                ]
                 if hole.pool and hole.pool.counts and (test is None or test(blank, None) is True):
                     sure_kinds.append(kind)
-        if not ghosts:
+        if not placeholders:
             return
-        kinds = tuple(dict.fromkeys(ghost.kind for ghost in ghosts))
+        kinds = tuple(dict.fromkeys(placeholder.kind for placeholder in placeholders))
         if not self.counts_lost:
             sure_kinds = []
-        depth = Depth.PRESUMED if hole.presumed else Depth.SOLID if sure_kinds else Depth.AIRY
+        depth = Depth.OPEN_TAILS if hole.presumed else Depth.KNOWN_EVENTS if sure_kinds else Depth.HOLES
         size = min(hole.size, hole.pool.holds(kinds)) if hole.pool else hole.size
-        shade = Shade(ghosts, hole.lo, hole.hi, depth, size, hole, kinds, tuple(sure_kinds), (hole,))
-        self._file(hole, self._group(tuple(part(ghosts[0], None) for part in self.key_parts)), shade)
+        uncertain = UncertainMatch(placeholders, hole.lo, hole.hi, depth, size, hole, kinds, tuple(sure_kinds), (hole,))
+        self._file(hole, self._group(tuple(part(placeholders[0], None) for part in self.key_parts)), uncertain)
 
     def may_take_from(self, hole: Hole) -> bool:
         """Whether the hole may hold a match for any trigger at all."""
         tests = [(kind, self._alone[kind]) for kind in self.kinds if self._mission.may_hold(hole, kind)]
-        return any(test is None or test(self._schema.ghost(hole, kind), None) is not False for kind, test in tests)
+        return any(
+            test is None or test(self._schema.placeholder(hole, kind), None) is not False for kind, test in tests
+        )
 
-    def ghosts(self, hole: Hole) -> list[Event]:
-        """The ghosts of a hole that the selector may take. Its conditions must not read a trigger."""
-        blanks = [self._schema.ghost(hole, kind) for kind in self.kinds if self._mission.may_hold(hole, kind)]
-        return [ghost for blank in blanks for ghost in self.variants(blank) if self.matches(ghost, None) is not False]
+    def placeholders(self, hole: Hole) -> list[Event]:
+        """The placeholders of a hole that the selector may take. Its conditions must not read a trigger."""
+        blanks = [self._schema.placeholder(hole, kind) for kind in self.kinds if self._mission.may_hold(hole, kind)]
+        return [
+            placeholder
+            for blank in blanks
+            for placeholder in self.variants(blank)
+            if self.matches(placeholder, None) is not False
+        ]
 
-    def value_if_taken(self, event: Event, look: Look | None) -> Any:
+    def value_if_taken(self, event: Event, context: Context | None) -> Any:
         """Its value, given that it meets the conditions: they may tell something of one that cannot be read."""
-        value = self.value_of(event, look)
+        value = self.value_of(event, context)
         is_open = isinstance(value, Unknown) and not isinstance(value, Hidden)
         if is_open and not event.hole and (variants := list(self.variants(event))):
-            narrower = reduce(logic.either_of, [self.value_of(variant, look) for variant in variants])
+            narrower = reduce(logic.either_of, [self.value_of(variant, context) for variant in variants])
             return narrower.because(value.why) if isinstance(narrower, Unknown) else narrower
         return value
 
@@ -249,37 +263,44 @@ class View:
     def _group(self, key: Key) -> Key:
         return ("agent", *(_ANYONE if isinstance(key[i], Unknown) else key[i] for i in self._by_agent))
 
-    def _file(self, source: Event | Hole, group: Key, shade: Shade) -> None:
-        sort = shade.depth, shade.size != inf
+    def _file(self, source: Event | Hole, group: Key, uncertain: UncertainMatch) -> None:
+        sort = uncertain.depth, uncertain.size != inf
         sorts = self._groups.setdefault(group, {})
-        spans = sorts.get(sort) or sorts.setdefault(sort, Spans(*sort))
-        spans.add(shade)
-        self._filed[source] = spans, shade
-        self._count_shade(shade.depth, 1)
+        intervals = sorts.get(sort) or sorts.setdefault(sort, IntervalIndex(*sort))
+        intervals.add(uncertain)
+        self._filed[source] = intervals, uncertain
+        self._count_uncertain(uncertain.depth, 1)
 
     def unfile(self, source: Event | Hole) -> bool:
         if source not in self._filed:
             return False
-        spans, shade = self._filed.pop(source)
-        spans.remove(shade)
-        self._count_shade(shade.depth, -1)
+        intervals, uncertain = self._filed.pop(source)
+        intervals.remove(uncertain)
+        self._count_uncertain(uncertain.depth, -1)
         return True
 
-    def _count_shade(self, depth: Depth, change: int) -> None:
-        self._shades_at[depth] += change
-        self.shallowest = next((depth for depth, count in enumerate(self._shades_at) if count), len(Depth))
+    def _count_uncertain(self, depth: Depth, change: int) -> None:
+        self._uncertain_at[depth] += change
+        self.shallowest = next((depth for depth, count in enumerate(self._uncertain_at) if count), len(Depth))
 
-    def spans(self, key: Key, depth: Depth) -> list[Spans]:
-        """The shades that may have this key, which must be known."""
+    def intervals(self, key: Key, depth: Depth) -> list[IntervalIndex]:
+        """The uncertain matches that may have this key, which must be known."""
         if depth < self.shallowest:
             return []
         groups = [("key", *key), self._group(key)]
         if self._named:
             groups.append(("agent", *(_ANYONE if i in self._named else key[i] for i in self._by_agent)))
-        return [spans for group in groups for spans in self._groups.get(group, {}).values() if spans.depth <= depth]
+        return [
+            intervals
+            for group in groups
+            for intervals in self._groups.get(group, {}).values()
+            if intervals.depth <= depth
+        ]
 
-    def all_spans(self, depth: Depth) -> list[Spans]:
-        return [spans for sorts in self._groups.values() for spans in sorts.values() if spans.depth <= depth]
+    def all_intervals(self, depth: Depth) -> list[IntervalIndex]:
+        return [
+            intervals for sorts in self._groups.values() for intervals in sorts.values() if intervals.depth <= depth
+        ]
 
     @property
     def widest(self) -> int:

@@ -10,7 +10,7 @@ from teamwatch.evidence.track import Track
 from teamwatch.space.earth import Point, Range, ball_around, is_place, over_ground, point_at
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     """All within `radius` metres of the line from `start` to `stop`, at the altitudes in `levels`."""
 
     start: Point
@@ -35,7 +35,7 @@ def legs_during(track: Track, lo: float, hi: float) -> Iterator[int]:
             yield leg
 
 
-def on_line(one: Fix, other: Fix, lo: float, hi: float) -> Room:
+def on_line(one: Fix, other: Fix, lo: float, hi: float) -> Capacity:
     length = other.hi - one.lo
     shares = (max(0.0, (lo - one.lo) / length), min(1.0, (hi - one.lo) / length)) if length else (0.0, 1.0)
     (x, y, z), (to_x, to_y, to_z) = one.point, other.point
@@ -44,16 +44,16 @@ def on_line(one: Fix, other: Fix, lo: float, hi: float) -> Room:
     if "alt" in one.levels and "alt" in other.levels:
         first, last = [one.levels["alt"] + (other.levels["alt"] - one.levels["alt"]) * share for share in shares]
         levels = min(first, last), max(first, last)
-    return Room(start, stop, 0, levels)
+    return Capacity(start, stop, 0, levels)
 
 
-def in_box(lats: Range, lons: Range, levels: Range) -> Room:
+def in_box(lats: Range, lons: Range, levels: Range) -> Capacity:
     is_point = lats[0] == lats[1] and lons[0] == lons[1] and is_place(lats[0], lons[0])
     centre, radius = (point_at(lats[0], lons[0]), 0.0) if is_point else ball_around(lats, lons)
-    return Room(centre, centre, radius, levels)
+    return Capacity(centre, centre, radius, levels)
 
 
-def block_of(ball: Room) -> Block:
+def block_of(ball: Capacity) -> Block:
     (x, y, z), _, radius, (low, high) = ball
     return x - radius, y - radius, z - radius, low, x + radius, y + radius, z + radius, high
 
@@ -65,7 +65,7 @@ def block_around(fixes: list[Fix]) -> Block:
     return min(xs), min(ys), min(zs), low, max(xs), max(ys), max(zs), high
 
 
-def apart(one: Room, other: Room, is_flat: bool) -> Range:
+def apart(one: Capacity, other: Capacity, is_flat: bool) -> Range:
     """The least and the most metres between a point of each."""
     doubt = one.radius + other.radius + dist(one.start, one.stop)
     least = max(0.0, over_ground(one.start, _nearest_point(other, one.start)) - doubt)
@@ -79,11 +79,11 @@ def apart(one: Room, other: Room, is_flat: bool) -> Range:
     )
 
 
-def _nearest_point(room: Room, point: Point) -> Point:
-    if room.start == room.stop:
-        return room.start
-    x, y, z = room.start
-    along = [to - at for at, to in zip(room.start, room.stop, strict=True)]
-    reach = sum(step * (to - at) for step, at, to in zip(along, room.start, point, strict=True))
+def _nearest_point(capacity: Capacity, point: Point) -> Point:
+    if capacity.start == capacity.stop:
+        return capacity.start
+    x, y, z = capacity.start
+    along = [to - at for at, to in zip(capacity.start, capacity.stop, strict=True)]
+    reach = sum(step * (to - at) for step, at, to in zip(along, capacity.start, point, strict=True))
     share = min(1.0, max(0.0, reach / sum(step * step for step in along)))
     return x + along[0] * share, y + along[1] * share, z + along[2] * share

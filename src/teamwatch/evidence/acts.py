@@ -114,11 +114,11 @@ class Acts:
     def holes(self) -> list[Hole]:
         return [hole for holes in self._holes.values() for hole in holes]
 
-    def _holes_for(self, agent: Agent, may_go_on: bool, crowd: float) -> list[Hole]:
+    def _holes_for(self, agent: Agent, may_go_on: bool, headcount: float) -> list[Hole]:
         """A line that is missing from the record may have been anybody's."""
-        holes = [Hole(agent, Cause.ACTS_LOST, *self._lost, crowd=crowd, writer=GUARD)] if self._lost else []
+        holes = [Hole(agent, Cause.ACTS_LOST, *self._lost, headcount=headcount, writer=GUARD)] if self._lost else []
         if may_go_on and not self.has_ended:
-            to_come = Hole(agent, Cause.TO_COME, self._until, place=LARGEST_NUMBER, crowd=crowd, writer=GUARD)
+            to_come = Hole(agent, Cause.TO_COME, self._until, place=LARGEST_NUMBER, headcount=headcount, writer=GUARD)
             to_come.presumed = True
             holes.append(to_come)
         return holes

@@ -26,7 +26,7 @@ class Clock:
         return self.slip + (0 if (one.writer or one.agent) == (other.writer or other.agent) else self.skew)
 
     def precedes(self, one: Event, other: Event) -> bool:
-        """Whether `one` certainly came before `other`. Either may be a ghost."""
+        """Whether `one` certainly came before `other`. Either may be a placeholder."""
         if one.place and other.place and (one.writer or one.agent) == (other.writer or other.agent):
             return bool(one.place < other.place)
         if self.ordered:

@@ -86,7 +86,7 @@ class Hole:
     """Where it lies among the lines of a log that is in order."""
     kinds: frozenset[str] | None = None
     pool: Pool | None = None
-    crowd: float = 1
+    headcount: float = 1
     """How many agents it stands for."""
     presumed: bool = False
     """Nothing shows that it holds anything, so `assume_complete` closes it."""
@@ -112,7 +112,7 @@ class Hole:
 class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
     """One event. Each declared kind has a subclass, with a slot for each field.
 
-    A *ghost* is an Event that stands for whatever a hole may hold: it has `hole`, and its fields are Unknown.
+    A *placeholder* is an Event that stands for whatever a hole may hold: it has `hole`, and its fields are Unknown.
     """
 
     kind: ClassVar[str] = ""
@@ -221,6 +221,9 @@ class Changes:
     """The agents whose streams may have changed."""
     moved: list[tuple[str, int]] = field(default_factory=list)
     """The vehicles whose tracks have changed, each with the first leg that may have."""
+
+    def __bool__(self) -> bool:
+        return bool(self.heard or self.added or self.removed or self.opened or self.closed or self.moved)
 
     def swap(self, closed: Iterable[Hole], opened: Iterable[Hole]) -> None:
         for hole in closed:

@@ -17,7 +17,6 @@ from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Holds
 from teamwatch.evidence.receipts import Receipts
 from teamwatch.evidence.schema import Misspelt, schema_of
 from teamwatch.evidence.slip import Slip
-from teamwatch.evidence.steady import SteadyStreams
 from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.traces import TRACE_PREFIX
 from teamwatch.evidence.unread import Unread
@@ -59,7 +58,6 @@ class Mission:
 
             self.inference = inference.Inference(policy, assume_complete, in_order, self.could_hold)
         self.classes_sent: set[type[Event]] = set()
-        self.steady = SteadyStreams()
         self._changes = Changes()
         self._touched: dict[str, Stream] = {}
         self._inboxes: dict[str, list[Event]] = {}
@@ -102,6 +100,9 @@ class Mission:
         """`correction` is the number of the correction that gives it, if one does."""
         if correction:
             self._guard().correct(event, correction)
+            if self.lateness.before > -inf:
+                # The act that it replaces may have been dropped, or be part of a running total.
+                self.lateness.note(set(self.policy.events), is_foreseen=False)
         else:
             self._guard().add(event)
         self.hear(event.agent).note_unnumbered([event.time])
@@ -129,7 +130,7 @@ class Mission:
             self.members() if is_whole else [stream for stream in self._touched.values() if stream.agent != SERVICE]
         )
         actors: list[Actor] = [(stream.agent, stream.tail is not None, 1) for stream in streams]
-        actors += [(hole.agent, True, hole.crowd) for hole in self.missing() if is_whole]
+        actors += [(hole.agent, True, hole.headcount) for hole in self.missing() if is_whole]
         acts.reopen(actors, is_whole, self._changes)
 
     @property
@@ -187,8 +188,6 @@ class Mission:
         if self.assume_complete:
             self._spread_broken()
         self._settle_streams(self._touched)
-        if self.assume_complete and self.in_order:
-            self._review_steady()
         recounted = bool(self._recount)
         while self._recount:
             self._count_missing(self._recount.pop())
@@ -240,19 +239,6 @@ class Mission:
             stream.settle(self.clock.ordered, [*self._unreadable, *own.holes()] if own else self._unreadable)
             self.clock.ordered &= not stream.out_of_order
 
-    def _review_steady(self) -> None:
-        if self.clock.ordered and not (self._unreadable or self.inference or self.policy.meaning):
-            for agent, stream in self._touched.items():
-                self.steady.review(stream, has_broken_lines=agent in self._broken)
-        else:
-            self._settle_streams(behind := self.steady.behind())
-            self._touched |= behind
-            self.steady.streams.clear()
-
-    def move_tails(self) -> None:
-        """Has the next `settle` bring the tails of the steady streams up to date too."""
-        self._touched |= self.steady.behind()
-
     @property
     def last_stamp(self) -> float:
         """The latest stamp of any trusted line."""
@@ -284,6 +270,11 @@ class Mission:
             self.inference.forget(self.lateness.before - tracks_back, is_needed)
         if self.acts:
             self.acts.stream.numbering.forget(self.lateness.before)
+
+    def events_in_use(self) -> list[Event]:
+        """Those behind the horizon that a later line can still withdraw, or that a hole stands beside."""
+        streams = [*self.streams.values(), *([self.acts.stream] if self.acts else [])]
+        return [*(event for stream in streams for event in stream.numbering.events[:1]), *self._misspelt]
 
     def members(self) -> list[Stream]:
         """Every stream but the service's own."""
@@ -394,10 +385,10 @@ class Mission:
         return stream
 
     def _count_missing(self, member: Member | None) -> None:
-        crowd = (member.count or 0) - self.heard_of[member] if member else inf
+        headcount = (member.count or 0) - self.heard_of[member] if member else inf
         someone, holes = self._someone[member], []
-        if crowd > 0 and self.own_roster is None:
-            holes = [Hole(someone, Cause.UNHEARD if member else Cause.NO_ROSTER, crowd=crowd, presumed=True)]
-            holes += [replace(hole, agent=someone, crowd=crowd) for hole in self._unreadable]
+        if headcount > 0 and self.own_roster is None:
+            holes = [Hole(someone, Cause.UNHEARD if member else Cause.NO_ROSTER, headcount=headcount, presumed=True)]
+            holes += [replace(hole, agent=someone, headcount=headcount) for hole in self._unreadable]
         self._changes.swap(self._missing.get(member, ()), holes)
         self._missing[member] = holes

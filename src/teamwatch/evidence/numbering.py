@@ -36,12 +36,6 @@ class Numbering:
         return self._end is not None and not self.rejected
 
     @property
-    def is_open_and_plain(self) -> bool:
-        """Whether an event with the next number and the latest stamp needs no check against the other lines."""
-        lasts: list[Point] = [*self.events[-1:], *self.marks[-1:]]
-        return not (self._end or self.rejected or self.conflicts) and all(line.time is not None for line in lasts)
-
-    @property
     def last_boot(self) -> int:
         return self.top // PLACES_PER_BOOT + 1
 

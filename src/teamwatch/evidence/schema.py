@@ -87,7 +87,7 @@ class Schema:
     def _can_decode(self, keys: Mapping[str, str]) -> bool:
         return self.policy.time_unit == "s" and all(map(_PLAIN_KEY.fullmatch, keys.values()))
 
-    def ghost(self, hole: Hole, kind: str) -> Event:
+    def placeholder(self, hole: Hole, kind: str) -> Event:
         """What a hole may hold of one kind."""
         slots: dict[str, Any] = {"time": None, "lo": hole.lo, "hi": hole.hi, "place": hole.place, "writer": hole.writer}
         slots |= {self.slots[name]: unknown_for(field) for name, field in self.policy.events[kind].items()}

@@ -60,7 +60,7 @@ class Unread:
         blanks = [*self._by_cause.values(), *self._beyond_sources(told)]
         agents = everyone() if blanks else []
         holes = [
-            replace(blank, agent=agent, crowd=inf if isinstance(agent, Someone) else 1)
+            replace(blank, agent=agent, headcount=inf if isinstance(agent, Someone) else 1)
             for blank in blanks
             for agent in agents
         ]

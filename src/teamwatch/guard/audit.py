@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from teamwatch.evidence.acts import CORRECTED
-from teamwatch.guard.books import RESERVATION
 from teamwatch.guard.ledger import POLICY, Line
+from teamwatch.guard.state import RESERVATION
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.report.masking import masked, shown_fields

@@ -1,9 +1,10 @@
-"""Where a guard keeps a mission's lines, and how it gets its turn to add to them."""
+"""Where a guard keeps a mission's lines, and the lock under which it adds to them."""
 
 import fcntl
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, BinaryIO, Protocol
 
 from teamwatch.evidence.lines import decode_json
@@ -11,7 +12,7 @@ from teamwatch.fabric.naming import encode_line
 from teamwatch.hiding import Hider
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
-from teamwatch.store import START, Batch, Damage, Position, Store
+from teamwatch.store import START, Batch, Damage, Position, Store, StoreError
 from teamwatch.store.database import lock_file
 from teamwatch.store.turns import lock_name
 
@@ -24,38 +25,45 @@ POLICY = "@policy"
 class Ledger(Protocol):
     hider: Hider | None
     """What hides private values in the lines that it writes, if it writes any and the policy has some."""
+    keeps_snapshots: bool
 
-    def take_turn(self) -> None: ...
+    def lock(self) -> None: ...
 
-    def end_turn(self) -> None: ...
+    def unlock(self) -> None: ...
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         """What others have added since the last call, each with its time of receipt. It may raise `Deleted`."""
 
     def append(self, *lines: Line) -> None:
-        """In one's turn, all or none. They are durable on return, and `unread` does not give them."""
+        """All or none, with the mission locked. They are durable on return, and `unread` does not give them."""
 
     def report(self, line: Line) -> None:
         """At any time, from any thread. `unread` gives it."""
 
     def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]: ...
 
-    def rewind(self) -> Iterator[tuple[Line, float]]:
-        """As `unread`, from the start, and with one's own lines."""
+    def rewind(self, position: Position = START) -> Iterator[tuple[Line, float]]:
+        """As `unread`, from the start or from a snapshot's position, and with one's own lines."""
+
+    def load_snapshot(self) -> tuple[Position, bytes] | None: ...
+
+    def save_snapshot(self, body: bytes) -> None:
+        """Of all the lines that `unread` has given, just after it has given them."""
 
 
 class MemoryLedger:
     hider: Hider | None = None
+    keeps_snapshots = False
 
     def __init__(self) -> None:
         self._acts: list[Line] = []
         self._reported: list[tuple[Line, float]] = []
         self._read = 0
 
-    def take_turn(self) -> None:
-        """The desk's own lock is enough."""
+    def lock(self) -> None:
+        """The decider's own lock is enough."""
 
-    end_turn = take_turn
+    unlock = lock
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         start, self._read = self._read, len(self._reported)
@@ -70,9 +78,15 @@ class MemoryLedger:
     def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]:
         return iter([*((line, line["time"]) for line in self._acts.copy()), *self._reported])
 
-    def rewind(self) -> Iterator[tuple[Line, float]]:
+    def rewind(self, position: Position = START) -> Iterator[tuple[Line, float]]:
         self._read = 0
         return iter([*((line, line["time"]) for line in self._acts), *self.unread()])
+
+    def load_snapshot(self) -> None:
+        """The record does not outlive the process, so a snapshot would serve nobody."""
+
+    def save_snapshot(self, body: bytes) -> None:
+        pass
 
 
 class SharedStore:
@@ -86,27 +100,29 @@ class SharedStore:
 
 
 class DiskLedger:
+    keeps_snapshots = True
+
     def __init__(self, shared: SharedStore, mission: str | None) -> None:
         self._shared, self._mission, self.hider = shared, mission, shared.hider
-        self._turn: BinaryIO | None = None
+        self._lock_file: BinaryIO | None = None
         self._read = START
         self._own: set[int] = set()
 
-    def take_turn(self) -> None:
-        turn = lock_file(self._shared.store.folder, lock_name(self._mission))
+    def lock(self) -> None:
+        file = lock_file(self._shared.store.folder, lock_name(self._mission))
         try:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+            fcntl.flock(file, fcntl.LOCK_EX)
         except BaseException:
-            turn.close()
+            file.close()
             raise
-        self._turn = turn
+        self._lock_file = file
 
-    def end_turn(self) -> None:
-        if self._turn:
+    def unlock(self) -> None:
+        if self._lock_file:
             # A child that was forked meanwhile holds the file too, so closing it would not be enough.
-            fcntl.flock(self._turn, fcntl.LOCK_UN)
-            self._turn.close()
-        self._turn = None
+            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+            self._lock_file.close()
+        self._lock_file = None
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         for batch in self._batches(self._read):
@@ -127,9 +143,18 @@ class DiskLedger:
     def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]:
         return (pair for batch in self._batches(START, on_damage) for pair in _lines(batch))
 
-    def rewind(self) -> Iterator[tuple[Line, float]]:
-        self._read, self._own = START, set()
+    def rewind(self, position: Position = START) -> Iterator[tuple[Line, float]]:
+        self._read, self._own = position, set()
         return self.unread()
+
+    def load_snapshot(self) -> tuple[Position, bytes] | None:
+        with self._shared.lock:
+            return self._shared.store.snapshot(self._mission)
+
+    def save_snapshot(self, body: bytes) -> None:
+        # It is only a cache, so failing to save it must not fail an act.
+        with self._shared.lock, suppress(StoreError), self._shared.store.transaction():
+            self._shared.store.set_snapshot(self._mission, self._read, body)
 
     def _write(self, lines: list[Line], known: Position) -> Position:
         lines = list(map(self.hider.line, lines)) if self.hider else lines

@@ -15,8 +15,8 @@ from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.receipts import RECEIVED
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard.audit import Entry, Listing
+from teamwatch.guard.decider import Decider
 from teamwatch.guard.decision import Decision, Request
-from teamwatch.guard.desk import Desk
 from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
 from teamwatch.guard.repairs import Correction, Release
 from teamwatch.hiding import check_names, private_name
@@ -56,7 +56,7 @@ class LocalGuard:
 
     def _open(self) -> None:
         self._process, self._lock = os.getpid(), threading.Lock()
-        self._desks: dict[str | None, Desk] = {}
+        self._deciders: dict[str | None, Decider] = {}
         self._shared = None if self._data is None else SharedStore(self._data, self.policy)
 
     def close(self) -> None:
@@ -71,7 +71,7 @@ class LocalGuard:
             reason = cause
         else:
             try:
-                return self._desk(request.mission).decide(request)
+                return self._decider(request.mission).decide(request)
             except Damage as damage:
                 reason = self.damaged[request.mission] = str(damage)
             except StoreError as error:
@@ -94,19 +94,19 @@ class LocalGuard:
         if (kind := str(plain["kind"]).strip().casefold()) not in (*CONTROL_KINDS, *self.policy.reported):
             raise TeamwatchError(f"{quote(kind)} goes through the guard, unless the policy lists it under `reported`.")
         check_names(self.policy, str(plain["agent"]), mission)
-        self._desk(mission).ledger.report(plain)
+        self._decider(mission).ledger.report(plain)
 
     def end(self, mission: str | None) -> None:
         check_names(self.policy, mission)
-        self._desk(mission).end()
+        self._decider(mission).end()
 
     def repair(self, repair: Release | Correction) -> None:
-        repair.apply(self._desk(repair.mission))
+        repair.apply(self._decider(repair.mission))
 
     def is_opened_for(self, mission: str | None, agent: str) -> bool:
         """Whether an operator has put the agent on the mission's own roster."""
-        with self._desk(mission).turn() as books:
-            return agent in books.roster
+        with self._decider(mission).locked() as state:
+            return agent in state.roster
 
     def report(self, missions: Missions) -> Report:
         intake = Intake(self.policy, assume_complete=False, in_order=False)
@@ -118,7 +118,7 @@ class LocalGuard:
     def _evidence(self, mission: str | None) -> Iterator[Record | Missing]:
         """The mission's record, with a marker saying that it is complete up to now, or a hole where it is damaged."""
         damage: list[Damage] = []
-        lines, now = self._desk(mission, is_kept=False).snapshot(damage.append)
+        lines, now = self._decider(mission, is_kept=False).read_all(damage.append)
         yield from (Missing("", 0, mission, f"the record is damaged: {one.what}") for one in damage[:1])
         yield from (Record("", 0, line | {RECEIVED: received}) for line, received in lines)
         # A folder that a service shares may hold missions that no guard has had a part in.
@@ -135,14 +135,14 @@ class LocalGuard:
         return list(listing(self.lines(missions), self.policy))
 
     def lines(self, missions: Missions) -> Iterator[Line]:
-        return (line for name in self._named(missions) for line, _ in self._desk(name, False).ledger.everything())
+        return (line for name in self._named(missions) for line, _ in self._decider(name, False).ledger.everything())
 
     def _named(self, missions: Missions) -> Sequence[str | None]:
         self._follow_fork()
         if missions is not None:
             return missions
         if not self._shared:
-            return list(self._desks)
+            return list(self._deciders)
         with self._shared.lock:
             return self._shared.store.mission_names()
 
@@ -154,18 +154,20 @@ class LocalGuard:
             self._inherited.append(self._shared)
             self._open()
 
-    def _desk(self, mission: str | None, is_kept: bool = True) -> Desk:
+    def _decider(self, mission: str | None, is_kept: bool = True) -> Decider:
         """Only reading a mission should neither push another out of memory, nor bring one into being."""
         self._follow_fork()
-        if desk := self._desks.get(mission):
-            return desk
+        if decider := self._deciders.get(mission):
+            return decider
         with self._lock:
-            if desk := self._desks.get(mission):
-                return desk
+            if decider := self._deciders.get(mission):
+                return decider
             ledger = DiskLedger(self._shared, mission) if self._shared else MemoryLedger()
-            desk = Desk(self.policy, mission, ledger, self._clock, partial(self._ask, mission) if self._ask else None)
+            decider = Decider(
+                self.policy, mission, ledger, self._clock, partial(self._ask, mission) if self._ask else None
+            )
             if is_kept:
-                if self._shared and len(self._desks) >= self._most_missions:
-                    del self._desks[next(iter(self._desks))]
-                self._desks[mission] = desk
-            return desk
+                if self._shared and len(self._deciders) >= self._most_missions:
+                    del self._deciders[next(iter(self._deciders))]
+                self._deciders[mission] = decider
+            return decider

@@ -10,10 +10,10 @@ from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.times import read_stamp, show_stamp
 from teamwatch.fabric.fields import checked_kind, checked_name
 from teamwatch.guard.arguments import plain_fields
-from teamwatch.guard.books import UNAPPROVED, Books, fields_of, merged
-from teamwatch.guard.desk import Desk
+from teamwatch.guard.decider import Decider
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK
+from teamwatch.guard.state import UNAPPROVED, GuardState, fields_of, merged
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.wording import quote
@@ -32,12 +32,12 @@ class Repair(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 class Release(Repair):
     reservation: str
 
-    def apply(self, desk: Desk) -> None:
-        with desk.turn() as books:
-            if (held := books.pending.get(self.reservation)) is None:
+    def apply(self, decider: Decider) -> None:
+        with decider.locked() as state:
+            if (held := state.pending.get(self.reservation)) is None:
                 raise TeamwatchError(f"This mission has no open reservation {quote(self.reservation)}.")
             act = {name: held[name] for name in ("id", "who", "act", "fields")}
-            desk.write(desk.note("@released", **act, **self.signature))
+            decider.write(decider.note("@released", **act, **self.signature))
 
 
 class Correction(Repair):
@@ -48,51 +48,51 @@ class Correction(Repair):
     time: float | str | None = None
     """Every later act moves by as much, since the guard's time went on from this one."""
 
-    def apply(self, desk: Desk) -> None:
+    def apply(self, decider: Decider) -> None:
         if not (self.fields or self.kind or self.time is not None):
             raise TeamwatchError("A correction needs a field, a kind or a time.")
-        with desk.turn() as books:
-            if not 1 <= self.order <= books.count:
-                raise TeamwatchError(f"This mission has no act {self.order}: it has had {books.count}.")
-            acts = _acts_from(desk, books, self.order - 1)
-            shift, before = self._shift(books, acts), acts[self.order]
+        with decider.locked() as state:
+            if not 1 <= self.order <= state.count:
+                raise TeamwatchError(f"This mission has no act {self.order}: it has had {state.count}.")
+            acts = _acts_from(decider, state, self.order - 1)
+            shift, before = self._shift(state, acts), acts[self.order]
             changed = merged(before, plain_fields(self.fields)) | {"kind": checked_kind(self.kind or before["kind"])}
-            self._require_readable(books, changed)
-            later = [acts[order] for order in range(self.order + 1, books.count + 1)] if shift else []
-            notes = list(self._notes(desk, books, [changed, *later], shift))
-            desk.write(*notes, *([desk.note(CLOCK, offset=0, steps=[])] if shift else []))
+            self._require_readable(state, changed)
+            later = [acts[order] for order in range(self.order + 1, state.count + 1)] if shift else []
+            notes = list(self._notes(decider, state, [changed, *later], shift))
+            decider.write(*notes, *([decider.note(CLOCK, offset=0, steps=[])] if shift else []))
 
-    def _shift(self, books: Books, acts: dict[int, Line]) -> int:
+    def _shift(self, state: GuardState, acts: dict[int, Line]) -> int:
         if self.time is None:
             return 0
         try:
-            stamp = read_stamp(self.time, 1, books.policy.time_zone)
+            stamp = read_stamp(self.time, 1, state.policy.time_zone)
         except ValueError as fault:
             raise TeamwatchError(f"The time {fault}.") from None
-        if self.order > 1 and stamp <= (earlier := books.event(acts[self.order - 1]).time):
+        if self.order > 1 and stamp <= (earlier := state.event(acts[self.order - 1]).time):
             raise TeamwatchError(f"The time must be after that of the act before, {show_stamp(earlier)}.")
-        return int(stamp - books.event(acts[self.order]).time)
+        return int(stamp - state.event(acts[self.order]).time)
 
-    def _require_readable(self, books: Books, act: Line) -> None:
-        books.notices.take()
-        event = books.event(act)
-        if faults := books.notices.take():
+    def _require_readable(self, state: GuardState, act: Line) -> None:
+        state.notices.take()
+        event = state.event(act)
+        if faults := state.notices.take():
             raise TeamwatchError(f"The corrected act cannot be read either: {'; '.join(faults)}.")
         if self.kind and not event.is_declared:
             raise TeamwatchError(f"The policy does not declare the kind {quote(self.kind)}.")
 
-    def _notes(self, desk: Desk, books: Books, acts: list[Line], shift: int) -> Iterator[Line]:
-        for number, act in enumerate(acts, books.corrections + 1):
+    def _notes(self, decider: Decider, state: GuardState, acts: list[Line], shift: int) -> Iterator[Line]:
+        for number, act in enumerate(acts, state.corrections + 1):
             at = (read_stamp(act["time"], 1) + shift) / MICROSECONDS
             whole = {"who": act["agent"], "act": act["kind"], "at": at, "fields": fields_of(act)}
             # The operator vouches for the act that is corrected, and not for those that only move with it.
-            whole |= {UNAPPROVED: True} if act[ORDER] != self.order and act[ORDER] in books.unapproved else {}
-            yield desk.note(CORRECTED, number=number, corrects=act[ORDER], **whole, **self.signature)
+            whole |= {UNAPPROVED: True} if act[ORDER] != self.order and act[ORDER] in state.unapproved else {}
+            yield decider.note(CORRECTED, number=number, corrects=act[ORDER], **whole, **self.signature)
 
 
-def _acts_from(desk: Desk, books: Books, first: int) -> dict[int, Line]:
+def _acts_from(decider: Decider, state: GuardState, first: int) -> dict[int, Line]:
     """By order, as they stand after earlier corrections."""
-    lines = (line for line, _ in desk.ledger.everything())
-    source = books.policy.source
+    lines = (line for line, _ in decider.ledger.everything())
+    source = state.policy.source
     acts = (corrected_act(one, source) if (one["agent"], one["kind"]) == (SERVICE, CORRECTED) else one for one in lines)
     return {act[ORDER]: act for act in acts if act.get(ORDER, -1) >= first}

@@ -24,17 +24,17 @@ class Stamps:
         self.last = -LATEST_SECOND * MICROSECONDS
         """That of the last act."""
         self.offset = 0
-        self._steps: list[list[int]] = []
+        self.steps: list[list[int]] = []
         """For each step back that has not been undone: the reading that it came from, and the offset before it."""
 
     def adjustment(self, reading: int) -> dict[str, Any] | None:
         """The fields of the line to record before this reading is used, if it needs one."""
-        offset, steps = self.offset, self._steps
+        offset, steps = self.offset, self.steps
         if reading + offset < self.last - _SMALL_STEP:
             offset, steps = self.last - reading, [*steps, [self.last - offset, offset]][-_MOST_STEPS_KEPT:]
         while steps and reading >= steps[-1][0]:
             offset, steps = max(steps[-1][1], self.last - reading), steps[:-1]
-        return None if steps is self._steps else {"offset": offset, "steps": steps}
+        return None if steps is self.steps else {"offset": offset, "steps": steps}
 
     def adjust(self, line: Mapping[str, Any]) -> None:
-        self.offset, self._steps = line["offset"], line["steps"]
+        self.offset, self.steps = line["offset"], line["steps"]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from teamwatch.engine.doubts import Tie
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Cause, Hole
 from teamwatch.evidence.mission import Mission
 from teamwatch.policy.numbers import MICROSECONDS

@@ -5,8 +5,8 @@ from heapq import nsmallest
 from math import inf
 
 from teamwatch.detectors import mask
-from teamwatch.engine.assessor import Assessor
-from teamwatch.engine.survey import Findings
+from teamwatch.engine.driver import Driver
+from teamwatch.engine.scan import Findings
 from teamwatch.evidence.event import hole_order
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.mission import Mission
@@ -25,16 +25,16 @@ from teamwatch.verdict import Completeness, Verdict, worst
 MOST_GAPS = 100
 
 
-def assemble(intake: Intake, assessors: Iterable[Assessor], list_all: bool = False, now: int | None = None) -> Report:
+def assemble(intake: Intake, drivers: Iterable[Driver], list_all: bool = False, now: int | None = None) -> Report:
     """Takes the missions one at a time, so that only one's index need be in memory."""
     policy, faults, coverage = intake.policy, Notices(), Coverage(intake.schema)
     missions, reports = [], []
-    for assessor in assessors:
-        findings = assessor.findings(list_all, now)
-        missions.append(assessor.mission)
-        reports.append(_mission_report(assessor, findings, now))
-        coverage.add(assessor.index, findings)
-        note_faults(assessor.mission, findings.values(), faults)
+    for driver in drivers:
+        findings = driver.report(list_all, now)
+        missions.append(driver.mission)
+        reports.append(_mission_report(driver, findings, now))
+        coverage.add(driver.index, findings)
+        note_faults(driver.mission, findings.values(), faults)
     warnings = [
         *([] if policy.rules else ["the policy has no rules, so nothing was checked"]),
         *line_to_ignore(policy, intake.not_understood),
@@ -48,8 +48,8 @@ def assemble(intake: Intake, assessors: Iterable[Assessor], list_all: bool = Fal
     return Report(reports, list(map(mask, warnings)), policy.digest)
 
 
-def _mission_report(assessor: Assessor, findings: dict[str, Findings], now: int | None) -> MissionReport:
-    mission = assessor.mission
+def _mission_report(driver: Driver, findings: dict[str, Findings], now: int | None) -> MissionReport:
+    mission = driver.mission
     holes = [hole for hole in mission.holes() if not (hole.origin or (hole.presumed and mission.assume_complete))]
     if mission.is_all_guarded:
         holes = [hole for hole in holes if hole.writer or not hole.presumed]
@@ -59,9 +59,9 @@ def _mission_report(assessor: Assessor, findings: dict[str, Findings], now: int 
     is_measured = mission.inference or not lack_of_place(mission.policy.events)
     return MissionReport(
         mission=mission.name,
-        rules={name: _rule_report(rule, findings[name], assessor) for name, rule in mission.policy.rules.items()},
+        rules={name: _rule_report(rule, findings[name], driver) for name, rule in mission.policy.rules.items()},
         agent_count=sum(stream.heard for stream in mission.members()),
-        event_count=assessor.index.event_count + assessor.forgotten,
+        event_count=driver.index.event_count + driver.dropped,
         gap_count=len(holes),
         gaps=[as_gap(hole) for hole in nsmallest(MOST_GAPS, holes, key=hole_order)],
         assumptions=assumptions_of(mission.policy) if mission.inference else (),
@@ -75,8 +75,8 @@ def _span(mission: Mission) -> tuple[int, int] | None:
     return (int(min(stamps)), int(max(stamps))) if stamps else None
 
 
-def _rule_report(rule: Rule, findings: Findings, assessor: Assessor) -> RuleReport:
-    doubts, doubt_count = as_doubts(findings.reasons, assessor.mission)
+def _rule_report(rule: Rule, findings: Findings, driver: Driver) -> RuleReport:
+    doubts, doubt_count = as_doubts(findings.reasons, driver.mission)
     undecided = Verdict.UNKNOWN if findings.undecided else Verdict.NO_VIOLATION
     return RuleReport(
         verdict=Verdict.VIOLATION if findings.breach_count else undecided,
@@ -86,7 +86,7 @@ def _rule_report(rule: Rule, findings: Findings, assessor: Assessor) -> RuleRepo
         severity=rule.severity,
         trigger_count=findings.trigger_count,
         incident_count=findings.breach_count,
-        incidents=[as_incident(breach, assessor.index) for breach in findings.breaches],
+        incidents=[as_incident(breach, driver.index) for breach in findings.breaches],
         doubt_count=doubt_count,
         doubts=doubts,
         as_of=in_seconds(findings.as_of),

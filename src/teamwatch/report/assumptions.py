@@ -59,10 +59,10 @@ def share_covered(mission: Mission, holes: Iterable[Hole]) -> float | None:
     for agent, own_times in times.items():
         stretches = sorted((max(hole.lo, first), min(hole.hi, last)) for hole in by_agent[agent])
         ends = [max(time, first) for time in own_times if abs(time) != inf] + [end for one in stretches for end in one]
-        crowd = min(1000, max((hole.crowd for hole in by_agent[agent] if hole.crowd != inf), default=1))
-        whole += crowd * (max(ends, default=0) - min(ends, default=0))
+        headcount = min(1000, max((hole.headcount for hole in by_agent[agent] if hole.headcount != inf), default=1))
+        whole += headcount * (max(ends, default=0) - min(ends, default=0))
         reached = first
         for lo, hi in stretches:
-            missed += crowd * max(0, hi - max(lo, reached))
+            missed += headcount * max(0, hi - max(lo, reached))
             reached = max(reached, hi)
     return floor(1000 * (whole - missed) / whole) / 1000 if whole > 0 else None

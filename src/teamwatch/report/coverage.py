@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from teamwatch.engine.index import Index
-from teamwatch.engine.survey import Findings
+from teamwatch.engine.scan import Findings
 from teamwatch.evidence.schema import Schema
 from teamwatch.policy import Rule
 from teamwatch.policy.positions import CROSSING_EVENTS

@@ -5,7 +5,7 @@ from math import inf
 from typing import Any
 
 from teamwatch.detectors import mask, mask_name
-from teamwatch.engine.doubts import Tie
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import PLACES_PER_BOOT, Cause, Event, Hole, Someone
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds, show_span, show_stamp
@@ -118,11 +118,11 @@ def _describe(hole: Hole, mission: Mission) -> str:
             return f"its events have no seq, so a lost one leaves no trace; it needs seq and an end{or_vouch}"
         case Cause.NO_ROSTER:
             return f"the policy has no roster, so an agent may be missing; it needs `agents:`{or_vouch}"
-        case Cause.UNHEARD if isinstance(hole.agent, Someone) and hole.crowd == inf:
+        case Cause.UNHEARD if isinstance(hole.agent, Someone) and hole.headcount == inf:
             return f"any number of these may never have been heard; it needs a `count`{or_vouch}"
         case Cause.UNHEARD:
-            who = f"{plural(int(hole.crowd), 'agent')} of this pattern " if isinstance(hole.agent, Someone) else ""
-            return f"{who}never heard; it needs {'their' if hole.crowd > 1 else 'its'} events and an end{or_vouch}"
+            who = f"{plural(int(hole.headcount), 'agent')} of this pattern " if isinstance(hole.agent, Someone) else ""
+            return f"{who}never heard; it needs {'their' if hole.headcount > 1 else 'its'} events and an end{or_vouch}"
     if not hole.presumed:
         return "a heartbeat or end contradicts its other lines (see the warnings), so more events may follow"
     heard = f"not heard after {show_stamp(int(hole.lo))}" if hole.lo != -inf else "no end that has a seq"

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from math import inf
 
-from teamwatch.engine.survey import Findings
+from teamwatch.engine.scan import Findings
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.stream import Stream

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from teamwatch.engine.survey import MOST_BREACHES
+from teamwatch.engine.scan import MOST_BREACHES
 from teamwatch.policy import Policy, Rule
 from teamwatch.report.assemble import MOST_GAPS
 from teamwatch.report.doubts import MOST_DOUBTS

@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from teamwatch.console.keeping import KeepingMission
 from teamwatch.console.scene import draw_scene
+from teamwatch.live import LiveMission
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.service.held import HeldMission
@@ -35,8 +35,8 @@ class Request(msgspec.Struct):
 
 
 class Follower(HeldMission):
-    live_class = KeepingMission
-    live: KeepingMission
+    live_class = LiveMission
+    live: LiveMission
     _last_received = -inf
 
     def take(self, batch: Batch) -> None:
@@ -57,7 +57,7 @@ class Follower(HeldMission):
         self.take_news()
         report, warnings = self.report(now)
         said: dict[str, Any] = report | {"now": now, "warnings": list(warnings)}
-        return draw_scene(self.live.assessor, said, round(now * MICROSECONDS), LARGEST_SCENE)
+        return draw_scene(self.live.driver, said, round(now * MICROSECONDS), LARGEST_SCENE)
 
 
 def main(folder: str) -> None:

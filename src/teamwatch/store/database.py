@@ -52,6 +52,7 @@ ALTER TABLE batches ADD COLUMN checksum BLOB;
 ALTER TABLE missions ADD COLUMN first INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE missions ADD COLUMN last INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE missions ADD COLUMN checksum BLOB NOT NULL DEFAULT x'';
+CREATE TABLE snapshots (mission TEXT PRIMARY KEY, batch INTEGER, checksum BLOB, first INTEGER, body BLOB, seal BLOB);
 UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
 UPDATE missions SET memo = with_checksum(memo) WHERE memo IS NOT NULL;
 UPDATE settings SET value = with_checksum(value);

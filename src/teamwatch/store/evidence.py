@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -45,6 +46,10 @@ class MissionRow(NamedTuple):
     policy_hash: str | None
     """That of the policy that gave the status and the report. None while the mission is in memory."""
     status: bytes | None
+
+
+def _seal(mission: str | None, position: Position, body: bytes) -> bytes:
+    return sha256(repr((mission or "", *position)).encode() + body).digest()
 
 
 class Deleted(StoreError):
@@ -280,6 +285,20 @@ class Store:
         with open(file, "xb", opener=open_private):
             self._run("VACUUM INTO ?", str(file))
 
+    def snapshot(self, mission: str | None) -> tuple[Position, bytes] | None:
+        """A guard's saved state, with the position in the mission's chain that it is of. None if it is damaged."""
+        rows = self._run("SELECT batch, checksum, first, body, seal FROM snapshots WHERE mission = ?", mission or "")
+        for *place, body, seal in rows:
+            if isinstance(body, bytes) and seal == _seal(mission, Position(*place), body):
+                return Position(*place), body
+        return None
+
+    def set_snapshot(self, mission: str | None, position: Position, body: bytes) -> None:
+        """In a transaction. It does nothing if the mission has been deleted since that position was read."""
+        row = "SELECT name, ?, ?, first, ?, ? FROM missions WHERE name = ? AND first = ?"
+        insert = f"INSERT OR REPLACE INTO snapshots {row}"
+        self._run(insert, *position[:2], body, _seal(mission, position, body), mission or "", position.first)
+
     def memo(self, mission: str | None) -> bytes | None:
         return checked(self._value("SELECT memo FROM missions WHERE name = ?", mission or ""))
 
@@ -342,7 +361,7 @@ class Store:
             for mission in missions:
                 gone = self._run("DELETE FROM missions WHERE name = ? RETURNING name", mission or "")
                 self._count_names([name for (name,) in gone], -1)
-                for table in ("batches", "boots", "tiers", "changes"):
+                for table in ("batches", "boots", "tiers", "changes", "snapshots"):
                     self._run(f"DELETE FROM {table} WHERE mission = ?", mission or "")
         self._run("PRAGMA incremental_vacuum")
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")

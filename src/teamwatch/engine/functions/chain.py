@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from teamwatch.engine.doubts import Tie
-from teamwatch.engine.finder import capacity
+from teamwatch.engine.finder import capacity_of
 from teamwatch.engine.functions import seen
 from teamwatch.engine.logic import Truth
 from teamwatch.engine.selection import Selection
 from teamwatch.engine.stretches import Stretch
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 
@@ -24,10 +24,10 @@ class Function(seen.Function):
     @staticmethod
     def exact_by_rank(stretches: Sequence[Stretch]) -> bool:
         reached = -1
-        for lane, start, stop in stretches:
-            if (first := bisect_right(lane.ats, reached, start, stop)) == stop:
+        for series, start, stop in stretches:
+            if (first := bisect_right(series.ats, reached, start, stop)) == stop:
                 return False
-            reached = lane.ats[first]
+            reached = series.ats[first]
         return True
 
     def bounds(self, *found: Selection) -> Truth:
@@ -37,10 +37,10 @@ class Function(seen.Function):
         path = search.run()
         if path is None and search.tries <= MOST_STEPS_TRIED:
             return False
-        clock, real = found[0].look.clock, [event for event in path or () if not event.hole]
+        clock, real = found[0].context.clock, [event for event in path or () if not event.hole]
         ties = [Tie(one, other) for other, one in pairwise(real) if not clock.precedes(one, other)]
         why = (*(reason for selection in found for reason in selection.why), *ties)
-        return Unknown(why or (Tie(found[0].look.trigger),))
+        return Unknown(why or (Tie(found[0].context.trigger),))
 
     def witnesses(self, *found: Selection) -> tuple[list[Event], int]:
         path = _Search(found, certain=True).run() or []
@@ -56,7 +56,7 @@ class _Search:
 
     def __init__(self, steps: tuple[Selection, ...], certain: bool) -> None:
         self._steps, self._certain = steps, certain
-        self._look, self._clock = steps[0].look, steps[0].look.clock
+        self._context, self._clock = steps[0].context, steps[0].context.clock
         self.tries = 0
 
     def run(self) -> list[Event] | None:
@@ -87,15 +87,19 @@ class _Search:
                 best = best or event
                 yield event
         if not self._certain:
-            ghosts = [ghost for room in selection.rooms for ghost in {g.kind: g for g in room.ghosts}.values()]
-            for event in (*selection.maybe, *ghosts):
+            placeholders = [
+                placeholder
+                for capacity in selection.capacities
+                for placeholder in {g.kind: g for g in capacity.placeholders}.values()
+            ]
+            for event in (*selection.maybe, *placeholders):
                 if not (best and clock.precedes(event, best)) and self._fits(event, path):
                     yield event
 
     def _fits(self, event: Event, path: list[Event]) -> bool:
         self.tries += 1
         if self.tries % 64 == 0:
-            self._look.effort.spend(8)
+            self._context.effort.spend(8)
         if self._certain:
             return not path or self._clock.precedes(event, path[-1])
         if any(self._clock.precedes(later, event) for later in path):
@@ -103,9 +107,11 @@ class _Search:
         hole = event.hole
         if hole is None:
             return event not in path
-        ghosts = [other for other in path if other.hole]
-        in_hole = capacity(hole, tuple({event.kind, *(other.kind for other in ghosts)}), self._look.trigger)[0]
-        of_kind = capacity(hole, (event.kind,), self._look.trigger)[1]
-        pooled = [other for other in ghosts if hole.pool and other.hole.pool is hole.pool]
+        placeholders = [other for other in path if other.hole]
+        in_hole = capacity_of(
+            hole, tuple({event.kind, *(other.kind for other in placeholders)}), self._context.trigger
+        )[0]
+        of_kind = capacity_of(hole, (event.kind,), self._context.trigger)[1]
+        pooled = [other for other in placeholders if hole.pool and other.hole.pool is hole.pool]
         pooled = [other for other in pooled if other.kind == event.kind or hole.pool.counts is None]
-        return sum(other.hole is hole for other in ghosts) < in_hole and len(pooled) < of_kind
+        return sum(other.hole is hole for other in placeholders) < in_hole and len(pooled) < of_kind

@@ -1,16 +1,16 @@
 from typing import Any
 
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.logic import between, span
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
+from teamwatch.engine.series import Series
 
 
 class Function(Operator):
     is_whole = True
 
     @staticmethod
-    def exact(lane: Lane, start: int, stop: int) -> int:
+    def exact(series: Series, start: int, stop: int) -> int:
         return stop - start
 
     def bounds(self, *found: Selection) -> Any:

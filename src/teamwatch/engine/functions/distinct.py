@@ -2,10 +2,10 @@ from math import inf
 from typing import Any
 
 from teamwatch.engine.functions import count
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.logic import between, reasons
 from teamwatch.engine.operator import MOST_WITNESSES
 from teamwatch.engine.selection import Selection, most_in
+from teamwatch.engine.series import Series
 from teamwatch.evidence.event import Agent, Event, Someone
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import BOOL
@@ -16,8 +16,8 @@ _MOST_SEARCHED_FOR_WITNESSES = 2_000
 
 class Function(count.Function):
     @staticmethod
-    def exact(lane: Lane, start: int, stop: int) -> int:
-        return len(set(lane.values[start:stop]) if stop - start < _FEW else lane.counts(start, stop))
+    def exact(series: Series, start: int, stop: int) -> int:
+        return len(set(series.values[start:stop]) if stop - start < _FEW else series.counts(start, stop))
 
     def bounds(self, *found: Selection) -> Any:
         [selection] = found
@@ -30,15 +30,15 @@ class Function(count.Function):
         # Lost events add at most one value each, and those of one agent at most one name.
         lost_values: set[Any] = set()
         strangers: dict[Agent, float] = {}
-        open_rooms = []
-        for room in selection.rooms:
-            values = [selection.value(ghost) for ghost in room.ghosts]
+        open_capacities = []
+        for capacity in selection.capacities:
+            values = [selection.value(placeholder) for placeholder in capacity.placeholders]
             lost_values |= _new_values(values, core) - possible
             if isinstance(values[0], Someone):
-                strangers[values[0]] = room.hole.crowd - any(value is values[0] for value in unknown)
+                strangers[values[0]] = capacity.hole.headcount - any(value is values[0] for value in unknown)
             elif any(isinstance(value, Unknown) for value in values):
-                open_rooms.append(room)
-        lost = min(most_in(selection.rooms), len(lost_values) + sum(strangers.values()) + most_in(open_rooms))
+                open_capacities.append(capacity)
+        lost = min(most_in(selection.capacities), len(lost_values) + sum(strangers.values()) + most_in(open_capacities))
 
         low = len(core) + len(certain)
         if not low and any(isinstance(value, Unknown) and not value.may_be_absent for value in sure):

@@ -5,16 +5,15 @@ from math import inf
 from typing import Any
 
 from teamwatch.engine.compiler import seconds_between
-from teamwatch.engine.doubts import Crowd, Lasting, Tie
 from teamwatch.engine.finder import Finder
-from teamwatch.engine.horizon import Horizon
 from teamwatch.engine.index import Index
 from teamwatch.engine.logic import reasons, span
+from teamwatch.engine.mission_end import MissionEnd
 from teamwatch.engine.operator import MOST_WITNESSES, Operator
 from teamwatch.engine.selection import Selection
-from teamwatch.engine.shades import Depth
 from teamwatch.engine.state import State
 from teamwatch.engine.stays import FOREVER, Sources, Stay, certain_stay, possible_stay
+from teamwatch.engine.uncertainty import Depth, Lasting, Tie, Unexamined
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import reads
@@ -25,7 +24,7 @@ class Function(Operator):
     grows = False
 
     def bind(self, index: Index, starts: Finder, stops: Finder) -> None:
-        self.state, self.horizon = State(index, starts, stops), Horizon(index)
+        self.state, self.mission_end = State(index, starts, stops), MissionEnd(index)
         keys = [part for part in starts.view.spec.keys if getattr(part, "op", "") != "own squad"]
         self.is_own = any(read.is_own("agent") for part in keys for read in reads(part))
         """Whether each stay is one agent's, and so ends when that agent does."""
@@ -43,9 +42,9 @@ class Function(Operator):
         if found[0].lumped:
             return [], 0
         stays = _Measure(self, found[0]).certain_stays()
-        look = found[0].look
+        context = found[0].context
         ends = [event for stay in stays for event in (*stay.starts, stay.stop) if event and not event.hole]
-        events = [event for event in ends if self.node.from_trigger or look.order(event) <= 0]
+        events = [event for event in ends if self.node.from_trigger or context.order(event) <= 0]
         return events[-MOST_WITNESSES:], len(events)
 
     def phrase(self, value: Any, shown: str) -> str:
@@ -55,10 +54,10 @@ class Function(Operator):
 class _Measure:
     def __init__(self, function: Function, selection: Selection) -> None:
         self._function, self._node, self._state = function, function.node, function.state
-        look = self._look = selection.look
-        self._trigger, self._clock = look.trigger, look.clock
-        self._depth = min(look.depth, Depth.AIRY) if look.past_is_final else look.depth
-        self._history = self._state.history(look, self._depth)
+        context = self._context = selection.context
+        self._trigger, self._clock = context.trigger, context.clock
+        self._depth = min(context.depth, Depth.HOLES) if context.past_is_final else context.depth
+        self._history = self._state.history(context, self._depth)
         self._why = list(selection.why)
         self._window = inf if self._node.within is None else self._node.within
         # The stretch that it may see, and the stretch that it certainly does.
@@ -67,14 +66,14 @@ class _Measure:
 
     def value(self) -> Any:
         low, high = (
-            stays.total(stays.touching(*self._outer), *self._inner, clipped, self._look.effort)
+            stays.total(stays.touching(*self._outer), *self._inner, clipped, self._context.effort)
             for stays, clipped in ((self._history.certain, self._least), (self._history.possible, self._most))
         )
         high = min(high, self._window)
         certain, possible = self._own_stays()
         low += self._until_horizon(certain, least=True) if certain else 0
         high += self._until_horizon(possible, least=False) if possible else 0
-        if self._look.at_end and self._look.past_is_final and self._horizon(self._trigger)[1] == inf:
+        if self._context.at_end and self._context.past_is_final and self._mission_end(self._trigger)[1] == inf:
             high = inf
         high = inf if high >= FOREVER // 2 else high
         return seconds_between(low, high, () if low == high else self._doubts(possible))
@@ -88,25 +87,25 @@ class _Measure:
         """The certain and the possible stay that the trigger begins."""
         if not self._node.from_trigger:
             return None, None
-        look, trigger, state = self._look, self._trigger, self._state
-        restarts = partial(state.starts.takes, look=look, key=state.starts.begin(look).key)
+        context, trigger, state = self._context, self._trigger, self._state
+        restarts = partial(state.starts.takes, context=context, key=state.starts.begin(context).key)
         if (starts := restarts(trigger)) is False:
             return None, None
         self._why += reasons(starts)
-        clock, search = self._clock, state.stops.begin(look)
+        clock, search = self._clock, state.stops.begin(context)
         # An event that both ends and starts the state leaves it on.
-        stops = Sources(search.found.lane, [], clock)
+        stops = Sources(search.found.series, [], clock)
         possible = possible_stay([trigger], stops, clock, 0, lambda stop: restarts(stop) is not False)
-        if starts is not True or look.new_key:
+        if starts is not True or context.new_key:
             return None, possible
         stretch = trigger.lo - clock.slack, max(trigger.hi, possible.until) + 2 * clock.slack
-        look.effort.spend(sum(spans.count(*stretch) for spans in search.spans(self._depth)))
+        context.effort.spend(sum(intervals.count(*stretch) for intervals in search.intervals(self._depth)))
         stops = state.sources(search, self._depth, *stretch)
         return certain_stay(trigger, stops, clock, lambda stop: not stop.hole and restarts(stop) is True), possible
 
-    def _horizon(self, start: Event) -> tuple[float, float]:
+    def _mission_end(self, start: Event) -> tuple[float, float]:
         owner = start.agent if self._function.is_own else None
-        lo, hi = self._function.horizon.bounds(owner, start.agent, self._look.is_live)
+        lo, hi = self._function.mission_end.bounds(owner, start.agent, self._context.is_live)
         if lo != hi:
             self._why.append(Lasting(owner))
         return lo, hi
@@ -114,18 +113,18 @@ class _Measure:
     def _until_horizon(self, stay: Stay, least: bool) -> float:
         if stay.stop and not stay.stop.hole:
             return stay.length
-        spans = [self._horizon(s)[0] - s.hi if least else self._horizon(s)[1] - s.lo for s in stay.starts]
-        length: float = max(0, min(stay.length, max(spans)))
+        intervals = [self._mission_end(s)[0] - s.hi if least else self._mission_end(s)[1] - s.lo for s in stay.starts]
+        length: float = max(0, min(stay.length, max(intervals)))
         return length
 
     def _length(self, stay: Stay, least: bool) -> float:
         """The trigger itself shows that its own agent, and the mission, lasted until then."""
         is_others = self._function.is_own and stay.starts[0].agent != self._trigger.agent
-        return self._until_horizon(stay, least) if self._look.at_end or is_others else stay.length
+        return self._until_horizon(stay, least) if self._context.at_end or is_others else stay.length
 
     def _least(self, stay: Stay) -> float:
         [start], trigger, length = stay.starts, self._trigger, self._length(stay, least=True)
-        if self._look.at_end or length == 0:
+        if self._context.at_end or length == 0:
             return length
         tolerance = self._clock.tolerance(start, trigger)
         before_trigger = trigger.lo - start.hi - tolerance
@@ -135,14 +134,14 @@ class _Measure:
 
     def _most(self, stay: Stay) -> float:
         trigger, clock, length = self._trigger, self._clock, self._length(stay, least=False)
-        if self._look.at_end:
+        if self._context.at_end:
             return length
         # Even the trigger counts as a start: it stands for the others that are stamped no earlier.
         before_trigger = max(trigger.hi - s.lo + clock.tolerance(s, trigger) for s in stay.starts)
         if stay.stop:
             length = min(length, stay.stop.hi + clock.tolerance(stay.stop, trigger) - self._outer[0])
         elif length < FOREVER:
-            ends = max(self._horizon(s)[1] + clock.tolerance(s, trigger) for s in stay.starts)
+            ends = max(self._mission_end(s)[1] + clock.tolerance(s, trigger) for s in stay.starts)
             length = min(length, ends - self._outer[0])
         most: float = max(0, min(length, before_trigger, self._window))
         return most
@@ -153,8 +152,13 @@ class _Measure:
         # A hole just before the window may have started or ended the stay that reaches into it.
         since = min(stays.all[touching[0]].since, self._outer[0]) if touching else self._outer[0]
         stretch = (since - self._clock.slack, (own.until if own else self._trigger.hi) + self._clock.slack)
-        searches = (finder.begin(self._look) for finder in (self._state.starts, self._state.stops))
-        crowds = [Crowd(spans, *stretch) for s in searches for spans in s.spans(self._depth) if spans.count(*stretch)]
+        searches = (finder.begin(self._context) for finder in (self._state.starts, self._state.stops))
+        unexamined = [
+            Unexamined(intervals, *stretch)
+            for s in searches
+            for intervals in s.intervals(self._depth)
+            if intervals.count(*stretch)
+        ]
         starts = [start for index in touching[-1:] for start in stays.all[index].starts if not start.hole]
         tie = Tie(starts[0] if starts else self._trigger, of_time=True)
-        return (*self._why, *crowds, *([] if crowds or tie.event.hole or tie.event.agent is None else [tie]))
+        return (*self._why, *unexamined, *([] if unexamined or tie.event.hole or tie.event.agent is None else [tie]))

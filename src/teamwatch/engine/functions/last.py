@@ -2,10 +2,10 @@ from functools import reduce
 from typing import Any
 
 from teamwatch.engine.compiler import time_on_triggers_clock
-from teamwatch.engine.doubts import Tie
 from teamwatch.engine.logic import either_of, reasons
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown, unknown_for
 from teamwatch.policy import Field
@@ -21,12 +21,15 @@ class Function(Operator):
 
     def bounds(self, *found: Selection) -> Any:
         [selection] = found
-        clock, certain = selection.look.clock, _may_be_latest(selection)
+        clock, certain = selection.context.clock, _may_be_latest(selection)
         if selection.unexamined or len(certain) > _MOST_TIED:
             why = [*selection.why, *map(Tie, certain[1:2])]
             return unknown_for(Field(self.node.type, optional=not certain or self._may_be_absent), *why)
-        doubtful = [*selection.maybe, *(ghost for room in selection.rooms for ghost in room.ghosts)]
-        selection.look.effort.spend((len(doubtful) + 1) * max(1, len(certain)) - 1)
+        doubtful = [
+            *selection.maybe,
+            *(placeholder for capacity in selection.capacities for placeholder in capacity.placeholders),
+        ]
+        selection.context.effort.spend((len(doubtful) + 1) * max(1, len(certain)) - 1)
         doubtful = [event for event in doubtful if not any(clock.precedes(event, other) for other in certain)]
         values = [self._value(selection, event) for event in (*certain, *doubtful)]
         value = reduce(either_of, values if certain or selection.contenders > 1 else [None, *values])
@@ -35,7 +38,9 @@ class Function(Operator):
         why = [*reasons(value), *(Tie(certain[0], rival) for rival in certain[1:2])]
         for event in doubtful:
             why += (
-                [event.hole] if event.hole else selection.why_maybe.get(event) or [Tie(event, selection.look.trigger)]
+                [event.hole]
+                if event.hole
+                else selection.why_maybe.get(event) or [Tie(event, selection.context.trigger)]
             )
         return value.because(dict.fromkeys(why))
 
@@ -45,7 +50,7 @@ class Function(Operator):
 
     def _value(self, selection: Selection, event: Event) -> Any:
         if self.node.field and self.node.field.is_own("time"):
-            return time_on_triggers_clock(event, selection.look)
+            return time_on_triggers_clock(event, selection.context)
         return selection.value(event)
 
     def witnesses(self, *found: Selection) -> tuple[list[Event], int]:
@@ -59,12 +64,12 @@ class Function(Operator):
 
 def _may_be_latest(selection: Selection) -> list[Event]:
     """The certain events that no other certain event certainly follows."""
-    clock = selection.look.clock
+    clock = selection.context.clock
     newest_of: dict[object, Event] = {}
     latest: list[Event] = []
-    is_one_stream = selection.lane is not None and selection.lane.writer is not None and not selection.sure
+    is_one_stream = selection.series is not None and selection.series.writer is not None and not selection.sure
     for event in selection.newest_first():
-        selection.look.effort.spend(len(latest) > 1)
+        selection.context.effort.spend(len(latest) > 1)
         if latest and (
             clock.ordered or is_one_stream or event.hi + clock.slack < latest[0].lo or len(latest) > _MOST_TIED
         ):

@@ -1,10 +1,10 @@
 from itertools import islice
 from typing import Any
 
-from teamwatch.engine.lane import Lane
 from teamwatch.engine.logic import Truth
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
+from teamwatch.engine.series import Series
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 
@@ -14,7 +14,7 @@ class Function(Operator):
     newest_only = True
 
     @staticmethod
-    def exact(lane: Lane, start: int, stop: int) -> bool:
+    def exact(series: Series, start: int, stop: int) -> bool:
         return start < stop
 
     def bounds(self, *found: Selection) -> Truth:

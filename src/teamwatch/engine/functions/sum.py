@@ -4,10 +4,10 @@ from math import inf
 from typing import Any
 
 from teamwatch.engine.items import Turn
-from teamwatch.engine.lane import Lane, add_exactly
 from teamwatch.engine.logic import between, may_be_absent, plus, reasons, span, times
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection, most_in
+from teamwatch.engine.series import Series, add_exactly
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import AMOUNT, Lookup
 
@@ -23,7 +23,7 @@ def over(turns: Iterable[Turn]) -> Any:
 
 
 class Function(Operator):
-    exact = staticmethod(Lane.total)
+    exact = staticmethod(Series.total)
 
     def __init__(self, node: Lookup) -> None:
         super().__init__(node)
@@ -37,9 +37,13 @@ class Function(Operator):
         spans += map(_or_nothing, _unknown(maybe))
         gains, losses = [value for value in _known(maybe) if value > 0], [v for v in _known(maybe) if v < 0]
         spans.append((reduce(add_exactly, losses, 0), reduce(add_exactly, gains, 0)))
-        if selection.rooms:
-            each = [_or_nothing(selection.value(ghost)) for room in selection.rooms for ghost in room.ghosts]
-            lost = most_in(selection.rooms)
+        if selection.capacities:
+            each = [
+                _or_nothing(selection.value(placeholder))
+                for capacity in selection.capacities
+                for placeholder in capacity.placeholders
+            ]
+            lost = most_in(selection.capacities)
             spans.append((times(lost, min(least for least, _ in each)), times(lost, max(most for _, most in each))))
         if selection.unexamined:
             spans.append(self._unexamined(selection))
@@ -50,9 +54,9 @@ class Function(Operator):
     def _unexamined(self, selection: Selection) -> tuple[Any, Any]:
         if not self.grows:
             return -inf, inf
-        if selection.unvalued or selection.lane is None:
+        if selection.unvalued or selection.series is None:
             return 0, inf
-        return 0, reduce(add_exactly, (selection.lane.total(*stretch) for stretch in selection.ranges), 0)
+        return 0, reduce(add_exactly, (selection.series.total(*stretch) for stretch in selection.ranges), 0)
 
     def may_widen(self, so_far: Any, with_new_key: Any, size: int) -> bool:
         low, high = span(so_far)

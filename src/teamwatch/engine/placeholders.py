@@ -1,4 +1,4 @@
-"""The ghosts of a hole that can match a selector, with what the selector's conditions tell of their values."""
+"""The placeholders of a hole that can match a selector, with what the selector's conditions tell of their values."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _MIRRORED = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 class Narrowing:
-    """From `part in PARTS` a ghost for each part, from `amount < 100` a bound, and from `present(x)` that it is."""
+    """From `part in PARTS` one variant for each part, from `amount < 100` a bound, and from `present(x)` that it is."""
 
     def __init__(self, branch: Branch, compiler: Compiler) -> None:
         self._steps: list[tuple[str, str, Any]] = []
@@ -37,16 +37,16 @@ class Narrowing:
             elif isinstance(constant.value, tuple) if symbol == "in" else family(read.type) == NUMBER:
                 self._steps.append((slot, symbol, constant.value))
 
-    def variants(self, ghost: Event) -> list[Event]:
-        ghosts = [ghost]
+    def variants(self, placeholder: Event) -> list[Event]:
+        placeholders = [placeholder]
         for slot, symbol, constant in self._steps:
-            if symbol != "in" or len(ghosts) * len(constant) <= MOST_VARIANTS:
-                ghosts = [
+            if symbol != "in" or len(placeholders) * len(constant) <= MOST_VARIANTS:
+                placeholders = [
                     msgspec.structs.replace(one, **{slot: value})
-                    for one in ghosts
+                    for one in placeholders
                     for value in _narrowed(getattr(one, slot), symbol, constant)
                 ]
-        return ghosts
+        return placeholders
 
 
 def _narrowed(value: Any, symbol: str, constant: Any) -> list[Any]:

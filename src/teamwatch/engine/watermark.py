@@ -6,7 +6,7 @@ from math import inf
 
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.lost_triggers import judge_lost_trigger
-from teamwatch.engine.shades import Depth
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Agent, Cause, Hole
 from teamwatch.evidence.values import Flaw
 
@@ -20,8 +20,8 @@ class Span:
     depth: Depth
     silent: tuple[Hole, ...] = ()
     """The tails of the agents that matter and are not being heard."""
-    is_last_word: bool = False
-    """They are about to be let go, so what the tails may hold before `until` is a doubt like any other."""
+    is_final: bool = False
+    """They are about to be archived, so what the tails may hold before `until` is a doubt like any other."""
 
 
 SMALL_MISSION = 500
@@ -29,7 +29,7 @@ NOTHING_JUDGED = Flaw(None, "a trigger that may be as early as any cannot be jud
 """For an `as_of` before all time, which a report could not tell from one after all time."""
 
 
-class Frontier:
+class Watermark:
     def __init__(self, judge: Judge) -> None:
         self._judge, self._mission = judge, judge.index.mission
         self._matters: dict[tuple[Agent, str | None, bool], bool] = {}
@@ -44,16 +44,16 @@ class Frontier:
     def span(self, now: int) -> Span:
         mission, judge = self._mission, self._judge
         if judge.when is None:
-            return Span(-inf, inf, Depth.PRESUMED)
+            return Span(-inf, inf, Depth.OPEN_TAILS)
         tails = [(tail, heard) for tail, heard in mission.tails() if self.matters(tail)]
         silent = tuple(
             tail for tail, heard in tails if heard == -inf or (not tail.writer and mission.is_silent(tail.agent, now))
         )
         if silent and self._are_harmless([tail for tail, _ in tails]):
-            return Span(-inf, inf, Depth.PRESUMED)
+            return Span(-inf, inf, Depth.OPEN_TAILS)
         until = min((heard for _, heard in tails), default=inf) - self.margin
         # Up to `until` the tails are out of sight, except from a stay that is still going on.
-        return Span(-inf, until, Depth.PRESUMED if tails and judge.follows_stay else Depth.AIRY, silent)
+        return Span(-inf, until, Depth.OPEN_TAILS if tails and judge.follows_stay else Depth.HOLES, silent)
 
     def as_of(self, until: float) -> float:
         """Earlier than `until` if a trigger whose time is uncertain lies across it."""
@@ -73,8 +73,11 @@ class Frontier:
 
     def _ways_to_matter(self, anything: Hole) -> Iterator[bool]:
         judge = self._judge
-        for ghost in judge.when.ghosts(anything) if judge.when else ():
-            yield bool(judge.calls or judge.spacings) or judge.deny(ghost, judge.look(ghost, Depth.SOLID)) is not False
+        for placeholder in judge.when.placeholders(anything) if judge.when else ():
+            yield (
+                bool(judge.calls or judge.spacings)
+                or judge.deny(placeholder, judge.context(placeholder, Depth.KNOWN_EVENTS)) is not False
+            )
         for spacing in judge.spacings.values():
             yield spacing.view.may_take_from(anything)
         if judge.rule.scope != "agent" or judge.when is None:
@@ -87,15 +90,18 @@ class Frontier:
         size = self._judge.index.event_count + len(tails)
         if SMALL_MISSION < self._harmful_at <= size < self._harmful_at * 1.5:
             return False
-        is_harmful = any(self._may_break_in(tail, depth) for depth in (Depth.SOLID, Depth.PRESUMED) for tail in tails)
+        is_harmful = any(
+            self._may_break_in(tail, depth) for depth in (Depth.KNOWN_EVENTS, Depth.OPEN_TAILS) for tail in tails
+        )
         self._harmful_at = size if is_harmful else 0
         return not is_harmful
 
     def _may_break_in(self, tail: Hole, depth: Depth) -> bool:
         judge = self._judge
         assert judge.when
-        if depth is Depth.PRESUMED:
+        if depth is Depth.OPEN_TAILS:
             judge.file_tails()
         return any(
-            judge_lost_trigger(judge, ghost, depth, finely=True) is not False for ghost in judge.when.ghosts(tail)
+            judge_lost_trigger(judge, placeholder, depth, finely=True) is not False
+            for placeholder in judge.when.placeholders(tail)
         )

@@ -8,7 +8,7 @@ from teamwatch.evidence.stream import Stream
 from teamwatch.policy.links import SERVICE
 
 
-class Horizon:
+class MissionEnd:
     def __init__(self, index: Index) -> None:
         self._mission = index.mission
         self._latest: dict[str, tuple[float, float]] = {}

@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 
+from teamwatch.engine.driver import Driver
 from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import GUARD, Event
+from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import MISSING, Record, decode_json
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.records import RecordReader
 from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.values import as_text
 from teamwatch.fabric.naming import encode_line
-from teamwatch.guard.bench import Bench, ReportedBench
 from teamwatch.guard.decision import Request
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK, Stamps
 from teamwatch.hiding import Hider
-from teamwatch.policy import Policy
+from teamwatch.policy import Policy, Rule
 from teamwatch.policy.blocking import why_not_guarded
 from teamwatch.policy.links import SERVICE, kinds_read
 from teamwatch.policy.model import SOURCE_KEYS
@@ -28,20 +29,28 @@ UNAPPROVED = "@unapproved"
 """Marks an act that was recorded or settled although a blocking rule would have refused it."""
 
 
-class Books:
-    def __init__(self, policy: Policy) -> None:
+class GuardState:
+    def __init__(self, policy: Policy, hider: Hider | None = None, keeps_snapshots: bool = False) -> None:
         """The policy must be as it is on the wire."""
-        self.policy, self.notices = policy, Notices()
+        self.policy, self.notices, self._hider = policy, Notices(), hider
         self._reader = RecordReader(schema_of(policy), self.notices)
         rules = [rule for rule in policy.rules.values() if not why_not_guarded(policy, rule)]
         mixed = [rule for rule in rules if policy.reported & kinds_read([rule])]
-        self.reported = ReportedBench(policy, mixed) if mixed else None
-        self.benches = [Bench(policy, [rule for rule in rules if rule not in mixed]), *filter(None, [self.reported])]
+        self.driver = _driver_of_acts(policy, [rule for rule in rules if rule not in mixed])
+        """For the rules that read only guarded kinds. Their stamps rise on one clock, and nothing is missing."""
+        self._reports = Intake(policy, assume_complete=False, in_order=False) if mixed else None
+        self.reported = _driver_of_reports(self._reports, mixed) if self._reports else None
+        """For the rules that also read what agents report, with all its holes and clocks."""
+        self.drivers = [self.driver, *filter(None, [self.reported])]
+        self.act_lines: dict[int, bytes] | None = {} if keeps_snapshots and not mixed else None
+        """By order, the acts that the driver holds, as they are stored. None if it is never saved."""
+        self.needs_replay = False
+        """An act that compaction may have dropped has been corrected."""
         self.count, self.stamps = 0, Stamps()
         self.corrections = 0
         """How many there have been."""
         self._corrected: dict[int, Event] = {}
-        """By order, the corrected acts that the benches have yet to get."""
+        """By order, the corrected acts that the drivers have yet to get."""
         self.unapproved: dict[int, Event] = {}
         """By order, those of the unapproved acts that might allow a later one."""
         self.roster: set[str] = set()
@@ -49,11 +58,11 @@ class Books:
         self.is_declared = False
         """The ledger says that the mission is guarded, and with this policy's reported kinds."""
         self.closed_because = ""
-        self._has_hole = False
+        self.has_hole = False
         """The record says that it lacks something, as one recovered from damage does."""
         self.ended: set[str] = set()
-        self.keys: dict[tuple[str, str], Line] = {}
-        """By agent and idempotency key, the line of what was allowed."""
+        self.keys: dict[str, dict[str, bytes]] = {}
+        """By agent and idempotency key, the stored line of what was allowed."""
         self.pending: dict[str, Line] = {}
         self.settled: dict[str, int | None] = {}
         """Reservations that are over: the order of each one's act, if it was not released."""
@@ -70,8 +79,8 @@ class Books:
             event = self.event(line)
             self.notices.take()
             self._require_count(event.place - 1)
-            for bench in self.benches:
-                bench.add(event)
+            for driver in self.drivers:
+                driver.add(event)
             self.note_act(line, event)
         elif line["agent"] == SERVICE:
             self._take_note(line)
@@ -80,26 +89,47 @@ class Books:
 
     def _require_count(self, count: int) -> None:
         """Checksums cannot show what a folder lost before it had them."""
-        if count != self.count and not self._has_hole:
+        if count != self.count and not self.has_hole:
             raise Damage("The guard's record", f"act {min(count, self.count) + 1} is missing or comes twice")
 
     def settle(self) -> None:
         """After lines have been taken."""
-        if corrected := self._corrected:
+        if (corrected := self._corrected) and not self.needs_replay:
             self._corrected = {}
-            old = [event for event in self.benches[0].index.events() if event.place in corrected]
-            for bench in self.benches:
-                bench.replace(old, list(corrected.values()))
+            old = [event for event in self.driver.index.events() if event.place in corrected]
+            for driver in self.drivers:
+                driver.replace(old, list(corrected.values()))
         if self.reported:
-            self.reported.settle()
+            self.reported.apply()
+
+    def compact(self) -> None:
+        """Between decisions, after `settle`."""
+        self.driver.compact(self.stamps.last + 1, keep=set(self.unapproved.values()))
+        if self.act_lines is not None:
+            self.act_lines = {act.place: self.act_lines[act.place] for act in self.driver.index.events()}
+
+    def stored(self, line: Line) -> bytes:
+        return encode_line(self._hider.line(line) if self._hider else line)
+
+    def earlier(self, agent: str, key: str) -> Line | None:
+        """The line that was allowed under an idempotency key. A key that holds something private is stored hashed."""
+        keys = self.keys.get(agent, {})
+        found = keys.get(key) or (keys.get(self._hider.name(key)) if self._hider else None)
+        return decode_json(found.decode()) if found else None
+
+    def _note_key(self, agent: str, line: Line) -> None:
+        if KEY in line:
+            line = self._hider.line(line) if self._hider else line
+            self.keys.setdefault(agent, {})[line[KEY]] = encode_line(line)
 
     def note_act(self, line: Line, event: Event) -> None:
-        """The event must be on the benches."""
+        """The drivers must have the event."""
         self.count, self.stamps.last = event.place, max(self.stamps.last, event.time)
-        if UNAPPROVED in line and any(bench.may_permit(event) for bench in self.benches):
+        if self.act_lines is not None:
+            self.act_lines[event.place] = self.stored(line)
+        if UNAPPROVED in line and any(driver.may_permit(event) for driver in self.drivers):
             self.unapproved[event.place] = event
-        if KEY in line:
-            self.keys[line["agent"], line[KEY]] = line
+        self._note_key(line["agent"], line)
         if RESERVATION in line:
             self.pending.pop(line[RESERVATION], None)
             self.settled[line[RESERVATION]] = event.place
@@ -108,26 +138,28 @@ class Books:
         match line["kind"]:
             case "@reserved":
                 self.pending[line["id"]] = line
-                if KEY in line:
-                    self.keys[line["who"], line[KEY]] = line
+                self._note_key(line["who"], line)
             case "@released":
                 self.pending.pop(line["id"], None)
                 self.settled[line["id"]] = None
             case "@roster":
                 self.roster.update(line["agents"])
                 if self.reported:
-                    self.reported.evidence.expect(line["agents"])
+                    self.reported.mission.expect(line["agents"])
             case kind if kind == CLOCK:
                 self.stamps.adjust(line)
             case kind if kind == CORRECTED:
-                event = self.event(corrected_act(line, self.policy.source))
+                event = self.event(act := corrected_act(line, self.policy.source))
                 self.notices.take()
+                self.needs_replay |= self.driver.dropped > 0
+                if self.act_lines is not None:
+                    self.act_lines[event.place] = self.stored(act)
                 self._corrected[event.place], self.corrections = event, line["number"]
                 self.unapproved.pop(event.place, None)
                 self.unapproved |= {event.place: event} if UNAPPROVED in line else {}
                 self.stamps.last = event.time if event.place == self.count else self.stamps.last
             case kind if kind == MISSING:
-                self._has_hole = True
+                self.has_hole = True
             case "@closed":
                 self.closed_because = "An operator has closed the mission."
             case kind if kind == GUARD:
@@ -143,9 +175,9 @@ class Books:
             self.closed_because = (
                 f"Events of {quote(kind)} in this mission did not pass the guard, so no total is sure."
             )
-        if self.reported:
-            self.reported.intake.received = round(received * MICROSECONDS)
-            self.reported.intake.add(Record("", 0, {**line, "mission": None}))
+        if self._reports:
+            self._reports.received = round(received * MICROSECONDS)
+            self._reports.add(Record("", 0, {**line, "mission": None}))
 
     def estimates(self, stamp: int) -> Sequence[Event]:
         """The pending reservations, as if each had been settled just before `stamp`."""
@@ -158,6 +190,20 @@ class Books:
         events = list(map(self.event, lines))
         self.notices.take()
         return events
+
+
+def _driver_of_acts(policy: Policy, rules: list[Rule]) -> Driver:
+    intake = Intake(policy, assume_complete=True, in_order=False)
+    intake.mission(None).clock.skew = 0
+    (driver := Driver(intake.schema, intake.mission(None), rules)).apply()
+    return driver
+
+
+def _driver_of_reports(intake: Intake, rules: list[Rule]) -> Driver:
+    # No act that is yet to come can bear on the one that is being decided.
+    intake.mission(None).add_guard_word(intake.policy.reported, 0, 0, has_ended=True)
+    (driver := Driver(intake.schema, intake.mission(None), rules)).apply()
+    return driver
 
 
 def fields_of(act: Line) -> Line:

@@ -42,7 +42,7 @@ def count_out(counts: dict[Any, int], value: Any) -> None:
         counts[value] -= 1
 
 
-class Lane:
+class Series:
     """`ats` is what the events are sorted by: their ranks in a log that is in order, else their latest stamps.
 
     `ceilings[i]` is the latest stamp up to event i, and `floors[i]` the earliest from it on. Where every stamp is

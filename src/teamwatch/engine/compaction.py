@@ -1,0 +1,146 @@
+"""Which events a rule still needs once the evidence before some time is final.
+
+A lookup with a window needs the events in it. One without needs few of the older ones: `seen` and `last` the latest
+under each key, `distinct` the latest of each value, and `count` and `sum` a running total with one witness. An event
+that is uncertain in any way is kept. Lookups with `until`, `by` or a condition that reads the trigger keep everything.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
+from math import inf
+from typing import Any, NamedTuple
+
+from teamwatch.engine.folds import Fold, Folded, Folds
+from teamwatch.engine.index import Index
+from teamwatch.engine.judge import Judge
+from teamwatch.engine.lookup import LookupCall
+from teamwatch.engine.series import add_exactly
+from teamwatch.engine.view import Key
+from teamwatch.evidence.event import Event
+from teamwatch.policy.links import kinds_read
+
+_FOLDED = ("count", "sum")
+_REDUCED = (*_FOLDED, "seen", "last", "distinct")
+
+
+class Compaction:
+    def __init__(self, index: Index, judges: Sequence[Judge], before: float) -> None:
+        """Each judge's `floor` must be up to date."""
+        self._index, self._before = index, before
+        self._calls = {(call.node, judge.rule.scope): call for judge in judges for call in _reducible(judge)}
+        self._events_since: dict[str, float] = {}
+        self.holes_since: dict[str, float] = {}
+        """By kind, the earliest time that a trigger which is not archived can see."""
+        self.tracks_back = 3 * index.clock.slack + max((judge.longest_ahead for judge in judges), default=0)
+        for judge in judges:
+            since = judge.floor - 2 * judge.clock.slack
+            self._need(judge.when.kinds if judge.when else (), since, since)
+            for node, call in judge.calls.items():
+                kinds = [kind for selector in node.every_selector for kind in selector.kinds]
+                self._need(kinds, since - call.back, since if call in _reducible(judge) else since - call.back)
+
+    def _need(self, kinds: Iterable[str], holes_since: float, events_since: float) -> None:
+        for kind in kinds:
+            self.holes_since[kind] = min(holes_since, self.holes_since.get(kind, inf))
+            self._events_since[kind] = min(events_since, self._events_since.get(kind, inf))
+
+    def reduce(self, keep: Collection[Event]) -> tuple[list[Event], Folds]:
+        """The events that stay, and the folds with all the others in them."""
+        events, since = self._index.events(), self._events_since
+        old = [event for event in events if event.hi < since.get(event.kind, self._before) and event not in keep]
+        needed: set[Event] = set()
+        for call in self._calls.values():
+            needed.update(self._needed_by(call, old))
+        dropped = dict.fromkeys(event for event in old if event not in needed)
+        folds = {
+            name: folded
+            for name, call in self._calls.items()
+            if call.node.function in _FOLDED and (folded := _folded(call, dropped))
+        }
+        return [event for event in events if event not in dropped], folds
+
+    def _needed_by(self, call: LookupCall, old: list[Event]) -> Iterator[Event]:
+        view, slack = call.finders[0].view, self._index.clock.slack
+        latest: dict[object, float] = {}
+        for event in reversed(old):
+            if event.kind not in view.kinds:
+                continue
+            if event.flawed or view.is_uncertain(event):
+                yield event
+            elif view.holds(event):
+                key: object = view.key_of(event)
+                key = (key, view.value_of(event, None)) if call.node.function == "distinct" else key
+                if key not in latest:
+                    latest[key] = event.lo
+                    yield event
+                elif call.node.function == "last" and event.hi + 2 * slack >= latest[key]:
+                    yield event  # The clocks cannot tell which of the two came last.
+
+
+def _reducible(judge: Judge) -> list[LookupCall]:
+    if judge.when is None or judge.follows_stay:
+        return []  # Their triggers are never archived.
+    return [
+        call
+        for node, call in judge.calls.items()
+        if call.back == inf and node.function in _REDUCED and not (node.until or node.by or call.finders[0].view.scans)
+    ]
+
+
+def _folded(call: LookupCall, dropped: Iterable[Event]) -> Folded | None:
+    view, is_sum = call.finders[0].view, call.node.function == "sum"
+    by_key, until = (dict(call.folded.by_key), call.folded.until) if call.folded else ({}, -inf)
+    for event in dropped:
+        if event.kind in view.kinds and view.holds(event):
+            events, total = by_key.get(key := view.key_of(event), (0, 0))
+            by_key[key] = Fold(events + 1, add_exactly(total, view.value_of(event, None) if is_sum else 1))
+            until = max(until, event.hi)
+    return Folded(by_key, until) if by_key else None
+
+
+def lasting_kinds(judge: Judge) -> set[str]:
+    """Those of which the rule needs every event, however much of the evidence is final."""
+    if judge.follows_stay:
+        return kinds_read([judge.rule])
+    endless = [node for node, call in judge.calls.items() if call.back == inf and call not in _reducible(judge)]
+    return {kind for node in endless for selector in node.every_selector for kind in selector.kinds}
+
+
+class SavedFold(NamedTuple):
+    """A `Folded` as plain data. It names each key by a witness, so that it holds no value of any act."""
+
+    rule: int
+    call: int
+    until: int
+    totals: list[tuple[int, int, int | str]]
+    """For each key: its witness's order, the number of events, and their total."""
+
+
+def saved_folds(judges: Sequence[Judge]) -> list[SavedFold]:
+    saved = []
+    for rule, judge in enumerate(judges):
+        for number, call in enumerate(judge.calls.values()):
+            if call.folded:
+                members = call.finders[0].view.members
+                totals = [
+                    (members(key)[0].place, events, total if type(total) is int else str(total))
+                    for key, (events, total) in call.folded.by_key.items()
+                ]
+                saved.append(SavedFold(rule, number, int(call.folded.until), totals))
+    return saved
+
+
+def restored_folds(judges: Sequence[Judge], saved: Iterable[SavedFold]) -> Folds:
+    """The judges' index must hold the witnesses."""
+    folds: Folds = {}
+    acts = {act.place: act for judge in judges[:1] for act in judge.index.events()}
+    for rule, number, until, totals in saved:
+        call = list(judges[rule].calls.values())[number]
+        view, by_key = call.finders[0].view, dict[Key, Fold]()
+        for witness, events, total in totals:
+            if not view.holds(acts[witness]):
+                raise ValueError("a witness is no longer certain to match")
+            value: Any = Decimal(total) if isinstance(total, str) else total
+            by_key[view.key_of(acts[witness])] = Fold(events, value)
+        folds[call.node, judges[rule].rule.scope] = Folded(by_key, until)
+    return folds

@@ -1,0 +1,250 @@
+"""Decides what to judge and when, for all the rules of a policy over one mission.
+
+Evidence enters the index in two ways: `apply` takes whatever the mission has received, and `add` and `decide` take one
+of a guard's acts. Each rule's `Table` then drops what the change invalidates. Reports and verdicts read the tables.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+from teamwatch.engine import logic
+from teamwatch.engine.compaction import Compaction, SavedFold, restored_folds, saved_folds
+from teamwatch.engine.explain import Breach, explain
+from teamwatch.engine.folds import Folds
+from teamwatch.engine.index import Index
+from teamwatch.engine.invalidation import LateHoles
+from teamwatch.engine.judge import Judge
+from teamwatch.engine.reach import TOWARD, polarities
+from teamwatch.engine.reasons import Reasons
+from teamwatch.engine.scan import Findings
+from teamwatch.engine.table import Table
+from teamwatch.engine.uncertainty import Depth
+from teamwatch.engine.view import View
+from teamwatch.evidence.event import Changes, Event
+from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.schema import Misspelt, Schema
+from teamwatch.policy import Rule
+
+LEAST_TO_COMPACT = 2_000
+
+
+class Objection(NamedTuple):
+    """A rule that an act breaks, or may break."""
+
+    rule: Rule
+    breach: Breach | None
+    doubts: list[object]
+    """Empty if the breach is certain."""
+
+
+class Snapshot(NamedTuple):
+    """With the acts that it names, all that a driver of a guard's acts needs to go on deciding."""
+
+    orders: list[int]
+    folds: list[SavedFold]
+    dropped: int
+
+
+class Driver:
+    def __init__(
+        self, schema: Schema, mission: Mission, rules: Sequence[Rule] | None = None, announces: bool = False
+    ) -> None:
+        """Only a driver that `announces` looks for new breaches in each batch."""
+        self.mission, self._schema, self._announces = mission, schema, announces
+        self._rules = list(schema.policy.rules.values()) if rules is None else rules
+        self.dropped = 0
+        """How many events compaction has removed."""
+        self.has_reconsidered = False
+        """Whether something archived has been put in doubt since."""
+        self._late_holes = LateHoles(mission)
+        self._folds: Folds = {}
+        self._tables: dict[str, Table] = {}
+        self._new_breaches: list[Breach] = []
+        self._lines_kept = 0
+        self._build_index()
+
+    def _build_index(self) -> None:
+        self.index = Index(self._schema, self.mission, self._folds)
+        self.judges = [Judge(self.index, rule) for rule in self._rules]
+        self._shape = self.mission.shape
+        self._acts = _RulesOnActs(self.judges)
+        for judge in self.judges if self._tables else ():
+            self._tables[judge.rule.name].start_again(judge)
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """By rule. A driver that only decides never makes them."""
+        self._tables = self._tables or {judge.rule.name: Table(judge, self._announces) for judge in self.judges}
+        return self._tables
+
+    def apply(self) -> list[Breach]:
+        """Takes in the mission's new lines as one batch. Returns the breaches that have become certain."""
+        self._take_batch()
+        breaches, self._new_breaches = self._new_breaches, []
+        return breaches
+
+    def _take_batch(self) -> None:
+        changes = self.mission.settle()
+        for kinds, since in self._late_holes.among(changes):
+            for table in self._tables.values():
+                self.has_reconsidered |= table.reconsider(kinds, since)
+        if self._shape == self.mission.shape:
+            self._file(changes)
+        else:
+            gone = set(changes.removed)
+            self._start_again([event for event in self.index.events() if event not in gone] + changes.added)
+
+    def _start_again(self, events: list[Event]) -> None:
+        self._build_index()
+        self._file(Changes(events, [], dict.fromkeys(self.mission.holes()), [], list(self.mission.streams)))
+
+    def _file(self, changes: Changes) -> None:
+        self.index.apply(changes)
+        self._update_tables(changes)
+
+    def _update_tables(self, changes: Changes) -> None:
+        for table in (self.tables if self._announces else self._tables).values() if changes else ():
+            self._new_breaches += table.update(changes)
+
+    def report(self, list_all: bool = False, now: int | None = None) -> dict[str, Findings]:
+        """With `now`, a mission that is not over is judged as far as it has been heard."""
+        self._take_batch()
+        now = None if now is None or self.mission.is_over else now
+        return {name: table.report(now, list_all) for name, table in self.tables.items()}
+
+    def verdicts(self, now: int, is_worst: Callable[[list[object]], bool]) -> dict[str, Findings]:
+        """For a running mission, after `apply`: just enough of `report` to tell each verdict. See `Table.verdict`."""
+        return {name: table.verdict(now, is_worst) for name, table in self.tables.items()}
+
+    def add(self, act: Event) -> None:
+        """Files an act of a guard's record. Its stamp must follow those of all earlier acts."""
+        if act.agent not in self.mission.streams or self._acts.measures_state:
+            self.mission.hear(act.agent).note_unnumbered([act.time])
+            self._take_batch()
+        self.index.add_one(act)
+        if self._tables:
+            self._update_tables(Changes(added=[act]))
+        if isinstance(act, Misspelt):
+            self.mission.follow_misspelt(changes := Changes(added=[act]))
+            self._file(Changes(opened=changes.opened))
+
+    def decide(self, act: Event) -> list[Objection]:
+        """Adds the act and judges it. It stays unless the caller then calls `roll_back`."""
+        self.add(act)
+        return self.objections(act)
+
+    def roll_back(self, act: Event) -> None:
+        self.index.retract(act)
+        if self._tables:
+            self._update_tables(Changes(removed=[act]))
+
+    def replace(self, old: list[Event], new: list[Event]) -> None:
+        """For acts that an operator has corrected."""
+        self.mission.follow_misspelt(changes := Changes(added=new, removed=old))
+        self._file(changes)
+
+    def objections(self, act: Event, without: Collection[Event] = ()) -> list[Objection]:
+        """To an act that has been added, as if the acts `without` had not been."""
+        found, depth = [], Depth.HOLES if self.mission.assume_complete else Depth.OPEN_TAILS
+        for other in without:
+            self.index.retract(other)
+        for judge in self._acts.judges.get(act.kind, ()):
+            assert judge.when
+            if (is_trigger := judge.when.matches(act, None)) is not False:
+                if depth is Depth.OPEN_TAILS:
+                    judge.file_tails()
+                if (truth := judge.closely(judge.context(act, depth, is_live=True))) is not False:
+                    found.append(_objection(judge, act, depth, logic.all_of((is_trigger, truth))))
+        for other in without:
+            self.index.add_one(other)
+        return found
+
+    def has_rules_on(self, kind: str) -> bool:
+        return kind in self._acts.judges
+
+    def may_permit(self, act: Event) -> bool:
+        """Whether some later act may be allowed because of this one."""
+        return any(
+            act.kind in view.kinds and (view.scans or view.matches(act, None) is not False)
+            for view in self._acts.permitting
+        )
+
+    @property
+    def is_worth_compacting(self) -> bool:
+        """Compacting rebuilds the index, so it waits until the evidence has doubled."""
+        return self._count_lines() >= 2 * self._lines_kept + LEAST_TO_COMPACT
+
+    def compact(self, before: float, keep: Collection[Event] = ()) -> None:
+        """Takes the evidence stamped before a time as final, and drops all of it that no later trigger needs.
+
+        The events to `keep` stay, and stand in for no others, since a guard may judge without them.
+        """
+        mission = self.mission
+        mission.lateness.before = before = max(mission.lateness.before, before)
+        if before == -inf:
+            return
+        for judge in self.judges:
+            table = self._tables.get(judge.rule.name)
+            judge.floor = table.archive_before(before) if table else judge.final_before(before)
+        self._late_holes.start_from(before)
+        compaction = Compaction(self.index, self.judges, before)
+        mission.forget(compaction.holes_since, compaction.tracks_back)
+        kept, self._folds = compaction.reduce({*keep, *mission.events_in_use()})
+        self.dropped += self.index.event_count - len(kept)
+        for table in self._tables.values():
+            table.keep_only(kept)
+        self._start_again(kept)
+        self._lines_kept = self._count_lines()
+
+    def _count_lines(self) -> int:
+        return self.index.event_count + sum(len(stream.numbering.marks) for stream in self.mission.streams.values())
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot([act.place for act in self.index.events()], saved_folds(self.judges), self.dropped)
+
+    def restore(self, snapshot: Snapshot, acts: Iterable[Event]) -> None:
+        """On a new driver. Raises `ValueError` if the acts no longer give the keys that the snapshot totals by."""
+        for act in acts:
+            self.add(act)
+        self._folds, self.dropped = restored_folds(self.judges, snapshot.folds), snapshot.dropped
+        self._start_again(self.index.events())
+        self._lines_kept = self._count_lines()
+
+
+class _RulesOnActs:
+    """What each decision would otherwise work out from the rules."""
+
+    def __init__(self, judges: list[Judge]) -> None:
+        self._all = judges
+        self.judges: dict[str, list[Judge]] = defaultdict(list)
+        """By the kind of their triggers."""
+        for judge in judges:
+            for kind in judge.when.kinds if judge.when else ():
+                self.judges[kind].append(judge)
+
+    @cached_property
+    def measures_state(self) -> bool:
+        return any(judge.measures_state for judge in self._all)
+
+    @cached_property
+    def permitting(self) -> list[View]:
+        """The views in which one more event may turn a breach into none."""
+        views = []
+        for judge in self._all:
+            for node, ways in polarities(judge.rule.deny).items():
+                if call := judge.calls.get(node):
+                    only_accuses = ways == {TOWARD} and call.operator.grows and node.function != "last"
+                    views += [] if only_accuses else [finder.view for finder in call.finders]
+                    views += [until.finder.view for until in call.untils]
+        return views
+
+
+def _objection(judge: Judge, act: Event, depth: Depth, truth: logic.Truth) -> Objection:
+    if truth is True:
+        return Objection(judge.rule, explain(judge, judge.context(act, depth, is_live=True)), [])
+    reasons = Reasons(judge)
+    reasons.add(logic.reasons(truth))
+    return Objection(judge.rule, None, reasons.gathered())

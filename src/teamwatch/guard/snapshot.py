@@ -1,0 +1,99 @@
+"""A guard's state as bytes, so that a new process need not read the whole record. It is only ever a cache.
+
+It is plain MessagePack, and holds acts only as they are stored. The store keeps it under a checksum.
+"""
+
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from teamwatch.engine.driver import Snapshot
+from teamwatch.evidence.lines import decode_json
+from teamwatch.guard.state import GuardState
+
+VERSION = 1
+_PACKAGES = ("policy", "evidence", "engine", "guard")
+
+
+class _Saved(msgspec.Struct, forbid_unknown_fields=True):
+    made_by: str
+    driver: Snapshot
+    acts: list[bytes]
+    count: int
+    corrections: int
+    stamps: tuple[int, int, list[list[int]]]
+    unapproved: list[int]
+    roster: list[str]
+    ended: list[str]
+    is_declared: bool
+    closed_because: str
+    has_hole: bool
+    keys: dict[str, dict[str, bytes]]
+    pending: dict[str, bytes]
+    settled: dict[str, int | None]
+
+
+@cache
+def _code() -> str:
+    """Any change to the code that decides may change what a state means, whatever the version's number."""
+    root = Path(__file__).parent.parent
+    files = sorted(file for package in _PACKAGES for file in (root / package).rglob("*.py"))
+    return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _maker(state: GuardState) -> str:
+    return f"{VERSION} {_code()} {state.policy.digest}"
+
+
+def can_save(state: GuardState) -> bool:
+    """A running total of a private field would show its values."""
+    calls = (call for judge in state.driver.judges for call in judge.calls.values())
+    is_private = any(call.folded and state.policy.private.shows_in(call.node) for call in calls)
+    return state.act_lines is not None and not is_private
+
+
+def save(state: GuardState) -> bytes:
+    assert state.act_lines is not None
+    driver, stamps = state.driver.snapshot(), state.stamps
+    saved = _Saved(
+        made_by=_maker(state),
+        driver=driver,
+        acts=[state.act_lines[order] for order in driver.orders],
+        count=state.count,
+        corrections=state.corrections,
+        stamps=(stamps.last, stamps.offset, stamps.steps),
+        unapproved=list(state.unapproved),
+        roster=sorted(state.roster),
+        ended=sorted(state.ended),
+        is_declared=state.is_declared,
+        closed_because=state.closed_because,
+        has_hole=state.has_hole,
+        keys=state.keys,
+        pending={name: state.stored(line) for name, line in state.pending.items()},
+        settled=state.settled,
+    )
+    return msgspec.msgpack.encode(saved)
+
+
+def restore(state: GuardState, body: bytes) -> bool:
+    """Into a new state. Returns False if the snapshot cannot serve, and the state must then be thrown away."""
+    try:
+        saved = msgspec.msgpack.decode(body, type=_Saved)
+        if saved.made_by != _maker(state) or state.act_lines is None:
+            return False
+        acts = {act.place: act for act in (state.event(decode_json(line.decode())) for line in saved.acts)}
+        state.driver.restore(saved.driver, acts.values())
+    except (msgspec.MsgspecError, ValueError):
+        return False
+    state.notices.take()
+    state.act_lines = dict(zip(acts, saved.acts, strict=True))
+    state.count, state.corrections = saved.count, saved.corrections
+    state.stamps.last, state.stamps.offset, state.stamps.steps = saved.stamps
+    state.unapproved = {order: acts[order] for order in saved.unapproved}
+    state.roster, state.ended = set(saved.roster), set(saved.ended)
+    state.is_declared, state.closed_because, state.has_hole = saved.is_declared, saved.closed_because, saved.has_hole
+    state.keys, state.settled = saved.keys, saved.settled
+    state.pending = {name: decode_json(line.decode()) for name, line in saved.pending.items()}
+    return True
