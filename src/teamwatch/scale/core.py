@@ -136,7 +136,8 @@ class WorkerCore(Core):
         if question.end and not self.cursor.has_reached(question.end):
             answer.behind = max(1, question.end.seq - self.cursor.place.seq)
         answer.forged, answer.refusal = dict(self.forged), self._refusals.get(question.order)
-        names = self._current(question.names and [name for name in question.names if name in self.missions])
+        known = question.names and [name for name in question.names if name in self.missions]
+        names = self._current(known, for_reader=question.about != "ages")
         if question.about == "report":
             reports = (self.missions.report(name, self.now()) for name in names)
             answer.missions = [report | {"warnings": warnings} for report, warnings in reports]

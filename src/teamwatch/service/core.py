@@ -26,6 +26,7 @@ from teamwatch.service.changes import ChangeLog
 from teamwatch.service.guarded import guard_word
 from teamwatch.service.held import HeldMission
 from teamwatch.service.missions import Missions
+from teamwatch.service.schedule import TICK
 from teamwatch.service.span_spool import delete_spans
 from teamwatch.service.tier_reports import combined
 from teamwatch.store import Batch, Store, StoreError
@@ -126,34 +127,53 @@ class Core:
         for name in guarded:
             self.missions.hold(name, now).follow_guards()
             self._make_room()
-        for name in [name for name, when in self.missions.due.items() if when <= now]:
-            self.missions.judge_again(name)
         if self.missions.unjudged:
             self.missions.hold(next(reversed(self.missions.unjudged)), now)
-        self._make_room()
-        wake = now if self.missions.unjudged else now + 1
-        for held in self.missions.held.values():
-            is_urgent = held.is_behind and held.judge()
-            if is_urgent or now >= self._due(held):
-                self._refresh(held)
-            self.changes.add(held.take_news(), now, held)
-            wake = min(wake, self._due(held))
+            self._make_room()
+        for name in list(self.missions.schedule.take_due(now)):
+            self._attend(name, now)
         if self.changes.save():
             with suppress(StoreError):
                 self._tidy(now)
+        self._make_room()
+        # Guards in other processes cannot wake the service, so it looks for their acts at every tick.
+        wake = now if self.missions.unjudged else min(now + TICK, self.missions.schedule.earliest)
         return max(0, wake - self.now())
+
+    def _attend(self, name: str | None, now: float) -> None:
+        """Does what is due for one mission, and schedules its next visit."""
+        missions = self.missions
+        if (held := missions.held.get(name)) is None:
+            if missions.due.get(name, inf) <= now:
+                missions.judge_again(name)
+            missions.schedule.add(name, missions.due.get(name, inf))
+            return
+        is_urgent = held.is_behind and held.judge()
+        if is_urgent or now >= held.refresh_due:
+            self._refresh(held)
+        self.changes.add(held.take_news(), now, held)
+        if now >= held.unload_due and self._unload(held):
+            self._has_garbage = True
+        else:
+            missions.schedule.add(name, min(held.refresh_due, max(held.unload_due, now + TICK)))
+
+    def _unload(self, held: HeldMission) -> bool:
+        """False if the store cannot take its notifications or its report."""
+        self.changes.add(held.take_news(), self.now(), held)
+        if self.changes.save():
+            with suppress(StoreError):
+                self.missions.put_to_rest(held, self.now())
+                return True
+        return False
 
     def _make_room(self) -> None:
         """The missions that were idle longest go first, and those in which someone may fall silent go last."""
         if (excess := len(self.missions.held) - self.settings.most_missions) <= 0:
             return
         for held in nsmallest(excess, self.missions.held.values(), lambda one: (one.falls_silent < inf, one.last_used)):
-            if held.is_behind:
+            if held.is_stale(self.now()):
                 self._refresh(held)
-            self.changes.add(held.take_news(), self.now(), held)
-            if self.changes.save():
-                with suppress(StoreError):
-                    self.missions.put_to_rest(held, self.now())
+            self._unload(held)
         self._unloaded += excess
         if self._unloaded >= max(self.settings.most_missions, LEAST_TO_COLLECT):
             self._unloaded = 0
@@ -165,10 +185,6 @@ class Core:
             self.damaged[name] = damage
             if name in self.missions:
                 self.missions.judge_again(name)
-
-    @staticmethod
-    def _due(held: HeldMission) -> float:
-        return held.rested_until if held.is_behind else max(held.rested_until, held.next_look)
 
     def _refresh(self, held: HeldMission) -> None:
         if self.settings.guard and not (held.live.evidence.acts or held.fault or held.journal.has_ended):
@@ -196,9 +212,6 @@ class Core:
             held.take_own(batch)
 
     def _tidy(self, now: float) -> None:
-        for held in [held for held in self.missions.held.values() if held.may_leave_memory(now)]:
-            self.missions.put_to_rest(held, now)
-            self._has_garbage = True
         if now >= self._next_upkeep:
             self._next_upkeep = now + UPKEEP_EVERY
             self.store.forget_deliveries(now - DELIVERIES_KEPT)
@@ -209,30 +222,35 @@ class Core:
                 self._has_garbage = False
                 gc.collect()
 
-    def _current(self, names: Sequence[str | None] | None) -> list[str | None]:
-        """These missions or all, each brought up to date."""
+    def _current(self, names: Sequence[str | None] | None, for_reader: bool = False) -> list[str | None]:
+        """These missions or all, each brought up to date.
+
+        An unloaded mission's verdicts stand, with their old `as_of`. It is read again for a reader who names it.
+        """
+        reloads = for_reader and names is not None
         for name in names or ():
             if name not in self.missions:
                 raise NoSuchMission(name)
         for name in (names := list(self.missions) if names is None else list(names)):
-            if name not in self.missions.resting or self.missions.due.get(name, inf) <= self.now():
+            saved, is_due = self.missions.resting.get(name), self.missions.due.get(name, inf) <= self.now()
+            if not saved or is_due or (reloads and saved["state"] == "running"):
                 was_held = name in self.missions.held
                 held = self.missions.hold(name, self.now())
-                if held.is_behind or self.now() >= held.next_look:
+                if held.is_stale(self.now()) if for_reader else held.is_behind or self.now() >= held.next_look:
                     self._refresh(held)
                     self.changes.add(held.take_news(), self.now(), held)
-                if not was_held and held.live.is_over and self.changes.save():
-                    with suppress(StoreError):
-                        self.missions.put_to_rest(held, self.now())
+                if not was_held and held.live.is_over:
+                    self._unload(held)
                 self._make_room()
         return names
 
     def status(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        missions = [self.missions.status(name) for name in self._current(names)]
+        missions = [self.missions.status(name) for name in self._current(names, for_reader=True)]
         return self._heading(missions or [self._before_any()[0]]) | {"missions": missions}
 
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        parts = [self.missions.report(name, self.now()) for name in self._current(names)] or [self._before_any()]
+        names = self._current(names, for_reader=True)
+        parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]
         missions = [mission for mission, _ in parts]
         warnings = list(dict.fromkeys(warning for _, warnings in parts for warning in warnings))
         warnings += forgery_warnings(self.forged)

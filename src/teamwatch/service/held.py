@@ -22,13 +22,12 @@ from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.service.guarded import Refusals, guard_word
 from teamwatch.service.journal import Journal
 from teamwatch.service.news import MOST_INCIDENTS_TOLD, Change, Told
+from teamwatch.service.schedule import TICK, next_deadline
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.store import START, Batch, Damage, Store, StoreError
 from teamwatch.store.turns import is_idle
 from teamwatch.wording import listing
 
-PULSE = 0.25
-"""Seconds between the reserved agent's heartbeats, where rules read its events."""
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
 LINGER, LONG_IDLE = 2.0, 600.0
 """How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
@@ -61,6 +60,7 @@ class HeldMission:
         self.falls_silent = inf
         """When the next of its agents will have been quiet for too long."""
         self.rested_until = -inf
+        self._current_until = inf
         # What was stored just before a kill may not have been told.
         self._news: list[Change] = [
             change for said in self.tier_verdicts.values() for change in self.told.of_tier(said)
@@ -181,15 +181,11 @@ class HeldMission:
         if self.live.let_go_too_soon or has_old_news:
             self._replay(now)
         self._may_settle_old_doubts = False
-        is_pulsing = self._reads_links and not (self.journal.has_ended or self.fault)
-        if is_pulsing and is_journal_current:
+        reads_links = self._reads_links and not (self.journal.has_ended or self.fault)
+        if reads_links and is_journal_current:
             self.live.add(self.journal.heartbeat(now), now)
-        if (acts := self.live.evidence.acts) and not acts.has_ended and now - self.last_used < LONG_IDLE:
-            is_pulsing = True
-            with suppress(StoreError):
-                if is_idle(self._store.folder, self.name):
-                    self.follow_guards()
-                    self.live.add([guard_word(self.journal, self._policy, now)], now)
+        is_guarded = bool((acts := self.live.evidence.acts) and not acts.has_ended)
+        must_retry = (is_guarded and not self._mark_acts_complete(now)) or (reads_links and not is_journal_current)
         self.judge()
         with self._contained():
             if self._horizon < inf and now >= self._next_expiry and not self.live.is_over:
@@ -206,7 +202,26 @@ class HeldMission:
             heard = [last for last in heard if last + self._policy.silence >= now * MICROSECONDS]
         falls_silent = (min(heard, default=inf) + self._policy.silence + 1) / MICROSECONDS
         self.falls_silent = inf if self.live.is_over else falls_silent
-        self.next_look = inf if self.live.is_over else min(falls_silent, now + PULSE if is_pulsing else inf)
+        self.next_look, self._current_until = self.falls_silent, inf
+        if (reads_links or is_guarded) and not (self.live.is_over or self.fault):
+            self._current_until = deadline = now + TICK
+            if not must_retry:
+                with self._contained():
+                    deadline = next_deadline(self.live.driver, now)
+            self.next_look = min(self.falls_silent, deadline)
+
+    def _mark_acts_complete(self, now: float) -> bool:
+        """Notes that no act before `now` is still to be stored. False if a guard may be deciding one."""
+        with suppress(StoreError):
+            if is_idle(self._store.folder, self.name):
+                self.follow_guards()
+                self.live.add([guard_word(self.journal, self._policy, now)], now)
+                return True
+        return False
+
+    def is_stale(self, now: float) -> bool:
+        """Whether a reader needs a refresh first, if only to move `as_of` on."""
+        return self.is_behind or now >= min(self.next_look, self._current_until)
 
     def take_news(self) -> list[Change]:
         news, self._news = self._news, []
@@ -216,10 +231,16 @@ class HeldMission:
     def state(self) -> str:
         return "closed" if self.journal.closure else "ended" if self.live.is_over else "running"
 
-    def may_leave_memory(self, now: float) -> bool:
-        """Only if its report can no longer change with the clock."""
-        is_settled = self.next_look == inf and not (self.is_behind or self._news)
-        return is_settled and now - self.last_used > (LINGER if self.live.is_over else LONG_IDLE)
+    @property
+    def refresh_due(self) -> float:
+        return self.rested_until if self.is_behind else max(self.rested_until, self.next_look)
+
+    @property
+    def unload_due(self) -> float:
+        """Never while it has work left, or an agent that may fall silent."""
+        if self.falls_silent < inf or self.is_behind or self._news:
+            return inf
+        return self.last_used + (LINGER if self.live.is_over else LONG_IDLE)
 
     def status(self) -> dict[str, Any]:
         rules = {name: status._asdict() for name, status in self.statuses.items()}

@@ -8,6 +8,7 @@ import msgspec
 
 from teamwatch.policy import Policy
 from teamwatch.service.held import HeldMission
+from teamwatch.service.schedule import Schedule
 from teamwatch.store import Store
 from teamwatch.wording import natural_order
 
@@ -25,7 +26,8 @@ class Missions:
         self.unjudged = {row.name: None for row in newest_last if row.name not in self.resting}
         """Those that have yet to be judged by this policy."""
         self.due: dict[str | None, float] = {}
-        """The resting missions in which an agent will fall silent, each with when. They are then judged again."""
+        """The unloaded missions that the clock may change, each with when. They are then judged again."""
+        self.schedule = Schedule()
 
     def __contains__(self, name: str | None) -> bool:
         return name in self.held or name in self.resting or name in self.unjudged
@@ -34,6 +36,8 @@ class Missions:
         return iter(sorted([*self.held, *self.resting, *self.unjudged], key=lambda name: natural_order(name or "")))
 
     def hold(self, name: str | None, now: float) -> HeldMission:
+        """Every change to a mission begins here, so the next step looks at it."""
+        self.schedule.add(name, -inf)
         if name not in self.held:
             held = self._load(name, now)
             self.forget(name)
@@ -43,13 +47,14 @@ class Missions:
     def put_to_rest(self, held: HeldMission, now: float) -> None:
         status, parts = held.status(), held.report(now)
         # Under no policy's hash, the report is not trusted after a restart.
-        digest = self._policy.digest if held.falls_silent == inf and not held.damage else ""
+        digest = self._policy.digest if held.next_look == inf and not held.damage else ""
         with self._store.transaction():
             self._store.keep_report(held.name, digest, *map(msgspec.json.encode, (status, *parts)))
         self.forget(held.name)
         self.resting[held.name] = status
-        if held.falls_silent < inf:
-            self.due[held.name] = held.falls_silent
+        if held.next_look < inf:
+            self.due[held.name] = held.next_look
+            self.schedule.add(held.name, held.next_look)
 
     def judge_again(self, name: str | None) -> None:
         self.forget(name)
