@@ -27,7 +27,6 @@ rules:
   swarming: {scope: squad, when: collect, deny: 'distinct(collect.agent, per=target, within=30) >= 3'}
   clearance: {scope: squad, when: enter, deny: 'not seen(authorize, per=zone)'}
 """
-SCANNING_RULE = "rules: {crowded: {when: enter, deny: 'count(enter(agent != it.agent), per=zone, within=60) > 38'}}"
 
 
 def many_missions(events, agents):
@@ -56,22 +55,7 @@ def by_squad_in_a_trickle(events, agents):
     return policy, lines, flags
 
 
-def by_key(events, agents):
-    return POLICY.format(skew=0, agents=agents), list(fleet_log(events, agents)), ["--divide", "*"]
-
-
-def by_key_scanning(events, agents):
-    policy, log, flags = by_key(events, agents)
-    return policy.partition("rules:")[0] + SCANNING_RULE, log, flags
-
-
-WORKLOADS = {
-    "missions": many_missions,
-    "squads": by_squad,
-    "trickle": by_squad_in_a_trickle,
-    "keys": by_key,
-    "scans": by_key_scanning,
-}
+WORKLOADS = {"missions": many_missions, "squads": by_squad, "trickle": by_squad_in_a_trickle}
 
 
 def parcels_of(log):

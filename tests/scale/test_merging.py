@@ -4,16 +4,16 @@ import json
 
 import pytest
 
-from teamwatch import parse_policy
+from teamwatch import check, parse_policy
 from teamwatch.errors import TeamwatchError
 from teamwatch.scale.cursor import Cursor, Place
 from teamwatch.scale.division import Division
 from teamwatch.scale.plan import Plan
 from teamwatch.service.core import Core, NoSuchMission, Settings
 from teamwatch.service.orders import Order
-from teamwatch.store import Store
-from tests.scale.support import BY_KEY, SQUADS, WHOLE, Team, named_for
-from tests.service.support import line, marks
+from teamwatch.store import Batch, Store
+from tests.scale.support import BY_KEY, SQUADS, WHOLE, Team, essence, named_for
+from tests.service.support import START, encoded, line, marks
 from tests.service.test_announcements import word
 from tests.support import policy
 
@@ -52,8 +52,8 @@ def by_mission(tmp_path):
         ("pay", "count(pay, per=agent) > 5", "mission", "squad"),
         ("mission_end", "not seen(pay)", "agent", "squad"),
         ("enter", "duration(enter, until=leave) > 5", "agent", "squad"),
-        ("pay", "not seen(approve, per=to) and count(pay, per=[amount, to]) > 1", "mission", "key"),
-        ("enter", "duration(enter, until=leave, per=zone) > 5", "squad", "key"),
+        ("pay", "not seen(approve, per=to) and count(pay, per=[amount, to]) > 1", "mission", "whole"),
+        ("enter", "duration(enter, until=leave, per=zone) > 5", "squad", "whole"),
         ("enter", "duration(enter, until=leave) > 5", "squad", "whole"),
         ("pay", "not seen(approve, per=to) and count(pay) > 1", "mission", "whole"),
         ("mission_end", "not seen(pay)", "mission", "whole"),
@@ -62,7 +62,7 @@ def by_mission(tmp_path):
 )
 def test_how_a_rule_is_divided(when, deny, scope, way):
     allotment = Plan(policy(when, deny, scope), Division(2, ("*",))).of(ONE)
-    judges_and_hearers = {"squad": ([1, 2], []), "key": ([1, 2], [1, 2]), "whole": ([1], [1])}
+    judges_and_hearers = {"squad": ([1, 2], []), "whole": ([1], [1])}
     assert (list(allotment.policies), allotment.hear_all) == judges_and_hearers[way]
 
 
@@ -72,7 +72,7 @@ def test_how_a_rule_is_divided(when, deny, scope, way):
         ("", (), [3, 0], [["a", "c1", "x"], []]),
         ("", ("*",), [2, 1], [["a", "x"], ["c1"]]),
         (WHOLE, ("*",), [3, 1], [["a", "x"], ["c1"]]),
-        (BY_KEY, ("*",), [3, 3], [["a", "x"], ["c1"]]),
+        (BY_KEY, ("*",), [3, 1], [["a", "x"], ["c1"]]),
     ],
 )
 def test_a_worker_keeps_the_lines_that_it_needs_and_each_gets_one_receipt(tmp_path, more, divide, stored, answered):
@@ -219,6 +219,23 @@ def test_a_policy_that_needs_lines_which_were_not_kept_is_refused(team):
     assert team.merged()["missions"][0]["rules"]["large"]["incident_count"] == 2
     with pytest.raises(TeamwatchError, match="other agents' lines"):
         team.start(2, policy=parse_policy(SQUADS + BY_KEY))
+
+
+@pytest.mark.parametrize("by_squad", [True, False])
+def test_folders_that_hold_every_line_as_under_division_by_key_give_the_report_of_check(tmp_path, by_squad):
+    unasked = "  unasked: {scope: squad, when: pay, deny: not seen(approve)}\n"
+    text = (SQUADS + unasked if by_squad else SQUADS.partition("  budget")[0]) + BY_KEY
+    early = [line("b", 1, "approve", START - 1, ONE, to="y"), pay("a", 1, 90), pay("c1", 1, 90)]
+    late = [pay("a", 2, 20), *marks("end", mission=ONE, a=2, b=1, c1=1, c2=0)]
+    with Team(tmp_path, text) as team:
+        for part in (1, 2):
+            with (store := team.cores[part].store).transaction():
+                store.add_batch(ONE, Batch(team.now, False, encoded(early)))
+            team.start(part)
+        team.send(*late)
+        assert essence(team.merged()) == essence(check(team.policy, early + late).to_dict())
+        team.order(Order("delete", ONE))
+        assert [core.store.missions() for core in team.cores.values()] == [[], []]
 
 
 def test_a_data_folder_serves_only_the_part_that_it_was_made_for(team, tmp_path):

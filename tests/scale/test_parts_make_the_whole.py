@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import teamwatch
-from teamwatch.scale.cuts import keeps_to_squad
+from teamwatch.scale.plan import keeps_to_squad
 from teamwatch.service.orders import Order
 from tests.oracle.scenarios import lossy_scenario, scenario
 from tests.robots.flying import CLIMB, FAULTS, SPEED, fly, heard, policy_with
@@ -28,7 +28,7 @@ def way_of(team):
     allotment = team.cores[1].plan.of(None)
     if len(allotment.policies) == 1:
         return "whole"
-    return {0: "by squad", 1: "by squad, beside whole rules"}.get(len(allotment.hear_all), "by key")
+    return "by squad, beside whole rules" if allotment.hear_all else "by squad"
 
 
 def stored_lines(lines, team):
@@ -59,7 +59,7 @@ def test_the_merged_report_is_that_of_check(tmp_path):
             print("seed", scene.seed)
             assert_merged_as_checked(team, scene.log)
             ways[way_of(team)] += 1
-    assert len(ways) == 4
+    assert len(ways) == 3
     assert min(ways.values()) >= 5, ways
 
 

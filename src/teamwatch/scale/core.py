@@ -1,6 +1,7 @@
 """The core of one worker: it stores and judges its own part, and knows how far in the stream it has come."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,14 +12,14 @@ from teamwatch.policy import Policy, parse_policy
 from teamwatch.scale.cursor import Cursor
 from teamwatch.scale.division import Division
 from teamwatch.scale.plan import Plan
-from teamwatch.scale.sorting import PartSorter
+from teamwatch.scale.sorting import PartSorter, sender_of
 from teamwatch.scale.words import Answer, Question, Refusal
 from teamwatch.service.admission import Submission
 from teamwatch.service.core import Conflict, Core, NoSuchMission, Settings
 from teamwatch.service.held import HeldMission
 from teamwatch.service.news import Change
 from teamwatch.service.orders import Order
-from teamwatch.store import Store, StoreError
+from teamwatch.store import Batch, Store, StoreError
 from teamwatch.wording import listing, quote
 
 REFUSALS_KEPT = 1_000
@@ -28,6 +29,18 @@ Job = Submission | tuple[int, Order]
 
 
 class PartOfMission(HeldMission):
+    def __init__(self, takes: Callable[[str], bool] | None, *arguments: Any) -> None:
+        """`takes` says whose lines are this part's, unless all are."""
+        self._takes = takes
+        super().__init__(*arguments)
+
+    def _unread(self) -> Iterator[Batch]:
+        """A folder from when rules were divided by key has other squads' lines, which would pass for strangers'."""
+        for batch in super()._unread():
+            if self._takes and not batch.is_own:
+                batch = batch._replace(lines=[line for line in batch.lines if self._takes(sender_of(line))])
+            yield batch
+
     def take_news(self) -> list[Change]:
         """One part's all-clear, or its end, must not be taken for the mission's."""
         types = {"verdict": "part_verdict", "mission": "part_state"}
@@ -74,6 +87,10 @@ class WorkerCore(Core):
                     f" {listing([quote(name or '') for name in lacking])}. Export and delete those missions first."
                 )
         super().set_policy(policy)
+        for name in shared:
+            if self.part not in self.plan.of(name).policies:
+                # It was stored when rules were divided by key. Its home has all its lines.
+                self.missions.forget(name)
 
     def _sorter_for(self, policy: Policy) -> PartSorter:
         self.plan = Plan(policy, self.division)
@@ -81,8 +98,9 @@ class WorkerCore(Core):
 
     def _load(self, name: str | None, now: float) -> HeldMission:
         allotment = self.plan.of(name)
-        kind = PartOfMission if allotment.is_shared else HeldMission
-        return kind(allotment.policies[self.part], name, self.store, now, self.settings.horizon)
+        arguments = allotment.policies[self.part], name, self.store, now, self.settings.horizon
+        takes = None if self.part in allotment.hear_all else partial(allotment.takes, self.part)
+        return PartOfMission(takes, *arguments) if allotment.is_shared else HeldMission(*arguments)
 
     def take(self, jobs: Sequence[Job], cursor: Cursor) -> list[list[Receipt]]:
         """Returns for each job the receipts that are this part's to send. After a kill, the jobs are done again."""
@@ -115,6 +133,8 @@ class WorkerCore(Core):
     def _obey(self, number: int, order: Order) -> None:
         allotment = self.plan.of(order.mission)
         if self.part not in allotment.policies:
+            if order.action == "delete" and allotment.is_shared:
+                self.store.delete([order.mission])
             return
         try:
             if allotment.is_shared and order.mission not in self.missions:

@@ -11,12 +11,14 @@ from functools import lru_cache
 from math import inf
 
 from teamwatch.policy import Policy, Rule
+from teamwatch.policy.links import kinds_read
 from teamwatch.policy.model import Member, Roster, gateway_name
-from teamwatch.policy.tree import BOOL, LIST, NUMBER, Call, Const, Node, Op, Read, as_candidate
-from teamwatch.scale.cuts import keeps_to_squad, key_of
+from teamwatch.policy.tree import BOOL, LIST, NUMBER, Const, Lookup, Node, Op, Read, lookups
 from teamwatch.scale.division import Division
 
 _PART = Read(NUMBER, "@part", of_trigger=False, attribute=True, optional=True)
+_KEEP_TO_THEIR_KEYS = ("count", "sum", "distinct", "seen", "chain", "last", "duration")
+"""Any other function is taken to read everyone."""
 
 
 class Allotment:
@@ -29,7 +31,7 @@ class Allotment:
         self.policies = {home: policy}
         """For each part that has something to judge."""
         self.hear_all = [home]
-        """The parts that take every agent's lines."""
+        """The home, if it takes every agent's lines."""
 
     def part_of(self, sender: str) -> int:
         """The part that sends its receipts."""
@@ -48,18 +50,16 @@ class SharedAllotment(Allotment):
     is_shared = True
 
     def __init__(self, policy: Policy, home: int, division: Division) -> None:
-        self.home, self._policy, self._count = home, policy, division.count
+        self.home, self._policy = home, policy
         self._members = [*policy.roster.named.values(), *policy.roster.patterns]
         self._by_squad = {name for name, rule in policy.rules.items() if keeps_to_squad(rule, policy)}
-        others = [rule for rule in policy.rules.values() if rule.name not in self._by_squad]
-        self._keys = {rule.name: key for rule in others if (key := key_of(rule, policy))}
+        others = policy.rules.keys() - self._by_squad
         if others:
             # No condition can narrow `mission_end`, so the part that hears everyone anyway judges it whole.
             self._by_squad = {name for name in self._by_squad if policy.rules[name].when}
         parts = [*range(home, division.count + 1), *range(1, home)]
-        self.hear_all = parts if self._keys else [home] if others else []
-        self._dealt = _deal(self._members, parts if self._by_squad or self._keys else [home])
-        self.hear_all = self.hear_all or ([home] if {*self._dealt.values()} <= {home} else [])
+        self._dealt = _deal(self._members, parts if self._by_squad else [home])
+        self.hear_all = [home] if others or {*self._dealt.values()} <= {home} else []
         self.policies = {part: self._narrowed(part) for part in parts if self._has_work(part)}
         self._find = lru_cache(maxsize=2**17)(lambda name: policy.roster.find(policy.spellings.agent(name)))
 
@@ -93,18 +93,13 @@ class SharedAllotment(Allotment):
     def _rules(self, part: int) -> Iterator[Rule]:
         elsewhere = tuple(sorted({*self._dealt.values()} - {part}))
         for name, rule in self._policy.rules.items():
-            if name in self._keys:
-                share = Const(LIST, (part, self._count, part == self.home))
-                yield _only_when(rule, Call(BOOL, "in_part", (as_candidate(self._keys[name]), share)))
-            elif name not in self._by_squad:
+            if name not in self._by_squad:
                 yield from [rule] * (part == self.home)
-            elif part not in self.hear_all or (part == self.home and not elsewhere):
+            elif part not in self.hear_all or not elsewhere:
                 yield rule
-            elif part == self.home:
+            else:
                 # Strangers are on no roster, and fall to this part.
                 yield _only_when(rule, Op(BOOL, "not", (Op(BOOL, "in", (_PART, Const(LIST, elsewhere))),)))
-            elif part in self._dealt.values():
-                yield _only_when(rule, Op(BOOL, "==", (_PART, Const(NUMBER, part))))
 
 
 class Plan:
@@ -119,6 +114,24 @@ class Plan:
             made = SharedAllotment(self.policy, home, self.division) if is_shared else Allotment(self.policy, home)
             self._allotments[key] = made
         return self._allotments[key]
+
+
+def keeps_to_squad(rule: Rule, policy: Policy) -> bool:
+    """Whether one squad's evidence settles it for that squad. An agent with no squad is one alone."""
+    if kinds_read([rule]) & policy.service_kinds or (rule.when is None and rule.scope == "mission"):
+        return False
+    return all(_sees_own_squad(node, rule.scope) for node in lookups(rule.deny))
+
+
+def _sees_own_squad(node: Lookup, scope: str) -> bool:
+    same = [mine for mine, theirs in node.per if (mine.name, mine.attribute) == (theirs.name, theirs.attribute)]
+    if node.function not in _KEEP_TO_THEIR_KEYS:
+        return False
+    if scope == "agent" or any(read.is_own("agent") for read in same):
+        return True
+    # A squad's stay that nothing ends lasts until the whole mission's end.
+    is_squads = scope == "squad" or any(read.attribute and read.name == "squad" for read in same)
+    return is_squads and node.function != "duration"
 
 
 def _crew(member: Member) -> str:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import msgspec
 
+from teamwatch.evidence.lines import decode_json
+from teamwatch.evidence.values import as_text
 from teamwatch.fabric.bodies import Sorted, Sorter
 from teamwatch.fabric.naming import renames
 from teamwatch.policy.source import composed
@@ -17,6 +19,14 @@ class _Whose(msgspec.Struct, frozen=True, gc=False):
 
 
 _decode = msgspec.json.Decoder(_Whose).decode
+
+
+def sender_of(line: bytes) -> str:
+    """Of a stored line."""
+    try:
+        return composed(_decode(line).agent)
+    except (msgspec.MsgspecError, ValueError):
+        return composed(as_text(decode_json(line.decode())["agent"]) or "")
 
 
 class PartSorter(Sorter):

@@ -6,7 +6,8 @@ import msgspec
 
 from teamwatch.scale.cursor import Place
 
-VERSION = 1
+VERSION = 2
+"""A home of version 1 judged only its share of some rules, so its answer must not be taken for the whole."""
 
 
 class Question(msgspec.Struct):
