@@ -1,7 +1,5 @@
 """When nothing is in doubt, so that the engine owes the exact answer."""
 
-from itertools import combinations
-
 
 def is_beyond_doubt(scenario, name):
     return (
@@ -37,6 +35,15 @@ def has_one_clock(scenario, rule):
     return rule.scope == "agent" or len(scenario.history.agents) == 1
 
 
+def pairs_within(events, distance):
+    events = sorted(events, key=lambda event: event.stamp)
+    for first, one in enumerate(events):
+        for second in range(first + 1, len(events)):
+            if events[second].stamp - one.stamp > distance:
+                break
+            yield one, events[second]
+
+
 def timing_is_clear(scenario, rule):
     recording, skew, windows = scenario.recording, scenario.policy.skew, rule.windows
     if not recording.timed:
@@ -46,7 +53,8 @@ def timing_is_clear(scenario, rule):
     if recording.in_order and skew == 0:
         return True
     kinds = scenario.policy.kinds_read_by(rule)
-    for one, other in combinations([event for event in scenario.history.events if event.kind in kinds], 2):
+    events = [event for event in scenario.history.events if event.kind in kinds]
+    for one, other in pairs_within(events, max(windows, default=0) + skew):
         distance = abs(one.stamp - other.stamp)
         if one.agent == other.agent:
             if distance == 0 and not (recording.numbered or recording.in_order):

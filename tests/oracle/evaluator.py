@@ -10,13 +10,14 @@ A new function is one row of a table of FUNCTIONS; new syntax is one case of `Ju
 import ast
 import operator
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
 
 from tests.oracle.durations import duration
 from tests.oracle.model import SECOND, exact, instant
-from tests.oracle.syntax import dotted_name, key_pairs, options_of, parse, split_attributes
+from tests.oracle.syntax import dotted_name, key_pairs, options_of, parse, reads_trigger, split_attributes
 from tests.oracle.vocabulary import CARD_NUMBER
 
 ABSENT = None
@@ -109,6 +110,8 @@ class Judging:
         self.trigger = self.position = self.group = None
         self.items = {}
         """The item at hand in each enclosing comprehension, by loop variable."""
+        self.answers = defaultdict(dict)
+        """Whether an event matches, by question and position. It keeps long histories affordable."""
 
     def group_of(self, agent):
         if self.rule.scope == "mission":
@@ -275,18 +278,27 @@ class View:
         self.until = options.get("until")
         self.looks_ahead = "next" in options
         width = options.get("next", options.get("within"))
-        self.width = None if width is None else judging.value(width, None) * SECOND
+        self.width = None if width is None else int(judging.value(width, None) * SECOND)
 
     def others(self, selector):
         """The positions of the matching events other than the trigger, in order."""
         here = self.judging.position
-        return [
-            position
-            for position in (range(here + 1, len(self.events)) if self.looks_ahead else range(here))
-            if self.matches(selector, self.events[position])
-            and self.in_window(self.events[position])
-            and not self.is_cancelled(position)
-        ]
+        positions = self.matching(selector, range(here + 1, len(self.events)) if self.looks_ahead else range(here))
+        if self.width is not None:
+            now = self.judging.trigger.time
+            positions = [position for position in positions if abs(self.events[position].time - now) <= self.width]
+        return positions if self.until is None or not positions else self.not_cancelled(positions)
+
+    def matching(self, selector, positions):
+        judging = self.judging
+        answers = {}
+        if not (judging.items or reads_trigger(selector)):
+            keys = tuple((name, judging.read(own, judging.trigger)) for own, name in self.per)
+            answers = judging.answers[selector, judging.group, keys]
+        for position in positions:
+            if position not in answers:
+                answers[position] = self.matches(selector, self.events[position])
+        return [position for position in positions if answers[position]]
 
     def with_trigger(self, selector):
         found = [self.events[position] for position in self.others(selector)]
@@ -306,14 +318,13 @@ class View:
             and judging.agree(self.per, judging.trigger, event)
         )
 
-    def in_window(self, event):
-        return self.width is None or abs(event.time - self.judging.trigger.time) <= self.width
+    def not_cancelled(self, positions):
+        def key(position, side):
+            return tuple(self.judging.read(pair[side], self.events[position]) for pair in self.by)
 
-    def is_cancelled(self, position):
-        return self.until is not None and any(
-            self.matches(self.until, later) and self.judging.agree(self.by, later, self.events[position])
-            for later in self.events[position + 1 : self.judging.position]
-        )
+        cancellers = self.matching(self.until, range(positions[0] + 1, self.judging.position))
+        latest = {key(position, 0): position for position in cancellers if ABSENT not in key(position, 0)}
+        return [position for position in positions if latest.get(key(position, 1), -1) <= position]
 
 
 def chain(view, *steps):

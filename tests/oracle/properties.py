@@ -5,14 +5,21 @@ Each takes a Trial and raises Breach if the promise is broken. It returns whethe
 
 import json
 import random
+import re
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 
-from tests.oracle.doubt import is_beyond_doubt
+from tests.oracle.doubt import is_beyond_doubt, is_whole
 from tests.oracle.engine import GAPS, rules_of
 from tests.oracle.model import SECOND
 
 VERDICTS = ["no_violation", "unknown", "violation"]
+HORIZONS = [0, 0.5, 2, 5, 20]
+WITNESSES_CHECKED = 3
+REPORTS_ASKED = 12
+SHORT_MISSIONS_ASKED = 0.15
+"""It costs twice what all the other properties do together."""
 COMPLETENESS = ["sound", "degraded", "incomplete", "unavailable"]
 
 
@@ -34,19 +41,23 @@ def no_false_all_clear(trial):
 
 
 def no_false_alarm(trial):
-    accused = {name: rule for name, rule in trial.rules.items() if rule["verdict"] == "violation"}
+    return require_true_incidents(trial.scenario, trial.rules)
+
+
+def require_true_incidents(scenario, rules):
+    accused = {name: rule for name, rule in rules.items() if rule["verdict"] == "violation"}
     for name, rule in accused.items():
-        truth = trial.scenario.truth[name]
+        truth = scenario.truth[name]
         require(truth.verdict == "violation", f"{name} is a violation, but truly {truth.verdict}: {rule['incidents']}")
         most = min(len(broken) for broken in truth.readings)
         require(rule["incident_count"] <= most, f"{name} has {rule['incident_count']} incidents, but truly {most}")
         for incident in rule["incidents"]:
-            require_true_witnesses(trial.scenario, name, incident)
+            require_true_witnesses(scenario, name, incident)
     return bool(accused)
 
 
 def require_true_witnesses(scenario, name, incident):
-    for witness in incident["events"]:
+    for witness in incident["events"][-WITNESSES_CHECKED if scenario.is_long else 0 :]:
         require(acts_named_by(scenario, witness), f"{name} names a witness that the log does not hold: {witness}")
     if scenario.policy.rules[name].when != "mission_end":
         require(incident["events"], f"{name} has an incident with no trigger: {incident}")
@@ -56,14 +67,8 @@ def require_true_witnesses(scenario, name, incident):
 
 def acts_named_by(scenario, witness):
     """Positions in the true history. There are several if the log has no numbers, or an agent used one twice."""
-    return {
-        position
-        for line, position in scenario.recording.deliveries
-        if position is not None
-        and scenario.history.events[position].agent == witness["agent"]
-        and ("seq" not in line or line["seq"] == witness["seq"])
-        and line.get("boot", 1) == witness.get("boot", line.get("boot", 1))
-    }
+    acts = scenario.acts_by_number[witness["agent"], witness["seq"] if scenario.recording.numbered else None]
+    return {position for line, position in acts if line.get("boot", 1) == witness.get("boot", line.get("boot", 1))}
 
 
 def axes_agree(trial):
@@ -97,7 +102,8 @@ def same_in_any_order(trial):
     orders = [rng.sample(log, len(log)), log[::-1], sorted(log, key=lambda line: line["agent"])]
     for lines in orders[: 3 if trial.is_thorough else 1]:
         difference = first_difference(expected, without_positions(trial.check(lines)))
-        require(not difference, f"{difference} when the lines come in the order {[log.index(x) for x in lines]}")
+        if difference:
+            raise Breach(f"{difference} when the lines come in the order {[log.index(x) for x in lines]}")
     return True
 
 
@@ -217,7 +223,12 @@ def live_verdicts_are_true(trial):
     scenario = trial.scenario
     if scenario.has_flags or scenario.may_withdraw:
         return False
-    for length, statuses, rules, _ in trial.live_moments:
+    require_true_moments(scenario, trial.live_moments)
+    return True
+
+
+def require_true_moments(scenario, moments):
+    for length, statuses, rules, _ in moments:
         for name, rule in rules.items():
             for verdict, as_of in (statuses[name][::2], (rule["verdict"], rule["as_of"])):
                 truth = scenario.truth[name]
@@ -227,7 +238,6 @@ def live_verdicts_are_true(trial):
                     require(as_of is not None, said)
                     stamps = [scenario.history.events[at].stamp for broken in truth.readings for at in broken]
                     require(all(stamp >= round(as_of * SECOND) for stamp in stamps), said)
-    return True
 
 
 def live_agrees_with_check(trial):
@@ -251,21 +261,108 @@ def live_agrees_with_check(trial):
 def horizon_costs_only_certainty(trial):
     """A monitor that forgets may say unknown, but nothing false."""
     scenario = trial.scenario
-    if scenario.may_withdraw:
-        return False
-    horizon = random.Random(scenario.seed).choice([0, 0.5, 2, 5, 20])
-    rules, announced = trial.forgetful_report(horizon)
+    if any(entry.rival for entry in scenario.recording.entries):
+        return False  # A rival that comes after its twin has been let go cannot be told from a repeat.
+    horizon = random_horizon(scenario)
+    rules, announced = trial.forgetful_report(horizon, scenario.log)
+    require_true_incidents(scenario, rules)
     for name, rule in rules.items():
         verdict, truth = rule["verdict"], scenario.truth[name].verdict
         said = f"with a horizon of {horizon} s {name} is {verdict}"
         require(verdict in ("unknown", truth), f"{said}, but truly {truth}")
         require(verdict != "unknown" or rule["doubts"], f"{said}, and names no doubt")
-    if not scenario.has_flags:
+    if not (scenario.has_flags or scenario.may_withdraw):
         # An announcement cannot be unsaid when a gap is declared after it.
         last_gap = max((index for index, line in enumerate(scenario.log) if line["kind"] in GAPS), default=0)
         for incident in chain(*announced[last_gap:]):
             require(scenario.truth[incident.rule].verdict == "violation", f"{incident.rule} is announced falsely")
         require_each_trigger_once(scenario, chain(*announced))
+    return True
+
+
+def random_horizon(scenario):
+    return random.Random(scenario.seed).choice(HORIZONS + [20, 60] * scenario.is_long)
+
+
+def compacting_costs_no_certainty(trial):
+    """If nothing is missing, lines come in order, and no agent is quiet for as long as the horizon."""
+    scenario = trial.scenario
+    if scenario.may_withdraw or not is_whole(scenario):
+        return False
+    entries = [entry for entry in scenario.recording.entries if entry.arrivals]
+    lines = replace(
+        scenario.recording,
+        entries=[replace(entry, arrivals=entry.arrivals and (0,)) for entry in scenario.recording.entries],
+    ).log
+    quiet = 0 if trial.flags["assume_complete"] else longest_silence(entries)
+    horizon = (quiet + 2 * scenario.policy.skew + 1) / SECOND + random_horizon(scenario)
+    rules, _ = trial.forgetful_report(horizon, lines)
+    for name, expected in rules_of(trial.check(lines)).items():
+        difference = first_difference(outcome(scenario, name, rules[name]), outcome(scenario, name, expected), name)
+        require(not difference, f"with a horizon of {horizon} s, {difference} by check")
+    return True
+
+
+def longest_silence(entries):
+    heard, longest = {}, 0
+    for entry in entries:
+        longest = max(longest, entry.event.time - heard.get(entry.event.agent, entries[0].event.time))
+        heard[entry.event.agent] = entry.event.time
+    return longest
+
+
+def outcome(scenario, name, rule):
+    """The witnesses are left out, since compaction keeps few. Where clocks leave ties, so are the messages."""
+    if not is_beyond_doubt(scenario, name):
+        return {key: rule[key] for key in ("verdict", "trigger_count", "incident_count")}
+    # A message may mention a cancelling event from before the window, which changes no value and is not kept.
+    told = ["time"] if {"until", "within"} <= scenario.policy.rules[name].words else ["time", "message"]
+    summary = {key: rule[key] for key in ("verdict", "completeness", "trigger_count", "incident_count")}
+    return summary | {"incidents": [[plain(incident[key]) for key in told] for incident in rule["incidents"]]}
+
+
+def plain(told):
+    """A total has as many decimal places as its terms had, so those that are zero tell nothing."""
+    return re.sub(r"(\.\d*?[1-9])0+\b|\.0+\b", r"\1", str(told))
+
+
+def asking_leaves_no_trace(trial):
+    """What a monitor remembers from one report to the next never shows in a report or an announcement."""
+    scenario, log = trial.scenario, trial.scenario.log
+    rng = random.Random(f"asking {scenario.seed}")
+    if not scenario.is_long and rng.random() > SHORT_MISSIONS_ASKED:
+        return False
+    options = {"horizon": random_horizon(scenario)} if rng.random() < 0.4 else {}
+    asked, wiped, undisturbed = (trial.monitor(**options) for _ in range(3))
+    # What is remembered for one sort of report is dropped by the other, so mostly keep to one.
+    live_share, now, share = rng.choice([0, 0, 1, 1, 0.5]), None, min(0.5, REPORTS_ASKED / max(1, len(log)))
+    for number, line in enumerate(log):
+        one, _, other = (announcements(trial.feed(each, line, number)) for each in (asked, wiped, undisturbed))
+        require(one == other, f"line {number + 1} announces {other}, but {one} after calls of report()")
+        if rng.random() < share or number == len(log) - 1:
+            stamps = [each["time"] for each in log[: number + 1][-9:] if type(each.get("time")) in (int, float)]
+            now = max(stamps, default=0) + rng.choice([0, 0, 100]) if rng.random() < live_share else None
+            trial.wipe_tables(wiped)
+            difference = first_difference(asked.report(now).to_dict(), wiped.report(now).to_dict())
+            require(not difference, f"after {number + 1} lines, with {options} and now={now}, {difference} afresh")
+    difference = first_difference(asked.report(now).to_dict(), undisturbed.report(now).to_dict())
+    require(not difference, f"with {options} and now={now}, after calls of report(), {difference} without them")
+    return True
+
+
+def expiring_costs_only_certainty(trial):
+    """A running mission that lets evidence go shows only what is true, in its statuses as in its reports."""
+    scenario = trial.scenario
+    if scenario.has_flags or scenario.may_withdraw:
+        return False
+    moments = trial.run_live(horizon := random_horizon(scenario))
+    require_true_moments(scenario, moments)
+    for length, statuses, rules, _ in moments:
+        for name, rule in rules.items():
+            said = f"with a horizon of {horizon} s, after {length} lines {name} is {rule['verdict']} in the live report"
+            require(statuses[name].verdict == rule["verdict"], f"{said}, but running it is {statuses[name]}")
+    for _, _, rules, _ in moments[-1:]:
+        require_true_incidents(scenario, rules)
     return True
 
 
@@ -282,4 +379,7 @@ PROPERTIES = [
     live_verdicts_are_true,
     live_agrees_with_check,
     horizon_costs_only_certainty,
+    compacting_costs_no_certainty,
+    asking_leaves_no_trace,
+    expiring_costs_only_certainty,
 ]

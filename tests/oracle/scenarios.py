@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +23,7 @@ class Scenario:
     policy: Policy
     recording: Recording
     faults: tuple = ()
+    is_long: bool = False
 
     @property
     def log(self):
@@ -38,6 +40,15 @@ class Scenario:
     @cached_property
     def truth(self):
         return judge(self.policy, self.history)
+
+    @cached_property
+    def acts_by_number(self):
+        """By agent and `seq`, the line and the position in the true history of each act that arrives."""
+        acts = defaultdict(list)
+        for line, position in self.recording.deliveries:
+            if position is not None:
+                acts[self.history.events[position].agent, line.get("seq")].append((line, position))
+        return acts
 
     @property
     def has_flags(self):
@@ -144,7 +155,7 @@ def with_markers(rng, events, offsets, beat_share, with_ends, counts_share):
     return sorted([Entry(event) for event in events] + markers, key=lambda entry: entry.event.time)
 
 
-def arrive(rng, entries, in_order):
+def arrive(rng, entries, in_order, ways=None):
     lags = {entry.event.agent: rng.randrange(4) * len(entries) for entry in entries}
     orders = {
         "true": lambda place, _entry: place,
@@ -153,7 +164,7 @@ def arrive(rng, entries, in_order):
         "agent by agent": lambda place, entry: place + lags[entry.event.agent],
         "backwards": lambda place, _entry: -place,
     }
-    arrival = orders["true" if in_order else rng.choice([*orders, "true", "shuffled"])]
+    arrival = orders["true" if in_order else rng.choice(ways or [*orders, "true", "shuffled"])]
     turns = [arrival(place, entry) for place, entry in enumerate(entries)]
     return [replace(entry, due=due, arrivals=(due,)) for entry, due in zip(entries, turns, strict=True)]
 
@@ -171,11 +182,11 @@ def random_faults(rng, policy, recording, is_clean):
 def make_fair(policy, recording):
     """Deliver, whole, the lines whose loss the monitor could not be expected to notice."""
     while unfair := unfair_entries(policy, recording):
-        entries = list(recording.entries)
-        place = next(place for place, entry in enumerate(entries) if entry is unfair[-1])
-        if entries[place].event.kind == "gap":
-            del entries[place]
-        else:
-            entries[place] = replace(unfair[-1], arrivals=(unfair[-1].due,), damage={}, takes_number=True)
-        recording = replace(recording, entries=entries)
+        entries = [restored(entry) if entry is unfair[-1] else entry for entry in recording.entries]
+        recording = replace(recording, entries=list(filter(None, entries)))
     return recording
+
+
+def restored(entry):
+    """As if nothing had befallen it. A gap is then not declared at all."""
+    return None if entry.event.kind == "gap" else replace(entry, arrivals=(entry.due,), damage={}, takes_number=True)

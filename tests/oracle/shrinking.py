@@ -7,6 +7,9 @@ from tests.oracle.engine import Trial
 from tests.oracle.fairness import is_fair
 from tests.oracle.properties import Breach
 
+MOST_TO_SIMPLIFY = 60
+STAYING = ("gap", "end")
+
 
 def failure_of(promise, scenario):
     """The breach of a property, or the crash that came instead; None if it holds."""
@@ -24,7 +27,8 @@ def explain(promise, scenario):
     cause = str(error) if isinstance(error, Breach) else "".join(traceback.format_exception(error, limit=-4))
     return (
         f"{promise.__name__} fails on seed {scenario.seed}: {cause}\n"
-        f"replay: python benchmarks/soundness.py --seed {scenario.seed} --missions 1\n\n{smallest.describe()}\n"
+        f"replay: python benchmarks/soundness.py --seed {scenario.seed} --missions 1 "
+        f"--long-every {int(scenario.is_long)}\n\n{smallest.describe()}\n"
     )
 
 
@@ -35,8 +39,28 @@ def shrink(promise, scenario):
         policy, recording = candidate.policy, candidate.recording
         return is_fair(policy, recording) and type(failure_of(promise, candidate)) is kind_of_failure
 
+    if scenario.is_long:
+        scenario = shortened(scenario, still_fails)
+        if len(scenario.recording.entries) > MOST_TO_SIMPLIFY:
+            return scenario
     while smaller := next(filter(still_fails, simplifications(scenario)), None):
         scenario = smaller
+    return scenario
+
+
+def shortened(scenario, still_fails):
+    """Takes out rules, and then ever shorter stretches. A limit that was fitted to the history may need most of it."""
+    for name in scenario.policy.rules:
+        rules = without(scenario.policy.rules, name)
+        if rules and still_fails(candidate := replace(scenario, policy=replace(scenario.policy, rules=rules))):
+            scenario = candidate
+    for parts in (2, 4, 8, 16, 32):
+        size = len(scenario.recording.entries)
+        for part in reversed(range(parts)):
+            cut = range(size * part // parts, size * (part + 1) // parts)
+            kept = [e for at, e in enumerate(scenario.recording.entries) if at not in cut or e.event.kind in STAYING]
+            if still_fails(candidate := replace(scenario, recording=replace(scenario.recording, entries=kept))):
+                scenario = candidate
     return scenario
 
 

@@ -9,6 +9,11 @@ def parse(expression):
     return ast.parse(expression, mode="eval").body
 
 
+@lru_cache(maxsize=256)
+def reads_trigger(node):
+    return any(isinstance(part, ast.Name) and part.id == "it" for part in ast.walk(node))
+
+
 def split_attributes(node):
     """`pay(...).args.to` is the node `pay(...)` and the names ["args", "to"]."""
     names = []
