@@ -88,6 +88,9 @@ def move_horizon(driver: Driver, horizon: int) -> list[Breach]:
     lateness.before = max(lateness.before, driver.mission.progress() - horizon)
     if not driver.is_worth_compacting:
         return []
+    # There is nothing to drop yet, and archiving would put in doubt for good whoever is still to be heard.
+    if all(lateness.before <= stream.earliest() for stream in driver.mission.streams.values()):
+        return []
     driver.compact(lateness.before)
     return driver.apply()
 

@@ -7,6 +7,7 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.scan import MOST_BREACHES, Findings, scan
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.watermark import Span
+from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Flaw
 
 _WAS_IN_DOUBT = Flaw(None, "evidence was still missing when the horizon passed it; checking the whole log settles it")
@@ -20,13 +21,15 @@ class Archive:
     def __init__(self) -> None:
         self.until = -inf
         """The triggers stamped before this are judged for the last time."""
+        self.claimed: set[Event] = set()
+        """The triggers that its incidents account for. Later ones may be tied with them, and be no new incident."""
         self._found = Findings()
 
     def extend(self, judge: Judge, final_before: float) -> None:
         """`final_before` is the time before which no more evidence is taken."""
         if (until := judge.final_before(final_before)) > self.until:
             depth = Depth.HOLES if judge.index.mission.assume_complete else Depth.OPEN_TAILS
-            found = scan(judge, span=Span(self.until, until, depth, is_final=True))
+            found = scan(judge, span=Span(self.until, until, depth, is_final=True), claimed=self.claimed)
             self._found = _joined(self._found, replace(found, reasons=[_WAS_IN_DOUBT] * bool(found.undecided)))
             self.until = until
 

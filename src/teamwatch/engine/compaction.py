@@ -33,7 +33,7 @@ class Compaction:
         """By kind, the earliest time that a trigger which is not archived can see."""
         self.tracks_back = 3 * index.clock.slack + max((judge.longest_ahead for judge in judges), default=0)
         for judge in judges:
-            since = judge.floor - 2 * judge.clock.slack
+            since = _earliest_trigger(judge) - 2 * judge.clock.slack
             self._need(judge.when.kinds if judge.when else (), since, since)
             for node, call in judge.calls.items():
                 kinds = [kind for selector in node.every_selector for kind in selector.kinds]
@@ -75,6 +75,12 @@ class Compaction:
                     yield event
                 elif call.node.function == "last" and event.hi + 2 * slack >= latest[key]:
                     yield event  # The clocks cannot tell which of the two came last.
+
+
+def _earliest_trigger(judge: Judge) -> float:
+    """Of those that are not archived. One whose time is uncertain may have come long before the floor."""
+    triggers = judge.index.events(judge.when.kinds, judge.floor) if judge.when and judge.floor != -inf else []
+    return min([judge.floor, *(trigger.lo for trigger in triggers)])
 
 
 def _reducible(judge: Judge) -> list[LookupCall]:

@@ -60,24 +60,35 @@ def scan(
     span: Span | None = None,
     stops_early: bool = False,
     clear: Clear | None = None,
+    claimed: set[Event] | None = None,
 ) -> Findings:
     """With a span, the mission is running: the triggers after it are searched for breaches, and their doubts wait.
 
     A scan that `stops_early` keeps to the span, and stops at the first sign that the rule is not clear. It passes over
-    the triggers that `clear` holds, and adds those that it finds.
+    the triggers that `clear` holds, and adds those that it finds. It adds likewise to `claimed`, the triggers that
+    an incident accounts for.
     """
     # A report must not depend on what was asked before it, nor change what is asked after.
     kept, judge.effort = judge.effort, Effort()
     # A stay or a distance also changes as the mission goes on with no event, so those are not remembered.
     clear = Clear() if clear is None or judge.measures_state or judge.spacings else clear
     try:
-        return _Scan(judge, inf if list_all else MOST_BREACHES, span, stops_early, clear).run()
+        most_breaches = inf if list_all else MOST_BREACHES
+        return _Scan(judge, most_breaches, span, stops_early, clear, set() if claimed is None else claimed).run()
     finally:
         judge.effort = kept
 
 
 class _Scan:
-    def __init__(self, judge: Judge, most_breaches: float, span: Span | None, stops_early: bool, clear: Clear) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        most_breaches: float,
+        span: Span | None,
+        stops_early: bool,
+        clear: Clear,
+        claimed: set[Event],
+    ) -> None:
         self._most_breaches, self._stops_early = 1 if stops_early else most_breaches, stops_early
         self._judge, self._mission = judge, judge.index.mission
         self._is_live, self._counts_doubts = span is not None and not span.is_final, True
@@ -85,8 +96,8 @@ class _Scan:
         self._span = replace(self._span, since=max(self._span.since, judge.floor))
         self._depth = self._span.depth
         self._findings = Findings(as_of=self._span.until)
-        self._claimed: set[Event] = set()
-        """The triggers that an incident accounts for: incidents are counted only where they cannot be the same."""
+        self._claimed = claimed
+        """Incidents are counted only where they cannot be the same."""
         self._reasons, self._clear = Reasons(judge), clear
         if clear.asked != (self._depth, self._is_live):
             clear.until, clear.exceptions, clear.asked = -inf, set(), (self._depth, self._is_live)

@@ -147,16 +147,19 @@ class Table:
 
     def report(self, now: int | None, list_all: bool = False) -> Findings:
         """Of every trigger or, with `now`, of those that a running mission has been heard past."""
+        return self.archive.before(self._unarchived(now, list_all), self._judge)
+
+    def _unarchived(self, now: int | None, list_all: bool = False) -> Findings:
         watermark = Watermark(self._judge)
         span = None if now is None else watermark.span(now)
         if self._last_report is None or self._last_report[0] != (span, list_all):
-            findings = scan(self._judge, list_all, span, clear=self._clear)
+            findings = scan(self._judge, list_all, span, clear=self._clear, claimed=set(self.archive.claimed))
             if span:
                 findings.as_of = watermark.as_of(findings.as_of)
                 if findings.as_of == -inf and not findings.undecided:
                     findings.undecided, findings.reasons = 1, [NOTHING_JUDGED]
             self._last_report = (span, list_all), findings
-        return self.archive.before(self._last_report[1], self._judge)
+        return self._last_report[1]
 
     def verdict(self, now: int, is_worst: Callable[[list[object]], bool]) -> Findings:
         """One breach if there is any, and enough doubts to tell the verdict. Its cost does not grow with the mission.
@@ -165,8 +168,8 @@ class Table:
         """
         is_unchecked = self._must_check_breach or (self._breach and not self._gives_verdicts)
         if is_unchecked and not (self._breach and self._still_stands(self._breach)):
-            breach = next(iter(self.report(now).breaches), None)
-            self._breach = None if breach and breach.trigger.hi < self._judge.floor else breach
+            # The archive's own breaches will not do, since late evidence may withdraw them and leave the others.
+            self._breach = next(iter(self._unarchived(now).breaches), None)
         self._must_check_breach, self._gives_verdicts = False, True
         span = self._watermark.span(now)
         self._forget_verdict_from(as_of := span.until)
@@ -207,6 +210,7 @@ class Table:
         return self.archive.reconsider(self._judge, kinds, since)
 
     def keep_only(self, events: list[Event]) -> None:
-        """Forgets the announcements of the triggers that compaction drops."""
+        """Forgets the triggers that compaction drops."""
+        self.archive.claimed.intersection_update(events)
         if self._judge.when:
             self._announced.keep_only(set(map(identity_of, events)))
