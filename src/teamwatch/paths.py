@@ -26,18 +26,3 @@ def open_private(path: FilePath, flags: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
-
-
-def make_database_private(path: Path) -> None:
-    """Before SQLite opens it. It gives the database's mode to the files that it adds beside it.
-
-    A database that exists is not opened here, since closing it would drop this process's locks on it.
-    """
-    if not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    for file in (path, *(path.with_name(f"{path.name}-{part}") for part in ("wal", "shm", "journal"))):
-        try:
-            if file.stat().st_mode & 0o077:
-                file.chmod(0o600)
-        except FileNotFoundError:
-            continue

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.paths import make_database_private, resolved
+from teamwatch.paths import resolved
 from teamwatch.privacy.cipher import Cipher
+from teamwatch.store.sqlite import Format
 
 VERSION = 2
 """Version 1 differs only in that no body is encrypted."""
-APPLICATION_ID = int.from_bytes(b"TWgw")
 
 _SCHEMA = (
     "CREATE TABLE identity (id TEXT NOT NULL)",
@@ -26,25 +25,22 @@ _SCHEMA = (
     "CREATE TABLE rosters (mission TEXT PRIMARY KEY, names TEXT NOT NULL)",
     "CREATE TABLE finished (mission TEXT, agent TEXT, time REAL NOT NULL, PRIMARY KEY (mission, agent))",
 )
+_FORMAT = Format("a gateway's file", b"TWgw", VERSION, _SCHEMA, timeout=1, if_locked="another gateway is using it")
 
 
 class Database:
     def __init__(self, folder: Path, encrypts: bool = False) -> None:
         self.path = folder / "gateway.sqlite"
         self.cipher = Cipher(self.path, encrypts)
+        identity = "INSERT INTO identity VALUES (?)", [secrets.token_hex(8)]
+        self._connection = _FORMAT.open(resolved(self.path), identity)
+        self.execute = self._connection.execute
         try:
-            file = resolved(self.path)
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            make_database_private(file)
-            self._connection = sqlite3.connect(file, isolation_level=None, timeout=1)
-            self.execute = self._connection.execute
-            self._prepare()
-        except OSError as error:
-            raise TeamwatchError(f"{folder}: cannot use this folder: {error.strerror}.") from None
+            self.execute(f"PRAGMA user_version = {VERSION}")
+            self.id: str = self.execute("SELECT id FROM identity").fetchone()[0]
         except sqlite3.Error as error:
-            is_locked = error.sqlite_errorcode == sqlite3.SQLITE_BUSY
-            raise TeamwatchError(f"{self.path}: {'another gateway is using it' if is_locked else error}.") from None
-        self.id: str = self.execute("SELECT id FROM identity").fetchone()[0]
+            self.close()
+            raise _FORMAT.explained(self.path, error) from None
 
     @contextmanager
     def transaction(self, sync: bool) -> Iterator[None]:
@@ -56,20 +52,3 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
-
-    def _prepare(self) -> None:
-        self.execute("PRAGMA locking_mode = EXCLUSIVE")
-        owner, version = (self.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version"))
-        is_new = not self.execute("SELECT 1 FROM sqlite_master").fetchone()
-        if not is_new and owner != APPLICATION_ID:
-            raise TeamwatchError(f"{self.path}: not a gateway's file.")
-        if version > VERSION:
-            raise TeamwatchError(f"{self.path}: written by a newer teamwatch (format {version}; this reads {VERSION}).")
-        self.execute("PRAGMA journal_mode = WAL")
-        with self.transaction(sync=True):
-            if is_new:
-                for statement in _SCHEMA:
-                    self.execute(statement)
-                self.execute("INSERT INTO identity VALUES (?)", (secrets.token_hex(8),))
-                self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            self.execute(f"PRAGMA user_version = {VERSION}")

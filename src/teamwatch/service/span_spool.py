@@ -12,33 +12,30 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import LARGEST_LINE
-from teamwatch.paths import make_database_private
 from teamwatch.policy.links import SERVICE
 from teamwatch.privacy.cipher import Cipher
 from teamwatch.readers.otlp import wholeness
 from teamwatch.readers.otlp.acts import Act, Trace, stamp
 from teamwatch.readers.otlp.span import UNKNOWN, Span
-from teamwatch.store import StoreError
+from teamwatch.store.sqlite import Format, StoreError
 
 FILE_NAME = "spans.db"
 END_AWAITED = 600.0
 CONTENT_KEPT, IDS_KEPT = 3600.0, 7 * 86400.0
 """Seconds after a trace's last span: to make sense of a late span, and to know a repeated one."""
 
-_FORMAT = int.from_bytes(b"tmwS"), 1
-_ENCRYPTED_FORMAT = _FORMAT[0], 2
+_ENCRYPTED_VERSION = 2
 """A file takes it, and keeps it, once it is given spans under a policy that has `private`."""
-_SCHEMA = f"""
-BEGIN;
+_SCHEMA = """
 CREATE TABLE traces (id TEXT PRIMARY KEY, heard REAL NOT NULL, due REAL, told BLOB, is_kept INTEGER NOT NULL);
 CREATE INDEX traces_by_due ON traces (due) WHERE due IS NOT NULL;
 CREATE INDEX traces_by_age ON traces (is_kept, heard);
 CREATE TABLE spans (trace TEXT, id TEXT, span BLOB, PRIMARY KEY (trace, id));
-CREATE TABLE parcels (id TEXT PRIMARY KEY, mission TEXT NOT NULL, body BLOB NOT NULL, roster BLOB NOT NULL, due REAL);
-PRAGMA application_id = {_FORMAT[0]};
-PRAGMA user_version = {_FORMAT[1]};
-COMMIT;
+CREATE TABLE parcels (id TEXT PRIMARY KEY, mission TEXT NOT NULL, body BLOB NOT NULL, roster BLOB NOT NULL, due REAL)
 """
+_FORMAT = Format(
+    "a file of spans", b"tmwS", _ENCRYPTED_VERSION, _SCHEMA.split(";"), timeout=5, pragmas=["secure_delete = ON"]
+)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 _OWN_LINE = _encode({"agent": SERVICE})[:-1]
 _decode_span = msgspec.json.Decoder(Span, float_hook=Decimal).decode
@@ -65,16 +62,10 @@ class SpanSpool:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / FILE_NAME
+        self._database = database = _FORMAT.open(self._path)
+        database.isolation_level = "DEFERRED"  # So that `with database` is one transaction.
         with self._explained():
-            make_database_private(self._path)
-            self._database = database = sqlite3.connect(self._path, check_same_thread=False)
-            if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                database.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
-            found = database.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-            if found not in (_FORMAT, _ENCRYPTED_FORMAT):
-                raise StoreError(f"{self._path}: not a file of spans in version 1 or 2 of teamwatch's format.")
-            self._cipher = Cipher(self._path, found == _ENCRYPTED_FORMAT)
-            database.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
+            self._cipher = Cipher(self._path, _FORMAT.version_of(database, self._path) == _ENCRYPTED_VERSION)
         self._run = database.execute
 
     @contextmanager
@@ -83,10 +74,8 @@ class SpanSpool:
             yield
         except TeamwatchError as error:
             raise StoreError(str(error)) from None
-        except sqlite3.Error as error:
-            raise StoreError(f"{self._path}: {error}.") from None
-        except OSError as error:
-            raise StoreError(f"{self._path}: {error.strerror}.") from None
+        except (sqlite3.Error, OSError) as error:
+            raise _FORMAT.explained(self._path, error) from None
 
     def close(self) -> None:
         self._database.close()
@@ -95,7 +84,7 @@ class SpanSpool:
         if is_private and not self._cipher.is_on:
             with self._explained():
                 cipher = Cipher(self._path, True)
-                self._run(f"PRAGMA user_version = {_ENCRYPTED_FORMAT[1]}")
+                self._run(f"PRAGMA user_version = {_ENCRYPTED_VERSION}")
             self._cipher = cipher
         with self._explained(), self._database:
             insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"

@@ -3,7 +3,8 @@
 Whatever is read is checked against its checksum. This package knows nothing of rules, and keeps lines as they came.
 """
 
-from teamwatch.store.checksums import Damage, StoreError
+from teamwatch.store.checksums import Damage
 from teamwatch.store.evidence import START, Batch, Deleted, MissionRow, Position, Store
+from teamwatch.store.sqlite import StoreError
 
 __all__ = ["START", "Batch", "Damage", "Deleted", "MissionRow", "Position", "Store", "StoreError"]

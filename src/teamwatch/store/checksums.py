@@ -10,18 +10,10 @@ from collections.abc import Iterable
 from hashlib import blake2b
 from zlib import crc32
 
-from teamwatch.errors import TeamwatchError
+from teamwatch.store.sqlite import StoreError
 
 NAMES_SUM = "names"
 """The setting that holds `sum_of_names`."""
-
-
-class StoreError(TeamwatchError):
-    """The data folder cannot be read or written."""
-
-    def __init__(self, message: str, is_full: bool = False) -> None:
-        super().__init__(message)
-        self.is_full = is_full
 
 
 class Damage(StoreError):

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import IO
 
 from teamwatch.paths import open_private
-from teamwatch.store.checksums import StoreError
 from teamwatch.store.database import FILE_NAME, is_new, last_batch, lock, set_mark
 from teamwatch.store.evidence import Store
+from teamwatch.store.sqlite import StoreError
 
 _DRAFT = "copy.db"
 

@@ -8,24 +8,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 from teamwatch.evidence.lines import decode_json
-from teamwatch.paths import make_database_private, open_private
-from teamwatch.store.checksums import NAMES_SUM, Damage, StoreError, chained, sum_of_names, with_checksum
+from teamwatch.paths import open_private
+from teamwatch.store.checksums import NAMES_SUM, Damage, chained, sum_of_names, with_checksum
+from teamwatch.store.sqlite import FAILURES, Fault, Format, StoreError, fault_of
 
 FILE_NAME = "evidence.db"
 MARK_NAME = "evidence.mark"
 """Holds the id of the last batch. It is written after each commit, so it can lag but never lead."""
 FORMAT_VERSION = 2
-FAILURES = (sqlite3.Error, UnicodeDecodeError)
-"""The second comes when an error's message quotes a damaged schema."""
-_APPLICATION_ID = int.from_bytes(b"tmwE")
 _BEING_MADE = b"being made\n"
-_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)
 # A new database starts as version 1 too, so that every folder comes by one path.
-_VERSION_1 = f"""
-PRAGMA auto_vacuum = INCREMENTAL;
-PRAGMA journal_mode = WAL;
-BEGIN;
+_VERSION_1 = """
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE missions (
     name TEXT PRIMARY KEY, received REAL NOT NULL, memo BLOB,
@@ -41,11 +34,17 @@ CREATE TABLE boots (mission TEXT, agent TEXT, nonce TEXT, boot INTEGER NOT NULL,
 CREATE TABLE tiers (mission TEXT, sender TEXT, verdict BLOB NOT NULL, PRIMARY KEY (mission, sender));
 CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT, change BLOB NOT NULL);
 CREATE INDEX changes_by_mission ON changes (mission);
-INSERT INTO settings VALUES ('id', lower(hex(randomblob(16))));
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = 1;
-COMMIT;
+INSERT INTO settings VALUES ('id', lower(hex(randomblob(16))))
 """
+_FORMAT = Format(
+    "a teamwatch store",
+    b"tmwE",
+    FORMAT_VERSION,
+    _VERSION_1.split(";"),
+    timeout=30,
+    pragmas=["secure_delete = ON"],
+    layout=["auto_vacuum = INCREMENTAL"],
+)
 # The kept reports go, as version 1 cleared some rules that are now unknown.
 _TO_VERSION_2 = """
 ALTER TABLE batches ADD COLUMN checksum BLOB;
@@ -63,11 +62,9 @@ PRAGMA user_version = 2
 
 
 def explained(folder: Path, error: Exception) -> StoreError:
-    code = getattr(error, "sqlite_errorcode", None)
-    # Text that is no longer UTF-8 fails in Python, and so has no code.
-    if (code or 0) & 0xFF in _CORRUPT or (code is None and isinstance(error, sqlite3.OperationalError | UnicodeError)):
+    if fault_of(error) is Fault.DAMAGED:
         return Damage(folder / FILE_NAME, "it holds bytes that SQLite cannot read")
-    return StoreError(f"{folder}: {error}.", code in _NO_ROOM)
+    return _FORMAT.explained(folder, error)
 
 
 def lock_file(folder: Path, name: str) -> BinaryIO:
@@ -141,17 +138,13 @@ def _connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage 
     # SQLite would take an empty file for a new database, and throw away the write-ahead file beside it.
     if mark != _BEING_MADE and not (path.is_file() and path.stat().st_size):
         raise Damage(folder, f"it has been used, and its {FILE_NAME} is empty or gone")
-    if may_write:
-        make_database_private(path)
-    address = f"{path.as_uri()}?mode={'rw' if may_write else 'ro'}"
-    database = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+    database = _FORMAT.connect(path, may_write)
     try:
-        database.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;")
-        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if not _FORMAT.version_of(database, path):
             if mark != _BEING_MADE or not may_write:
                 raise Damage(folder, f"it has been used, and its {FILE_NAME} holds nothing")
-            database.executescript(_VERSION_1)
-        if _version_of(database, path) == 1 and mark in (None, _BEING_MADE):
+            _FORMAT.create(database)
+        if _FORMAT.version_of(database, path) == 1 and mark in (None, _BEING_MADE):
             database, mark = _upgraded(database, folder if may_write else None), _BEING_MADE
         if mark == _BEING_MADE and may_write:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -177,18 +170,9 @@ def last_batch(database: sqlite3.Connection) -> int:
 def _damage_by(mark: bytes | None, database: sqlite3.Connection, folder: Path) -> Damage | None:
     if mark is None or not mark.strip().isdigit():
         return Damage(folder, f"its {MARK_NAME} is gone or unreadable, so {FILE_NAME} may have been copied alone")
-    if _version_of(database, folder / FILE_NAME) != FORMAT_VERSION or last_batch(database) < int(mark):
+    if _FORMAT.version_of(database, folder / FILE_NAME) != FORMAT_VERSION or last_batch(database) < int(mark):
         return Damage(folder, f"its latest entries are missing, as when {FILE_NAME}-wal is left out of a copy")
     return None
-
-
-def _version_of(database: sqlite3.Connection, path: Path) -> int:
-    [(application, version)] = database.execute("SELECT * FROM pragma_application_id, pragma_user_version")
-    if application != _APPLICATION_ID:
-        raise StoreError(f"{path}: not a teamwatch store.")
-    if not 1 <= version <= FORMAT_VERSION:
-        raise StoreError(f"{path}: its format is version {version}, and this teamwatch reads up to {FORMAT_VERSION}.")
-    return int(version)
 
 
 def _upgraded(database: sqlite3.Connection, folder: Path | None) -> sqlite3.Connection:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from teamwatch.paths import FilePath, open_private, resolved
-from teamwatch.store.checksums import NAMES_SUM, Damage, StoreError, chained, checked, sum_of_names, with_checksum
-from teamwatch.store.database import FAILURES, FILE_NAME, MARK_NAME, connect, explained, lock, mark_for
+from teamwatch.store.checksums import NAMES_SUM, Damage, chained, checked, sum_of_names, with_checksum
+from teamwatch.store.database import FILE_NAME, MARK_NAME, connect, explained, lock, mark_for
+from teamwatch.store.sqlite import FAILURES, StoreError
 from teamwatch.wording import natural_order, plural, quote
 
 _PAGE = 50
