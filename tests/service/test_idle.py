@@ -7,6 +7,7 @@ import pytest
 
 from teamwatch import Guard, parse_policy
 from teamwatch.service.held import HeldMission
+from teamwatch.service.viewing import live_overview
 from teamwatch.store.database import lock_file
 from teamwatch.store.turns import lock_name
 from tests.service.support import START
@@ -52,12 +53,13 @@ def status_of(service, rule, names):
     "policy",
     [HEAD, policy_with("pay", DEADLINE), policy_with("link_lost", "true"), policy_with("mission_end", "not seen(pay)")],
 )
-def test_idle_missions_are_not_judged_again(open_desk, policy, most_missions):
+@pytest.mark.parametrize("idle", [30, 700])
+def test_idle_missions_are_not_judged_again(open_desk, policy, most_missions, idle):
     service = open_desk(policy, guard=True, most_missions=most_missions)
     act(service, "pay", [f"m{number}" for number in range(10)], amount=1)
-    pass_time(service, 30)
+    pass_time(service, idle)
     with counting_refreshes() as refresh:
-        pass_time(service, 1_000)
+        pass_time(service, 500)
         act(service, "pay", ["m3"], amount=1)
     assert {call.args[0].name for call in refresh.call_args_list} == {"m3"}
     assert refresh.call_count <= 2
@@ -72,6 +74,17 @@ def test_a_reader_gets_an_as_of_that_has_moved_on(open_desk, idle):
     assert (listed["verdict"], named["verdict"]) == ("no_violation", "no_violation")
     assert START < listed["as_of"] <= named["as_of"] == pytest.approx(service.now - 0.5, abs=0.5)
     assert [change["verdict"] for change in service.changes("verdict")] == ["no_violation"]
+
+
+def test_the_consoles_polling_judges_idle_missions_at_a_bounded_rate(open_desk, monkeypatch):
+    monkeypatch.setattr("teamwatch.service.viewing.REFRESHES_A_SECOND", 1)
+    service = open_desk(HEAD, guard=True)
+    act(service, "pay", "mnopq", amount=1)
+    with counting_refreshes() as refresh:
+        for _ in range(30):
+            service.wait(1)
+            assert service.now - 7 < live_overview(service.core, "", None)["as_of"] < service.now
+    assert refresh.call_count <= 30
 
 
 @pytest.mark.parametrize("way", ["alone", "crowded out", "restarted"])

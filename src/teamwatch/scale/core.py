@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
+from math import inf
 from typing import Any
 
 from teamwatch.errors import TeamwatchError
@@ -157,7 +158,7 @@ class WorkerCore(Core):
             answer.behind = max(1, question.end.seq - self.cursor.place.seq)
         answer.forged, answer.refusal = dict(self.forged), self._refusals.get(question.order)
         known = question.names and [name for name in question.names if name in self.missions]
-        names = self._current(known, for_reader=question.about != "ages")
+        names = self._current(known, grace=inf if question.about == "ages" else 0)
         if question.about == "report":
             reports = (self.missions.report(name, self.now()) for name in names)
             answer.missions = [report | {"warnings": warnings} for report, warnings in reports]

@@ -159,6 +159,9 @@ class Core:
 
     def _unload(self, held: HeldMission) -> bool:
         """False if the store cannot take its notifications or its report."""
+        # Or the saved report would take the service's own idle stream for one that has fallen silent.
+        if held.is_stale(self.now()):
+            self._refresh(held)
         self.changes.add(held.take_news(), self.now(), held)
         if self.changes.save():
             with suppress(StoreError):
@@ -171,8 +174,6 @@ class Core:
         if (excess := len(self.missions.held) - self.settings.most_missions) <= 0:
             return
         for held in nsmallest(excess, self.missions.held.values(), lambda one: (one.falls_silent < inf, one.last_used)):
-            if held.is_stale(self.now()):
-                self._refresh(held)
             self._unload(held)
         self._unloaded += excess
         if self._unloaded >= max(self.settings.most_missions, LEAST_TO_COLLECT):
@@ -222,12 +223,12 @@ class Core:
                 self._has_garbage = False
                 gc.collect()
 
-    def _current(self, names: Sequence[str | None] | None, for_reader: bool = False) -> list[str | None]:
-        """These missions or all, each brought up to date.
+    def _current(self, names: Sequence[str | None] | None, grace: float = inf) -> list[str | None]:
+        """These missions or all, each brought up to date. A reader gives a `grace`, as it needs `as_of` too.
 
         An unloaded mission's verdicts stand, with their old `as_of`. It is read again for a reader who names it.
         """
-        reloads = for_reader and names is not None
+        reloads = grace < inf and names is not None
         for name in names or ():
             if name not in self.missions:
                 raise NoSuchMission(name)
@@ -236,7 +237,7 @@ class Core:
             if not saved or is_due or (reloads and saved["state"] == "running"):
                 was_held = name in self.missions.held
                 held = self.missions.hold(name, self.now())
-                if held.is_stale(self.now()) if for_reader else held.is_behind or self.now() >= held.next_look:
+                if held.is_stale(self.now(), grace):
                     self._refresh(held)
                     self.changes.add(held.take_news(), self.now(), held)
                 if not was_held and held.live.is_over:
@@ -244,12 +245,13 @@ class Core:
                 self._make_room()
         return names
 
-    def status(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        missions = [self.missions.status(name) for name in self._current(names, for_reader=True)]
+    def status(self, names: Sequence[str | None] | None = None, grace: float = 0) -> dict[str, Any]:
+        """`grace` is how many seconds more an idle mission's `as_of` may lag."""
+        missions = [self.missions.status(name) for name in self._current(names, grace)]
         return self._heading(missions or [self._before_any()[0]]) | {"missions": missions}
 
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        names = self._current(names, for_reader=True)
+        names = self._current(names, grace=0)
         parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]
         missions = [mission for mission, _ in parts]
         warnings = list(dict.fromkeys(warning for _, warnings in parts for warning in warnings))

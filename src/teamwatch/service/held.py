@@ -219,9 +219,9 @@ class HeldMission:
                 return True
         return False
 
-    def is_stale(self, now: float) -> bool:
+    def is_stale(self, now: float, grace: float = 0) -> bool:
         """Whether a reader needs a refresh first, if only to move `as_of` on."""
-        return self.is_behind or now >= min(self.next_look, self._current_until)
+        return self.is_behind or now >= min(self.next_look, self._current_until + grace)
 
     def take_news(self) -> list[Change]:
         news, self._news = self._news, []

@@ -9,6 +9,8 @@ from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 
 MOST_MISSIONS = 300
+REFRESHES_A_SECOND = 200
+"""Polling has at most so many idle missions judged again, so `as_of` lags where there are many."""
 
 
 class Controls(Protocol):
@@ -20,7 +22,7 @@ class Controls(Protocol):
 
 
 def live_overview(core: Core, search: str, chosen: list[str | None] | None) -> dict[str, Any]:
-    status = core.status()
+    status = core.status(grace=len(core.missions.held) / REFRESHES_A_SECOND)
     if not status["missions"]:
         # Before any evidence, the report has one mission, in which nobody has been heard.
         status = core.report() | {"warnings": []}
