@@ -10,9 +10,9 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.field.faults.audit import FAILURES, audit
-from tests.field.faults.rig import Rig
-from tests.field.faults.rounds import Rounds
+from tests.gateway.faults.audit import FAILURES, audit
+from tests.gateway.faults.rig import Rig
+from tests.gateway.faults.rounds import Rounds
 
 STUCK = "did not finish"
 

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-from tests.field.processes import free_port
+from tests.gateway.processes import free_port
 
 PATHS = ("embedded", "brokers")
 

@@ -14,8 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import teamwatch
-from teamwatch.field.spool import PARCEL_BYTES
-from tests.field.processes import Brokers
+from teamwatch.gateway.spool import PARCEL_BYTES
+from tests.gateway.processes import Brokers
 from tests.scale.rig import Rig, are_current, once
 
 MISSIONS, SQUADS = 50, 10

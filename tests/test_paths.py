@@ -8,12 +8,12 @@ import pytest
 
 import teamwatch
 from teamwatch.fabric.mqtt_link import MqttLink
-from teamwatch.field.brokers import BrokerSettings, write_configs
-from teamwatch.field.database import Database
-from teamwatch.field.supervisor import Child
+from teamwatch.gateway.brokers import BrokerSettings, write_configs
+from teamwatch.gateway.database import Database
+from teamwatch.gateway.supervisor import Child
 from teamwatch.lab.folder import open_folder
 from teamwatch.service.span_spool import SpanSpool
-from tests.field.processes import free_port
+from tests.gateway.processes import free_port
 from tests.support import run
 
 POLICY = "version: 1\nevents: {pay: {amount: amount}}\nrules: {cap: {when: pay, deny: amount > 10}}\n"

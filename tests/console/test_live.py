@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from teamwatch import Guard
 from tests.console.support import HOSTILE, choose, column
-from tests.field.processes import Process, free_port, teamwatch_command
+from tests.gateway.processes import Process, free_port, teamwatch_command
 from tests.service.running import services
 from tests.service.support import POLICY, body, marks, pay
 from tests.support import run

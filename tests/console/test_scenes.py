@@ -6,8 +6,8 @@ from unittest.mock import patch
 import pytest
 
 import teamwatch
+from teamwatch.service.api import live_overview
 from teamwatch.service.follower import Follower
-from teamwatch.service.viewing import live_overview
 from teamwatch.store import Store
 from tests.console.support import data_in, page_for, rule_in
 from tests.oracle.scenarios import scenario
@@ -104,7 +104,7 @@ def test_the_follower_keeps_up_with_the_service_through_an_outage_and_the_end(tm
     assert seen() == ("unknown", ["up", "lost", "up"], 1)
     desk.send(pay("b", 1, 60, START + 5), *marks("end", START + 12, a=1, b=1, c=0))
     desk.wait(5)
-    assert "m" in desk.core.missions.resting
+    assert "m" in desk.core.missions.unloaded
     assert seen() == ("violation", ["ended"] * 3, 0)
     store.close()
     desk.core.store.close()

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import msgspec
 
 from teamwatch.fabric.wire import TierVerdict
-from tests.field.processes import Process, free_port, teamwatch_command
+from tests.gateway.processes import Process, free_port, teamwatch_command
 
 POLICY = """
 version: 1

@@ -15,7 +15,7 @@ from teamwatch import TeamwatchError
 from teamwatch.fabric.agent import Agent
 from teamwatch.fabric.wire import LARGEST_LINE
 from tests.fabric.support import POLICY, accept, nowhere
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 
 LOOP = []
 LOOP.append(LOOP)

@@ -4,7 +4,7 @@ import pytest
 
 import teamwatch
 from tests.fabric.support import POLICY, accept, is_event, nowhere
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 
 policy = teamwatch.parse_policy(POLICY)
 

@@ -9,8 +9,8 @@ import pytest
 import teamwatch
 from teamwatch.fabric.mqtt import MqttAddress, make_client, topic_name
 from tests.fabric.support import POLICY, accept, is_event
-from tests.field.processes import Brokers, wait_for
-from tests.field.relay import Relay
+from tests.gateway.processes import Brokers, wait_for
+from tests.gateway.relay import Relay
 
 
 class MockGateway:

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.fabric.support import MockService
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 
 
 def write_certificate(path):

@@ -9,7 +9,7 @@ import teamwatch
 from teamwatch.fabric.signing import Signer
 from tests.fabric.support import POLICY, RealService, nowhere
 from tests.fabric.test_outbox import killed_after
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.support import BROKEN, CLEAR, ROOT, run
 
 

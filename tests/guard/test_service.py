@@ -10,7 +10,7 @@ import teamwatch
 from teamwatch import Agent, Guard
 from teamwatch.fabric.signing import Signer
 from tests.fabric.test_tls import write_certificate
-from tests.field.processes import Brokers, Process, free_port, teamwatch_command, wait_for
+from tests.gateway.processes import Brokers, Process, free_port, teamwatch_command, wait_for
 from tests.service.running import services
 from tests.support import run
 

@@ -24,7 +24,7 @@ from teamwatch.integrations import guarded
 from teamwatch.integrations.langchain import GuardMiddleware
 from teamwatch.integrations.langgraph import guarded_tool_node
 from teamwatch.integrations.openai_agents import guard_agents
-from tests.field.processes import teamwatch_command
+from tests.gateway.processes import teamwatch_command
 from tests.integrations.chat_model import Scripted, asks
 from tests.support import ROOT
 

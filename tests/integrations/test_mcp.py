@@ -12,8 +12,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
-from teamwatch.service.agent_tokens import SECRET_VARIABLE, Bearer
-from tests.field.processes import Process, free_port, teamwatch_command
+from teamwatch.service.access import SECRET_VARIABLE, Bearer
+from tests.gateway.processes import Process, free_port, teamwatch_command
 from tests.integrations.support import REFUSED, as_read, calls, one_call, recorded
 from tests.support import ROOT, run
 

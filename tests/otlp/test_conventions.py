@@ -11,7 +11,7 @@ from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from teamwatch.readers.otlp.requests import spans_in
 from teamwatch.service.span_spool import FILE_NAME, SpanSpool
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.otlp.support import POLICY, agent, answers, asks, events_in, model, request, says, span, tool, verdicts
 from tests.otlp.test_receiver import lines_from, mission, post
 from tests.readers.mutations import cleared, mutations, verdict

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.otlp.support import events_in, report_on, verdicts
 
 TRUTH = {"budget": "violation"} | dict.fromkeys(["counted_once", "own_share", "lead_first"], "no_violation")

@@ -6,7 +6,7 @@ from google.rpc.status_pb2 import Status
 
 from teamwatch.readers.otlp.requests import spans_in
 from teamwatch.service.span_spool import END_AWAITED, IDS_KEPT, SpanSpool
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.otlp.support import agent, answers, asks, model, numbered, request, says, tool, verdicts
 
 LEAD, PAYMENT = agent(1, 0, "lead"), tool(2, 1, {"amount": 600})

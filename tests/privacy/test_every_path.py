@@ -13,13 +13,13 @@ import httpx
 import pytest
 
 import teamwatch
-from teamwatch.field.database import Database
-from teamwatch.field.spool import Spool
+from teamwatch.gateway.database import Database
+from teamwatch.gateway.spool import Spool
 from teamwatch.privacy.key import VARIABLE
 from teamwatch.service.changes import ChangeLog
 from teamwatch.store import Store
-from tests.field.processes import free_port, wait_for
-from tests.field.test_up import Up
+from tests.gateway.processes import free_port, wait_for
+from tests.gateway.test_up import Up
 from tests.otlp import support as otlp
 from tests.privacy.planted import CARD, DIGITS, PRIVATE_KEY, SSN, TOKEN, leaks, leaks_on_disk, restart
 from tests.service.running import services

@@ -4,7 +4,7 @@ import os
 import signal
 from contextlib import contextmanager
 
-from tests.field.processes import Process, teamwatch_command, wait_for
+from tests.gateway.processes import Process, teamwatch_command, wait_for
 from tests.service.running import services
 
 

@@ -13,7 +13,7 @@ from replay import as_mavlink, delivered
 import teamwatch
 from teamwatch.bridges.mavlink import PASSPHRASE_VARIABLE, MavlinkSource
 from teamwatch.errors import TeamwatchError
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.robots.bridged import rig_for, stop
 from tests.robots.support import COPTER, EXAMPLES, PLACE, lines_of, policy, policy_text
 from tests.robots.test_heights import packets as moving_home

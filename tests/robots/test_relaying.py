@@ -7,7 +7,7 @@ import pytest
 
 import teamwatch
 from teamwatch.bridges.vehicle import Vehicle
-from teamwatch.fabric.relay import Relay
+from teamwatch.fabric.agent import Relay
 from teamwatch.fabric.sender import Sender
 from tests.robots.support import PLACE, policy
 

@@ -10,7 +10,7 @@ from cyclonedds import idl
 from ros_node import Collect, NavSatFix, Node, String, fix, is_heard
 
 from teamwatch.bridges.ros_types import RosTypes
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.robots.bags import TYPES
 from tests.robots.bridged import rig_for, stop
 from tests.robots.support import EXAMPLES, FIELD, box

@@ -4,9 +4,9 @@ import pytest
 
 import teamwatch
 from teamwatch.errors import TeamwatchError
-from teamwatch.meaning.encoder import Encoder
+from teamwatch.policy.meaning.encoder import Encoder
 from teamwatch.selftest import run_example
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.robots.support import EXAMPLES
 from tests.service.running import services
 

@@ -6,10 +6,10 @@ from contextlib import ExitStack, suppress
 import httpx
 from nats.errors import Error as NatsError
 
-from teamwatch.field.brokers import NATS, broker_command
-from teamwatch.field.stream import Parcel
-from tests.field.peers import on_nats
-from tests.field.processes import Process, free_port, teamwatch_command, wait_for
+from teamwatch.gateway.brokers import NATS, broker_command
+from teamwatch.gateway.stream import Parcel
+from tests.gateway.peers import on_nats
+from tests.gateway.processes import Process, free_port, teamwatch_command, wait_for
 
 NODE = """
 server_name: n{number}

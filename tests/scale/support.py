@@ -12,7 +12,7 @@ from teamwatch.scale.core import WorkerCore
 from teamwatch.scale.cursor import Place
 from teamwatch.scale.division import Division
 from teamwatch.scale.merging import Merger
-from teamwatch.scale.words import Answer, Question
+from teamwatch.scale.messages import Answer, Question
 from teamwatch.service.admission import Submission
 from teamwatch.service.core import Settings
 from teamwatch.store import Store

@@ -7,11 +7,11 @@ import time
 from collections import Counter
 
 import teamwatch
-from teamwatch.field.settings import NatsSettings
+from teamwatch.gateway.settings import NatsSettings
 from teamwatch.scale.checkpoints import Checkpoints
 from teamwatch.scale.division import Division
 from teamwatch.scale.secret import Secret
-from tests.field.processes import Brokers, Process, teamwatch_command, wait_for
+from tests.gateway.processes import Brokers, Process, teamwatch_command, wait_for
 from tests.scale.rig import Rig, are_current, once, states
 from tests.scale.support import BY_KEY, SQUADS, WHOLE, essence, named_for
 from tests.support import run

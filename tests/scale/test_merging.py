@@ -9,8 +9,8 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.scale.cursor import Cursor, Place
 from teamwatch.scale.division import Division
 from teamwatch.scale.plan import Plan
+from teamwatch.service.api import Command
 from teamwatch.service.core import Core, NoSuchMission, Settings
-from teamwatch.service.orders import Order
 from teamwatch.store import Batch, Store
 from tests.scale.support import BY_KEY, SQUADS, WHOLE, Team, essence, named_for
 from tests.service.support import START, encoded, line, marks
@@ -183,10 +183,10 @@ def test_a_squad_that_was_never_heard_keeps_the_mission_unknown_until_it_is_clos
         mission["rules"]["budget"]["message"]
         == "c*: 2 agents of this pattern never heard; it needs their events and an end"
     )
-    team.order(Order("close", ONE, reason="lost"))
+    team.order(Command("close", ONE, reason="lost"))
     [mission] = team.merged()["missions"]
     assert (mission["state"], mission["verdict"], mission["closed"]["reason"]) == ("closed", "unknown", "lost")
-    team.order(Order("delete", ONE))
+    team.order(Command("delete", ONE))
     assert team.merged("status")["missions"] == []
 
 
@@ -234,7 +234,7 @@ def test_folders_that_hold_every_line_as_under_division_by_key_give_the_report_o
             team.start(part)
         team.send(*late)
         assert essence(team.merged()) == essence(check(team.policy, early + late).to_dict())
-        team.order(Order("delete", ONE))
+        team.order(Command("delete", ONE))
         assert [core.store.missions() for core in team.cores.values()] == [[], []]
 
 

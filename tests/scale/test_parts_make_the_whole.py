@@ -9,7 +9,7 @@ import pytest
 
 import teamwatch
 from teamwatch.scale.plan import keeps_to_squad
-from teamwatch.service.orders import Order
+from teamwatch.service.api import Command
 from tests.oracle.scenarios import lossy_scenario, scenario
 from tests.robots.flying import CLIMB, FAULTS, SPEED, fly, heard, policy_with
 from tests.scale.support import Team, essence
@@ -44,7 +44,7 @@ def assert_merged_as_checked(team, lines):
         size = rng.choice([3, 10, 100])
         team.send(*left[:size])
         del left[:size]
-    team.order(Order("close", None))
+    team.order(Command("close", None))
     merged = team.merged()
     assert essence(merged) == essence(teamwatch.check(team.policy, stored_lines(lines, team)).to_dict())
     [status], [report] = team.merged("status")["missions"], merged["missions"]

@@ -7,12 +7,12 @@ import pytest
 
 from teamwatch.cli.app import run as run_here
 from teamwatch.errors import TeamwatchError
-from teamwatch.field.settings import NatsSettings, nats_settings
-from teamwatch.field.stream import ensure_stream
+from teamwatch.gateway.settings import NatsSettings, nats_settings
+from teamwatch.gateway.stream import ensure_stream
 from teamwatch.scale.reader import publish_order
 from teamwatch.scale.secret import VARIABLE, Secret
-from teamwatch.service.orders import Order
-from tests.field.processes import Brokers, wait_for
+from teamwatch.service.api import Command
+from tests.gateway.processes import Brokers, wait_for
 from tests.scale.rig import TOKENS, Rig, are_current, once, states
 from tests.scale.support import SQUADS, named_for
 from tests.service.support import body, line, marks
@@ -79,7 +79,7 @@ def test_any_worker_answers_and_takes_orders_for_all(rig, monkeypatch):
     assert "worker 2/2" in first.http.get("/console/overview").json()["warnings"][0]
 
     # It is given while the second worker has the wrong secret, and must hold once that is put right.
-    rig.on_nats(lambda client: publish_order(client, "teamwatch", Secret(SECRET, True), Order("open", LATE, ["b"])))
+    rig.on_nats(lambda client: publish_order(client, "teamwatch", Secret(SECRET, True), Command("open", LATE, ["b"])))
     stranger = rig.worker("2/2", "--divide", "large")
     stranger.wait_to_say("no worker with this secret")
     once(stranger, lambda status: states(status)[1] == "current")

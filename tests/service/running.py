@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.field.processes import Process, free_port, teamwatch_command
+from tests.gateway.processes import Process, free_port, teamwatch_command
 
 
 @contextmanager

@@ -26,15 +26,15 @@ def test_an_ended_mission_leaves_memory_and_keeps_its_report(desk):
     finish(desk)
     report = gist(desk.core.report())
     desk.wait(5)
-    assert not desk.core.missions.held
+    assert not desk.core.missions.loaded
     desk.restart()
-    assert (gist(desk.core.report()), desk.mission()["state"], desk.core.missions.held) == (report, "ended", {})
+    assert (gist(desk.core.report()), desk.mission()["state"], desk.core.missions.loaded) == (report, "ended", {})
 
 
 def test_evidence_after_the_end_is_judged(desk):
     desk.send(pay("a", 1, 60), *marks("end", START + 5, a=2, b=0, c=0))
     desk.wait(5)
-    assert (desk.outcome(), desk.core.missions.held) == ("unknown/incomplete", {})
+    assert (desk.outcome(), desk.core.missions.loaded) == ("unknown/incomplete", {})
     desk.send(pay("a", 2, 60))
     assert (desk.outcome(), len(desk.changes("incident"))) == (BROKEN, 1)
 
@@ -145,7 +145,7 @@ def test_the_horizon_bounds_memory_and_late_evidence_is_replayed(open_desk):
         desk.wait(2)
         payments = [pay("a", seq, 0.01, desk.now) for seq in range(first, first + 200)]
         desk.send(*payments, *marks("heartbeat", desk.now, b=0, c=0))
-    assert desk.core.missions.held["m"].live.event_count < 6_000
+    assert desk.core.missions.loaded["m"].live.event_count < 6_000
     assert desk.outcome() == "unknown/incomplete"
     desk.send(pay("a", 1, 30))
     assert desk.outcome() == BROKEN

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import LARGEST_BODY
 from teamwatch.service.access import VARIABLES, Access
-from tests.field.processes import wait_for
+from tests.gateway.processes import wait_for
 from tests.service.support import POLICY, body, line, marks, pay
 from tests.support import run
 

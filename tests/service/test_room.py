@@ -11,12 +11,12 @@ def test_missions_that_a_guard_opened_make_room_for_other_evidence(open_desk):
         for number in range(10):
             guard.record("a", "pay", amount=50 * number, mission=f"g{number}")
         assert desk.send(*marks("heartbeat", c=0)).stored == 1
-        assert len(desk.core.missions.held) == 3
+        assert len(desk.core.missions.loaded) == 3
         guard.record("a", "pay", amount=101, mission="g0")
     desk.wait(0.1)
     broken = [one["mission"] for one in desk.core.report()["missions"] if one["verdict"] == "violation"]
     assert broken == ["g0", *(f"g{number}" for number in range(3, 10))]
-    assert (len(desk.core.missions.held), len(desk.changes("incident"))) == (3, 8)
+    assert (len(desk.core.missions.loaded), len(desk.changes("incident"))) == (3, 8)
 
 
 def test_a_mission_that_made_room_still_falls_silent_and_goes_on(open_desk):
@@ -32,7 +32,7 @@ def test_a_mission_that_made_room_still_falls_silent_and_goes_on(open_desk):
     for desk in (roomy, cramped):
         desk.send(pay("b", 1, 60, desk.now))
     assert gist(cramped.core.report()) == gist(roomy.core.report())
-    assert len(cramped.core.missions.held) == 1
+    assert len(cramped.core.missions.loaded) == 1
 
 
 def test_a_restart_does_not_trust_the_report_of_one_that_was_still_running(open_desk):

@@ -12,7 +12,7 @@ import pytest
 
 import teamwatch
 from teamwatch import Guard, TeamwatchError
-from teamwatch.service.upkeep import verify
+from teamwatch.service.recovery import verify
 from teamwatch.store import Store
 from tests.service.running import services
 from tests.support import policy, run

@@ -10,9 +10,9 @@ from urllib.parse import quote as escaped
 
 from teamwatch.bridges.vehicle import Vehicle
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.agent import Relay
 from teamwatch.fabric.fields import checked_agent
-from teamwatch.fabric.problems import log
-from teamwatch.fabric.relay import Relay
+from teamwatch.fabric.link import log
 from teamwatch.policy import Policy
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.positions import POSITION

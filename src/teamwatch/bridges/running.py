@@ -6,7 +6,7 @@ import time
 from typing import Protocol
 
 from teamwatch.bridges.fleet import Fleet, Settings
-from teamwatch.fabric.problems import log
+from teamwatch.fabric.link import log
 from teamwatch.policy import Policy
 from teamwatch.telemetry.recorder import Line
 from teamwatch.telemetry.translator import Translator

@@ -6,8 +6,8 @@ from math import inf, isfinite
 from typing import Any
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.fabric.problems import Problems
-from teamwatch.fabric.relay import Relay
+from teamwatch.fabric.agent import Relay
+from teamwatch.fabric.link import Problems
 from teamwatch.policy import Policy
 from teamwatch.telemetry.recorder import Line
 from teamwatch.wording import quote
@@ -42,7 +42,7 @@ class Vehicle:
     def _tell(self, time: float, line: Line) -> None:
         fields = {name: _sendable(line[name]) for name in self._events[line["kind"]] if name in line}
         try:
-            self.relay.tell(time, line["kind"], fields)
+            self.relay.emit_at(time, line["kind"], fields)
         except TeamwatchError as error:
             # If the fault is the outbox's, the gap meets it too.
             self._give_up(line, f"cannot be sent ({error})")

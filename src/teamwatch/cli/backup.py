@@ -7,7 +7,7 @@ from pathlib import Path
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
 from teamwatch.paths import resolved
-from teamwatch.service.upkeep import verify
+from teamwatch.service.recovery import verify
 from teamwatch.store import Store
 from teamwatch.store.copies import back_up
 from teamwatch.store.database import is_new

@@ -9,9 +9,9 @@ from teamwatch.cli import options
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.fabric.mqtt import PASSWORD_VARIABLE, MqttAddress
-from teamwatch.field.gateway import GatewaySettings, load_signer, run_gateway
-from teamwatch.field.layout import squads_of
-from teamwatch.field.settings import add_nats_options, nats_settings
+from teamwatch.gateway.layout import squads_of
+from teamwatch.gateway.server import GatewaySettings, load_signer, run_gateway
+from teamwatch.gateway.settings import add_nats_options, nats_settings
 from teamwatch.policy import load_policy
 from teamwatch.wording import quote, suggest
 

@@ -5,7 +5,7 @@ from contextlib import closing
 from teamwatch.cli.backup import configure, new_folder
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
-from teamwatch.service.upkeep import recover
+from teamwatch.service.recovery import recover
 from teamwatch.store import Damage, Store
 from teamwatch.wording import listing, plural, printable, shorten
 

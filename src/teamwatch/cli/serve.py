@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from teamwatch.cli import options
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
-from teamwatch.field.settings import NatsSettings, add_nats_options, nats_settings
+from teamwatch.gateway.settings import NatsSettings, add_nats_options, nats_settings
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.source import composed
@@ -47,12 +47,11 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     """Store evidence as agents send it, judge it live, and show it in a browser at the address that it prints."""
     from teamwatch.scale.secret import VARIABLE as WORKER_SECRET
     from teamwatch.service import webhook as hooks
-    from teamwatch.service.access import Access
-    from teamwatch.service.agent_tokens import secret_in
+    from teamwatch.service.access import Access, secret_in
+    from teamwatch.service.api import Api
     from teamwatch.service.backend import Backend
     from teamwatch.service.core import Core, Settings
     from teamwatch.service.limits import Limits
-    from teamwatch.service.office import Office
     from teamwatch.service.server import Task, listen, serve
     from teamwatch.store import Store
 
@@ -66,10 +65,10 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     settings = Settings(rest["signed_only"], rest["max_missions"], rest["keep"], rest["horizon"], rest["guard"])
     worker, listener = _as_worker(loaded, nats, access.has_tokens, rest), listen(host, port)
     tasks: list[Task] = []
-    office: Callable[[Backend], Office] = Office
+    api: Callable[[Backend], Api] = Api
     if worker:
+        from teamwatch.scale.api import WorkersApi
         from teamwatch.scale.core import WorkerCore
-        from teamwatch.scale.office import WorkersOffice
         from teamwatch.scale.worker import take_over
 
         uvloop.run(take_over(resolved(data), worker))
@@ -77,14 +76,14 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     tasks += [partial(hooks.deliver, url=webhook, first=store.last_change)] if webhook else []
     if worker:
         own = WorkerCore(loaded, store, replace(settings, keep=inf), worker.division, worker.part)
-        office = partial(WorkersOffice, core=own, settings=worker)
+        api = partial(WorkersApi, core=own, settings=worker)
     elif nats:
-        from teamwatch.field.consumer import consume
+        from teamwatch.gateway.consumer import consume
 
         tasks.append(partial(consume, settings=nats))
     core, limits = own if worker else Core(loaded, store, settings), Limits(rest["max_rate"])
     files = (str(resolved(tls[0])), str(resolved(tls[1]))) if tls else None
-    uvloop.run(serve(core, listener, access, limits, files, tasks, secret, None, office))
+    uvloop.run(serve(core, listener, access, limits, files, tasks, secret, None, api))
     return 0
 
 

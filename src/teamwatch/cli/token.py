@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_name
-from teamwatch.service.agent_tokens import SECRET_VARIABLE, Bearer, secret_in
+from teamwatch.service.access import SECRET_VARIABLE, Bearer, secret_in
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from teamwatch.cli import options
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.mqtt import PASSWORD_VARIABLE, MqttAddress
-from teamwatch.field.brokers import (
+from teamwatch.gateway.brokers import (
     MOSQUITTO,
     NATS,
     BrokerSettings,
@@ -19,10 +19,10 @@ from teamwatch.field.brokers import (
     store_key,
     write_configs,
 )
-from teamwatch.field.gateway import load_signer
-from teamwatch.field.layout import Squad, gateway_user, issue_credentials, level_of, mqtt_url, squads_of
-from teamwatch.field.settings import TOKEN_VARIABLE
-from teamwatch.field.supervisor import Child, supervise
+from teamwatch.gateway.layout import Squad, gateway_user, issue_credentials, level_of, mqtt_url, squads_of
+from teamwatch.gateway.server import load_signer
+from teamwatch.gateway.settings import TOKEN_VARIABLE
+from teamwatch.gateway.supervisor import Child, supervise
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
 from teamwatch.wording import printable, quote

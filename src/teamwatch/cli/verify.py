@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from contextlib import closing
 
 from teamwatch.cli.output import print_lines
-from teamwatch.service.upkeep import Findings, verify
+from teamwatch.service.recovery import Findings, verify
 from teamwatch.store import Damage, Store
 from teamwatch.wording import plural, printable
 

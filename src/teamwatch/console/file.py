@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any
 
-from teamwatch.console.document import document
 from teamwatch.console.keeping import KeepingIntake
 from teamwatch.console.overview import overview_of, worst_first
+from teamwatch.console.page import document
 from teamwatch.console.scene import draw_scene
 from teamwatch.console.texts import encode
 from teamwatch.detectors import mask_name

@@ -6,7 +6,7 @@ from typing import Any
 from teamwatch.engine.logic import between
 from teamwatch.evidence.fixes import as_decimal
 from teamwatch.evidence.values import Flaw
-from teamwatch.space.earth import Range, is_place
+from teamwatch.policy.space.earth import Range, is_place
 
 NO_PLACE = Flaw(None, "a latitude or longitude is out of range; it needs degrees, latitude first")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from teamwatch.engine.neighbours import Block
 from teamwatch.evidence.fixes import ANY, Fix
 from teamwatch.evidence.track import Track
-from teamwatch.space.earth import Point, Range, ball_around, is_place, over_ground, point_at
+from teamwatch.policy.space.earth import Point, Range, ball_around, is_place, over_ground, point_at
 
 
 class Capacity(NamedTuple):

@@ -15,7 +15,7 @@ from teamwatch.evidence.fixes import ANY, Box, Fix
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.track import Track
 from teamwatch.policy.positions import ENTER, LEAVE
-from teamwatch.space.zone import DATUMS, Zone
+from teamwatch.policy.space.zone import DATUMS, Zone
 
 IN, OUT, BORDER = 1, 2, 4
 """As bits, since more than one may be possible. On the BORDER a vehicle stays as it was."""

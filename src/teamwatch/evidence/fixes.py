@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.space.earth import SHORTEST_DEGREE, Point, Range, shortest_degree_of_longitude, wrapped
+from teamwatch.policy.space.earth import SHORTEST_DEGREE, Point, Range, shortest_degree_of_longitude, wrapped
 
 JITTER = 2.0
 """Metres that two positions may lie further apart than a top speed allows."""

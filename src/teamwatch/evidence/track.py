@@ -12,7 +12,7 @@ from teamwatch.evidence.timeline import latest_time
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.positions import LEVELS, POSITION, has_numbers
-from teamwatch.space.earth import is_place, over_ground, point_at, wrapped
+from teamwatch.policy.space.earth import is_place, over_ground, point_at, wrapped
 
 _COMPARED = (1, 16)
 """How many fixes back a speed is measured from. Over one step alone, JITTER would hide much."""

@@ -3,24 +3,23 @@
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import inf
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name, encode_fields
-from teamwatch.fabric.link import link_to
-from teamwatch.fabric.local_judge import LocalJudge
+from teamwatch.fabric.link import Link, Problems, log
+from teamwatch.fabric.local_judge import LocalJudge, for_agent
 from teamwatch.fabric.outbox import Outbox
 from teamwatch.fabric.outbox_file import OutboxFull
-from teamwatch.fabric.problems import Problems, log
 from teamwatch.fabric.sender import Mailbox, Sender
 from teamwatch.fabric.stream import Row
-from teamwatch.fabric.tiers import for_agent
-from teamwatch.fabric.wire import LARGEST_LINE, RuleVerdict
+from teamwatch.fabric.wire import LARGEST_LINE, Receipt, RuleVerdict
 from teamwatch.hiding import check_names
 from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy, load_policy
+from teamwatch.policy.model import GAP_DECLARED
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
 from teamwatch.wording import plural, printable, quote
@@ -257,6 +256,22 @@ class Agent:
             self._skew = inf
 
 
+def link_to(
+    url: str, agent: str, token: str | None, ca: str | None, on_update: Callable[[Receipt | None], None]
+) -> Link:
+    """Touches no network. `on_update` gets each receipt that comes later, and None when the link changes."""
+    scheme = url.partition("://")[0].lower() if isinstance(url, str) else ""
+    if scheme in ("http", "https"):
+        from teamwatch.fabric.http_link import HttpLink
+
+        return HttpLink(url, token, ca)
+    if scheme in ("mqtt", "mqtts"):
+        from teamwatch.fabric.mqtt_link import MqttLink
+
+        return MqttLink(url, agent, ca, on_update)
+    raise TeamwatchError("The service's address must begin with http://, https://, mqtt:// or mqtts://.")
+
+
 def _signer(name: str, key: FilePath | None, policy: Policy | None) -> "Signer | None":
     listed = policy.public_keys.get(name) if policy else None
     if key is None:
@@ -273,3 +288,38 @@ def _signer(name: str, key: FilePath | None, policy: Policy | None) -> "Signer |
     if policy and not listed:
         log.warning("%s: the policy lists no public key for it, so its signatures protect nothing.", quote(name))
     return signer
+
+
+class Relay(Agent):
+    """An Agent that speaks for another: a bridge gives it each time, and tells it of gaps and silences."""
+
+    def __init__(self, name: str, url: str, outbox: FilePath, start: float, **options: Any) -> None:
+        self._time = start
+        super().__init__(name, url, outbox, clock=lambda: self._time, **options)
+        self.resumed_from = self._outbox.resumed_from
+        """Where the stream stood, if an earlier process began it."""
+
+    @property
+    def vouched_until(self) -> float:
+        """No event can be stamped before this."""
+        return max(self._time, self._stream.time / MICROSECONDS)
+
+    def emit_at(self, time: float, kind: str, fields: Mapping[str, object]) -> None:
+        # No heartbeat may fall between the two steps.
+        with self._outbox.changed:
+            self.vouch(time)
+            self.emit(kind, **fields)
+
+    def declare_gap(self, fields: Mapping[str, Any]) -> None:
+        """It takes a number, so it is kept and resent as an event is."""
+        with self._outbox.changed:
+            self.vouch(fields["since"])
+            self._record(GAP_DECLARED, encode_fields(fields))
+
+    def vouch(self, time: float) -> None:
+        """Says that all before this time has been emitted."""
+        self._time = max(self._time, time)
+
+    def mute(self, is_mute: bool) -> None:
+        """Stops the heartbeats, so that the service sees the silence."""
+        self._outbox.is_mute = is_mute

@@ -215,7 +215,7 @@ class Sorter:
                 mask(name): msgspec.structs.replace(rule, message=mask(rule.message) if may_quote else "")
                 for name, rule in control.rules.items()
             }
-            share.verdict = standing_word(share.verdict, control)
+            share.verdict = merged_verdict(share.verdict, control)
 
     def _read(self, line: bytes) -> tuple[Header, bytes] | None:
         """Reads a line as `check` would, to say what is wrong with it. None if it is plainly no event."""
@@ -252,8 +252,8 @@ class Sorter:
         return Header(agent, kind, in_seconds(read.time) or 0, read.seq, read.boot, mission)
 
 
-def standing_word(one: TierVerdict | None, other: TierVerdict) -> TierVerdict:
-    """The later of the two. A sender that has lost its evidence is in doubt again, which takes back no violation."""
+def merged_verdict(one: TierVerdict | None, other: TierVerdict) -> TierVerdict:
+    """The later of the two. A later `unknown`, as from a sender that lost its evidence, replaces no violation."""
     if one is None:
         return other
     earlier, later = (one, other) if one.time <= other.time else (other, one)

@@ -14,12 +14,11 @@ from urllib.parse import quote, urlsplit
 import msgspec
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.fabric.authority import trusting
-from teamwatch.fabric.link import LinkDown, TooLarge
-from teamwatch.fabric.listener import listen
+from teamwatch.fabric.link import LinkDown, TooLarge, trusting
 from teamwatch.fabric.wire import LARGEST_BODY, Receipt, Reply
 from teamwatch.paths import absolute
 
+LISTENING_PAUSE = 1.0
 TOKEN_VARIABLE = "TEAMWATCH_SEND_TOKEN"
 TIMEOUT, LISTENING_TIMEOUT = 10.0, 40.0
 LONGEST_WAIT = 300.0
@@ -88,11 +87,11 @@ class HttpLink:
         wait = _seconds(response.getheader("Retry-After", ""))
         raise LinkDown(f"{self} answers {status}: {cause}", wait, is_refusal=status < 500 and status not in (408, 429))
 
-    def listen(self, whose: Receipt, on_ask: Callable[[Receipt], None]) -> None:
+    def listen(self, whose: Receipt, on_request: Callable[[Receipt], None]) -> None:
         if self._listening is None and not self._closed:
             link, stopped = self._listening = HttpLink(*self._address, "/v1/asks", LISTENING_TIMEOUT), threading.Event()
-            work = link.exchange, whose, on_ask, stopped
-            threading.Thread(target=listen, args=work, name="teamwatch-listener", daemon=True).start()
+            work = link.exchange, whose, on_request, stopped
+            threading.Thread(target=_listen, args=work, name="teamwatch-listener", daemon=True).start()
 
     def close(self) -> None:
         self._closed = True
@@ -145,3 +144,14 @@ def _seconds(retry_after: str) -> float:
     except (ValueError, OverflowError):
         return 0
     return min(wait, LONGEST_WAIT)
+
+
+def _listen(
+    exchange: Callable[[bytes], bytes], whose: Receipt, on_request: Callable[[Receipt], None], stopped: threading.Event
+) -> None:
+    """Long-polls for heartbeat requests. If it fails, the guard only waits for the next ordinary heartbeat."""
+    while not stopped.is_set():
+        try:
+            on_request(msgspec.json.decode(exchange(msgspec.json.encode(whose)), type=Receipt))
+        except (LinkDown, TooLarge, ValueError, msgspec.MsgspecError):
+            stopped.wait(LISTENING_PAUSE)

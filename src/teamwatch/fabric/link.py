@@ -1,10 +1,18 @@
-"""What the sender needs of a way to the service."""
+"""What all ways to the service share: the interface, whom TLS trusts, and the problems that an agent reports."""
 
+import ssl
 from collections.abc import Callable
 from typing import Protocol
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import Receipt, Reply
+from teamwatch.logs import logger
+from teamwatch.paths import FilePath, absolute
+from teamwatch.wording import printable, quote, shorten
+
+log = logger("teamwatch.agent")
+
+_REMEMBERED = 100
 
 
 class LinkDown(Exception):
@@ -32,22 +40,39 @@ class Link(Protocol):
     def send(self, body: bytes, urgent: bool) -> Reply | None:
         """None if the receipts come later."""
 
-    def listen(self, whose: Receipt, on_ask: Callable[[Receipt], None]) -> None:
+    def listen(self, whose: Receipt, on_request: Callable[[Receipt], None]) -> None:
         """From now on, hears a guard's requests for a heartbeat."""
 
     def close(self) -> None:
         """From any thread. It cuts short a `send` that waits."""
 
 
-def link_to(url: str, agent: str, token: str | None, ca: str | None, on_news: Callable[[Receipt | None], None]) -> Link:
-    """Touches no network. `on_news` gets each receipt that comes later, and None when the link changes."""
-    scheme = url.partition("://")[0].lower() if isinstance(url, str) else ""
-    if scheme in ("http", "https"):
-        from teamwatch.fabric.http_link import HttpLink
+def trusting(ca: FilePath | None) -> ssl.SSLContext:
+    """A client's context, for the authority in this file or else for the system's."""
+    try:
+        return ssl.create_default_context(cafile=None if ca is None else absolute(ca))
+    except OSError as error:
+        raise TeamwatchError(f"{ca}: cannot read the certificate authority: {error.strerror or error}.") from None
 
-        return HttpLink(url, token, ca)
-    if scheme in ("mqtt", "mqtts"):
-        from teamwatch.fabric.mqtt_link import MqttLink
 
-        return MqttLink(url, agent, ca, on_news)
-    raise TeamwatchError("The service's address must begin with http://, https://, mqtt:// or mqtts://.")
+class Problems:
+    """What stands between an agent and the service: logged when it begins, and on show while it lasts."""
+
+    def __init__(self, agent: str) -> None:
+        self._agent = agent
+        self._standing: dict[str, str] = {}
+        self._logged: dict[str, set[str]] = {}
+
+    def note(self, topic: str, problem: str) -> None:
+        problem = self._standing[topic] = printable(shorten(problem, 500))
+        logged = self._logged.setdefault(topic, set())
+        if problem not in logged and len(logged) < _REMEMBERED:
+            logged.add(problem)
+            log.warning("%s: %s", quote(self._agent), problem)
+
+    def clear(self, topic: str) -> None:
+        if self._standing.pop(topic, None):
+            self._logged.pop(topic, None)
+
+    def __str__(self) -> str:
+        return " ".join(self._standing.copy().values())

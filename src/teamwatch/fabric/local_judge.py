@@ -1,31 +1,70 @@
-"""Judges an agent's own rules from its outbox, on a thread of its own, and posts the verdicts to go upward."""
+"""Judging near the source: the part of a policy that one agent or squad can judge, and an agent's thread for that."""
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 
 import msgspec
+from msgspec.json import encode
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.link import Problems, log
 from teamwatch.fabric.outbox import Outbox
-from teamwatch.fabric.problems import Problems, log
-from teamwatch.fabric.retelling import Retelling
-from teamwatch.fabric.stream import Mark
+from teamwatch.fabric.stream import Mark, Row, Stream
 from teamwatch.fabric.wire import RuleVerdict, TierVerdict
 from teamwatch.live import LiveMission
 from teamwatch.policy import Policy
+from teamwatch.policy.links import kinds_needed, kinds_read
+from teamwatch.policy.model import GAP_DECLARED, Member, Roster
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
 from teamwatch.verdict import Verdict
 from teamwatch.wording import shorten
 
-REST = 0.01
+PAUSE = 0.01
 """Between rounds, so that a burst of events is judged together."""
 LONGEST_MESSAGE = 300
 _UNSURE_BOOT = 2
 """Until the service has said that this is the first boot, an earlier one may hold anything."""
+
+
+class HistoryReplay:
+    """Makes a whole stream again from an outbox's history, which holds only the kinds that local rules read."""
+
+    def __init__(self, policy: Policy, stream: Stream, boot: int) -> None:
+        self.kinds = kinds_needed(policy, policy.rules.values()) | {GAP_DECLARED}
+        self.seq = 0
+        """How far the stream has been replayed."""
+        self._stream, self._boot = stream, boot
+        # Holes would do in place of blanks, but each adds to the cost of every later verdict.
+        self._blank = max(policy.events, key=len, default="") + "_"
+        self._accounted: Counter[str] = Counter()
+
+    def lines(self, rows: list[Row], mark: Mark) -> list[bytes]:
+        """`rows` is the history after `seq` and up to the mark."""
+        replayed: list[Row] = []
+        for row in rows:
+            replayed += [*self._blanks(row.seq - 1, row.time), row]
+            self.seq = row.seq
+            self._accounted[row.kind] += 1
+        replayed += self._blanks(mark.seq, mark.time)
+        self.seq = mark.seq
+        replayed.append(Row(mark.seq, mark.time, "end" if mark.is_end else "heartbeat", b"{}"))
+        return [*self._gap(mark), *self._stream.event_lines(replayed, self._boot)]
+
+    def _blanks(self, last: int, time: int) -> list[Row]:
+        return [Row(seq, time, self._blank, b"{}") for seq in range(self.seq + 1, last + 1)]
+
+    def _gap(self, mark: Mark) -> list[bytes]:
+        """For events that the rules read and the history lacks, as they were emitted under another policy or none."""
+        lacking = {kind: count for kind in self.kinds if (count := mark.counts.get(kind, 0)) > self._accounted[kind]}
+        for kind, count in lacking.items():
+            self._accounted[kind] = count
+        gap = {"agent": self._stream.agent, "mission": self._stream.mission, "kind": "gap"}
+        return [encode(gap | {"until": mark.time / MICROSECONDS, "kinds": sorted(lacking)})] if lacking else []
 
 
 class LocalJudge:
@@ -44,20 +83,20 @@ class LocalJudge:
         self._problems, self._on_verdict, self._on_incident = problems, on_verdict, on_incident
         self._refresh = max(heartbeat, policy.silence / MICROSECONDS / 3)
         self._start_over()
-        self.kinds = self._retelling.kinds
+        self.kinds = self._replay.kinds
         self._posted: object = None
         self._refresh_due = -inf
         self._incidents: deque[Incident] = deque()
         self._announced: set[object] = set()
-        self._lock, self._bell, self._stopped = threading.Lock(), threading.Event(), threading.Event()
+        self._lock, self._wakeup, self._stopped = threading.Lock(), threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="teamwatch-judge", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
     def wake(self) -> None:
-        if not self._bell.is_set():
-            self._bell.set()
+        if not self._wakeup.is_set():
+            self._wakeup.set()
 
     def catch_up(self, up_to_now: bool = False) -> None:
         """Judges all that has been emitted."""
@@ -78,20 +117,20 @@ class LocalJudge:
         """Waits up to `timeout` for `on_incident` to hear of what is left."""
         with self._lock:
             self._stopped.set()
-        self._bell.set()
+        self._wakeup.set()
         if threading.current_thread() is not self._thread:
             self._thread.join(timeout)
 
     def _run(self) -> None:
         beat_due = -inf
         while not self._stopped.is_set():
-            self._bell.clear()
+            self._wakeup.clear()
             if is_beat := time.monotonic() >= beat_due:
                 beat_due = time.monotonic() + self._heartbeat
             self.catch_up(up_to_now=is_beat)
             self._announce()
-            if not self._stopped.wait(REST):
-                self._bell.wait(beat_due - time.monotonic())
+            if not self._stopped.wait(PAUSE):
+                self._wakeup.wait(beat_due - time.monotonic())
         self._announce()
 
     def _announce(self) -> None:
@@ -104,7 +143,7 @@ class LocalJudge:
     def _start_over(self) -> None:
         self._mission = LiveMission(self._policy, self._stream.mission)
         self._boot = self._stream.boot
-        self._retelling = Retelling(self._policy, self._stream, self._boot or _UNSURE_BOOT)
+        self._replay = HistoryReplay(self._policy, self._stream, self._boot or _UNSURE_BOOT)
 
     def _judge(self, up_to_now: bool) -> None:
         stream, now = self._stream, time.monotonic()
@@ -112,10 +151,10 @@ class LocalJudge:
             if stream.boot != self._boot:
                 self._start_over()
             mark = self._outbox.mark(stream, up_to_now)
-            rows = self._outbox.history(after=self._retelling.seq)
+            rows = self._outbox.history(after=self._replay.seq)
         # Even a repeated mark is added, since it shows that the agent is not silent.
         if rows or mark.is_end or not self._outbox.is_mute:
-            self._mission.add(self._retelling.lines(rows, mark), now)
+            self._mission.add(self._replay.lines(rows, mark), now)
         for incident in self._mission.advance():
             self._keep(incident)
         self.verdicts = {
@@ -137,7 +176,7 @@ class LocalJudge:
         if self._boot is None and all(rule.verdict is not Verdict.VIOLATION for rule in verdicts.values()):
             return
         if stream.end_stored and not stream.seq and self._boot != 1:
-            # An earlier boot may have ended the stream, and its last word is to stand.
+            # An earlier boot may have ended the stream, and its last verdict is to stand.
             return
         final = mark.is_end and self._boot is not None
         gist = (final, [(rule.verdict, rule.completeness) for rule in verdicts.values()])
@@ -149,3 +188,25 @@ class LocalJudge:
         self._outbox.set_verdict(stream, stamp, msgspec.json.encode(verdict))
         self._posted, self._refresh_due = gist, now + self._refresh
         self._on_verdict()
+
+
+def for_agent(policy: Policy, name: str) -> Policy:
+    member = policy.roster.find(name) or Member(name)
+    return _narrowed(policy, "agent", replace(policy.roster, named={name: member}, patterns=()))
+
+
+def for_squad(policy: Policy, squad: str) -> Policy:
+    roster = policy.roster
+    named = {name: member for name, member in roster.named.items() if member.attributes.get("squad") == squad}
+    patterns = tuple(member for member in roster.patterns if member.attributes.get("squad") == squad)
+    return _narrowed(policy, "squad", replace(roster, named=named, patterns=patterns))
+
+
+def _narrowed(policy: Policy, scope: str, roster: Roster) -> Policy:
+    rules = {
+        name: rule
+        for name, rule in policy.rules.items()
+        if rule.scope == scope and policy.service_kinds.isdisjoint(kinds_read([rule]))
+    }
+    events = {kind: fields for kind, fields in policy.events.items() if kind not in policy.service_kinds}
+    return replace(policy, roster=roster, rules=rules, events=events, service_kinds=frozenset())

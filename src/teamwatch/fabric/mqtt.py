@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
-from teamwatch.fabric.authority import trusting
+from teamwatch.fabric.link import trusting
 
 with needs("live"):
     from paho.mqtt.client import Client

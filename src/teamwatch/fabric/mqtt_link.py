@@ -25,8 +25,8 @@ _decode = msgspec.json.Decoder(Receipt).decode
 
 
 class MqttLink:
-    def __init__(self, url: str, agent: str, ca: str | None, on_news: Callable[[Receipt | None], None]) -> None:
-        self._address, self._agent, self._ca, self._on_news = MqttAddress.parse(url), agent, ca, on_news
+    def __init__(self, url: str, agent: str, ca: str | None, on_update: Callable[[Receipt | None], None]) -> None:
+        self._address, self._agent, self._ca, self._on_update = MqttAddress.parse(url), agent, ca, on_update
         # The same for each connection, so that the broker drops the one before.
         self._client_id = f"teamwatch-{topic_name(agent)[:40]}-{secrets.token_hex(6)}"
         self._connection = self._new_connection()
@@ -55,22 +55,27 @@ class MqttLink:
     def send(self, body: bytes, urgent: bool) -> None:
         self._connection.publish((self._address.urgent if urgent else self._address.up)(self._agent), body)
 
-    def listen(self, whose: Receipt, on_ask: Callable[[Receipt], None]) -> None:
-        """They come as receipts do."""
+    def listen(self, whose: Receipt, on_request: Callable[[Receipt], None]) -> None:
+        """Over MQTT, heartbeat requests arrive as receipts."""
 
     def close(self) -> None:
         self._closed = True
         self._connection.close()
 
     def _new_connection(self) -> "_Connection":
-        return _Connection(self._address, self._client_id, self._ca, self._address.down(self._agent), self._on_news)
+        return _Connection(self._address, self._client_id, self._ca, self._address.down(self._agent), self._on_update)
 
 
 class _Connection:
     def __init__(
-        self, address: MqttAddress, client_id: str, ca: str | None, down: str, on_news: Callable[[Receipt | None], None]
+        self,
+        address: MqttAddress,
+        client_id: str,
+        ca: str | None,
+        down: str,
+        on_update: Callable[[Receipt | None], None],
     ) -> None:
-        self._address, self._down, self._on_news = address, down, on_news
+        self._address, self._down, self._on_update = address, down, on_update
         self.is_up = False
         self._refusal = ""
         self._settled = threading.Event()
@@ -115,7 +120,7 @@ class _Connection:
         open_socket = self._client.socket()
         self._client.disconnect()
         if isinstance(open_socket, socket.socket):
-            # On a stalled link the farewell would never leave, nor the client's thread end.
+            # On a stalled link the DISCONNECT packet would never leave, nor the client's thread end.
             with suppress(OSError):
                 open_socket.shutdown(socket.SHUT_RDWR)
 
@@ -138,16 +143,16 @@ class _Connection:
             self._unconfirmed.popleft()
         if self._is_watched:
             self._is_watched = False
-            self._on_news(None)
+            self._on_update(None)
 
     def _on_message(self, _client: Any, _data: Any, message: Any) -> None:
         # A retained receipt is of some earlier time, and perhaps of an earlier mission of the same name.
         if not message.retain:
             with suppress(msgspec.DecodeError, UnicodeError):
-                self._on_news(_decode(message.payload))
+                self._on_update(_decode(message.payload))
 
     def _on_disconnect(self, client: Any, *_: Any) -> None:
         self.is_up = False
         self._settled.set()
         client.loop_stop()
-        self._on_news(None)
+        self._on_update(None)

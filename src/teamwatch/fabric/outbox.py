@@ -18,8 +18,8 @@ import msgspec
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.times import LATEST_SECOND
 from teamwatch.fabric import outbox_file
+from teamwatch.fabric.link import log
 from teamwatch.fabric.outbox_file import OutboxFull
-from teamwatch.fabric.problems import log
 from teamwatch.fabric.stream import Mark, Row, Stream
 from teamwatch.fabric.wire import LARGEST_LINE
 from teamwatch.policy.numbers import MICROSECONDS
@@ -106,10 +106,10 @@ class Outbox:
                 raise TeamwatchError(f"{quote(kind)} is one kind too many for a heartbeat to count. Use a field.")
             row = (stream.id, stream.seq + 1, max(stream.time, self._now()), kind, fields)
             if self._size + size > self._limit:
-                self._make_room(size)
+                self._shed_or_raise(size)
             before = stream.seq, stream.waiting, self._size, stream.counts.get(kind, 0)
             try:
-                # One statement is a transaction by itself, and each costs a turn among the threads.
+                # One statement is a transaction by itself, and each further one lets another thread take the GIL.
                 with self._transaction() if remember else self._using() as db:
                     self._unsynced = True
                     db.execute("INSERT INTO backlog VALUES (?, ?, ?, ?, ?)", row)
@@ -191,7 +191,7 @@ class Outbox:
             time = stream.time if earliest is None else max(stream.time, earliest)
             changes: dict[str, object] = {"boot": boot, "time": time}
             if ended:
-                # With nothing to tell, it leaves the earlier end standing.
+                # With no event to send, it leaves the earlier end standing.
                 changes |= {"ended": True, "end_stored": not stream.seq}
             with self._transaction() as db:
                 for table in ("backlog", "history"):
@@ -280,7 +280,7 @@ class Outbox:
     def _row(self, stored: tuple[int, int, str, bytes]) -> Row:
         return Row(*stored[:3], self._cipher.decrypt(stored[3]))
 
-    def _make_room(self, size: int) -> None:
+    def _shed_or_raise(self, size: int) -> None:
         if not self._sheds or size > self._limit:
             raise OutboxFull(
                 f"{printable(str(self._path))}: this event does not fit in the outbox's {self._limit:,} bytes. "

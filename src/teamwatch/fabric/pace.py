@@ -7,7 +7,7 @@ SMALLEST_WINDOW, FIRST_WINDOW, LARGEST_WINDOW = 2 * 2**10, 8 * 2**10, 192 * 2**1
 """With one largest line on top, a body still fits a broker's message."""
 QUEUEING = 0.5
 """The longest that a backlog should keep an urgent verdict waiting."""
-PATIENCE, MOST_PATIENCE = 1.0, 8.0
+TIMEOUT, LONGEST_TIMEOUT = 1.0, 8.0
 PARKED, LONGEST_PARKED = 4.0, 60.0
 """For lines that have been answered and not stored: held by a gateway, or refused."""
 
@@ -30,8 +30,8 @@ class Pace:
             self.window = min(2 * self.window, self._largest)
 
     def answered_late(self) -> None:
-        """Only after a repeat. Without more patience, a slow link would carry everything twice and never be timed."""
-        self._round_trip = max(self._round_trip, min(2 * self.patience(1), MOST_PATIENCE) / 3)
+        """After a repeat. Without a longer timeout, a slow link would carry everything twice and never be timed."""
+        self._round_trip = max(self._round_trip, min(2 * self.timeout(1), LONGEST_TIMEOUT) / 3)
         self.slow_down()
 
     def slow_down(self) -> None:
@@ -40,8 +40,8 @@ class Pace:
     def too_large(self, size: int) -> None:
         self.window = self._largest = max(1, min(self._largest, size // 2))
 
-    def patience(self, tries: int, is_parked: bool = False) -> float:
-        first, most = (PARKED, LONGEST_PARKED) if is_parked else (PATIENCE, MOST_PATIENCE)
+    def timeout(self, tries: int, is_parked: bool = False) -> float:
+        first, most = (PARKED, LONGEST_PARKED) if is_parked else (TIMEOUT, LONGEST_TIMEOUT)
         return max(3 * self._round_trip, min(first * 2.0 ** min(tries - 1, 10), most))
 
 
@@ -54,4 +54,4 @@ class Timer:
 
     def sent(self, now: float, pace: Pace) -> None:
         self.tries += 1
-        self.due = now + pace.patience(self.tries)
+        self.due = now + pace.timeout(self.tries)

@@ -9,11 +9,10 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.fabric.courier import GATHER, Courier, Parcel
-from teamwatch.fabric.link import Link, LinkDown, TooLarge
+from teamwatch.fabric.link import Link, LinkDown, Problems, TooLarge, log
 from teamwatch.fabric.outbox import Outbox
 from teamwatch.fabric.pace import Pace
-from teamwatch.fabric.problems import Problems, log
+from teamwatch.fabric.stream_sender import GATHER, Parcel, StreamSender
 from teamwatch.fabric.wire import Receipt, Reply
 
 if TYPE_CHECKING:
@@ -28,19 +27,19 @@ class Mailbox:
 
     def __init__(self) -> None:
         self.receipts: deque[Receipt] = deque(maxlen=10_000)
-        self.bell = threading.Event()
-        self.next_look = inf
+        self.wakeup = threading.Event()
+        self.next_wakeup = inf
         """When the sender wakes by itself."""
 
     def note_event(self) -> None:
-        if not 0 < self.next_look - time.monotonic() <= GATHER:
+        if not 0 < self.next_wakeup - time.monotonic() <= GATHER:
             self.post()
 
     def post(self, receipt: Receipt | None = None) -> None:
         if receipt:
             self.receipts.append(receipt)
-        if not self.bell.is_set():
-            self.bell.set()
+        if not self.wakeup.is_set():
+            self.wakeup.set()
 
 
 class Sender:
@@ -59,7 +58,7 @@ class Sender:
         self._outbox, self._link, self._mailbox, self._signer = outbox, link, mailbox, signer
         self._problems, self._on_welcome, self._on_service_time = problems, on_welcome, on_service_time
         self._pace = Pace()
-        self._couriers = [Courier(outbox, stream, self._pace, heartbeat, problems) for stream in outbox.streams]
+        self._senders = [StreamSender(outbox, stream, self._pace, heartbeat, problems) for stream in outbox.streams]
         self._failures = 0
         self._sync_due = -inf
         self._stopped = threading.Event()
@@ -77,12 +76,12 @@ class Sender:
 
     def _run(self) -> None:
         while not self._stopped.is_set():
-            self._mailbox.next_look = inf
-            self._mailbox.bell.clear()
+            self._mailbox.next_wakeup = inf
+            self._mailbox.wakeup.clear()
             try:
-                self._mailbox.next_look = self._step()
-                if (wait := self._mailbox.next_look - time.monotonic()) > 0 and not self._stopped.is_set():
-                    self._mailbox.bell.wait(min(wait, 60))
+                self._mailbox.next_wakeup = self._step()
+                if (wait := self._mailbox.next_wakeup - time.monotonic()) > 0 and not self._stopped.is_set():
+                    self._mailbox.wakeup.wait(min(wait, 60))
             except LinkDown as fault:
                 self._pause(str(fault), fault.wait, fault.is_refusal)
             except TeamwatchError as error:
@@ -99,35 +98,35 @@ class Sender:
         if time.monotonic() >= self._sync_due:
             self._outbox.sync()
             self._sync_due = time.monotonic() + SYNC_EVERY
-        couriers = [courier for courier in self._couriers if not courier.is_done]
-        if not couriers:
+        senders = [sender for sender in self._senders if not sender.is_done]
+        if not senders:
             return inf
         if self._link.open():
-            for courier in couriers:
-                courier.recall(parked_too=True)
+            for sender in senders:
+                sender.assume_lost(parked_too=True)
         now, queued = time.monotonic(), self._link.queued(self._pace.window)
         # Verdicts pass a full window, but do not pile up without end in a link that has stalled.
-        for courier in reversed(couriers) if queued < self._pace.window + 2**20 else ():
-            if parcel := courier.urgent(now):
-                return self._send(courier, parcel)
+        for sender in reversed(senders) if queued < self._pace.window + 2**20 else ():
+            if parcel := sender.urgent(now):
+                return self._send(sender, parcel)
         if queued < self._pace.window:
-            room = self._pace.window - sum(courier.flights.in_air(now) for courier in couriers)
+            budget = self._pace.window - sum(sender.in_flight.bytes_in_flight(now) for sender in senders)
             # The running mission first: an old one's backlog can wait.
-            for courier in sorted(couriers, key=lambda one: one.stream is not self._outbox.current):
-                if not self._awaits_earlier_boot(courier) and (parcel := courier.ordinary(now, room)):
-                    return self._send(courier, parcel)
-        return min(courier.next_due(now) for courier in couriers)
+            for sender in sorted(senders, key=lambda one: one.stream is not self._outbox.current):
+                if not self._awaits_earlier_boot(sender) and (parcel := sender.ordinary(now, budget)):
+                    return self._send(sender, parcel)
+        return min(sender.next_due(now) for sender in senders)
 
-    def _awaits_earlier_boot(self, courier: Courier) -> bool:
+    def _awaits_earlier_boot(self, sender: StreamSender) -> bool:
         """Boots are given out in the order of asking."""
-        stream = courier.stream
+        stream = sender.stream
         return stream.boot is None and any(
             other.mission == stream.mission and other.id < stream.id and other.boot is None
             for other in self._outbox.streams
         )
 
-    def _send(self, courier: Courier, parcel: Parcel) -> float:
-        stream, lines = courier.stream, parcel.lines
+    def _send(self, sender: StreamSender, parcel: Parcel) -> float:
+        stream, lines = sender.stream, parcel.lines
         if self._signer:
             lines = [self._signer.seal(stream.agent, stream.mission, lines), *lines]
         body = b"\n".join([*lines, b""])
@@ -137,26 +136,26 @@ class Sender:
         except TooLarge:
             if parcel.events > 1:
                 self._pace.too_large(len(body))
-                courier.recall()
+                sender.assume_lost()
             else:
-                courier.refused(f"{self._link} takes no body of this size, and it cannot be split.", started)
+                sender.refused(f"{self._link} takes no body of this size, and it cannot be split.", started)
             return -inf
         if reply:
             if reply.guarded and stream is self._outbox.current:
                 self._link.listen(Receipt(stream.agent, stream.mission), self._mailbox.post)
             self._on_service_time(reply.now, started)
-            self._take_reply(courier, parcel, reply, time.monotonic() - started)
+            self._take_reply(sender, parcel, reply, time.monotonic() - started)
         self._failures = 0
         self._problems.clear("link")
         return -inf
 
-    def _take_reply(self, courier: Courier, parcel: Parcel, reply: Reply, round_trip: float) -> None:
+    def _take_reply(self, sender: StreamSender, parcel: Parcel, reply: Reply, round_trip: float) -> None:
         if not parcel.events:
             self._pace.answered(0, round_trip)
         for receipt in reply.receipts:
             self._take(receipt)
         if reply.errors and not any(receipt.refused for receipt in reply.receipts):
-            courier.refused(reply.errors[0].cause, time.monotonic())
+            sender.refused(reply.errors[0].cause, time.monotonic())
 
     def _take(self, receipt: Receipt) -> None:
         if receipt.welcome and receipt.welcome.private:
@@ -165,9 +164,9 @@ class Sender:
             except TeamwatchError as error:
                 # Holding the events back would only keep them on this disk for longer.
                 log.warning("%s", f"The service's policy has `private`, and the outbox cannot be encrypted: {error}")
-        for courier in self._couriers:
-            if (receipt.agent, receipt.mission) == (courier.stream.agent, courier.stream.mission):
-                courier.take(receipt, time.monotonic())
+        for sender in self._senders:
+            if (receipt.agent, receipt.mission) == (sender.stream.agent, sender.stream.mission):
+                sender.take(receipt, time.monotonic())
         if receipt.welcome:
             # The welcome may have moved waiting stamps, and they must not move again once they have been seen.
             self._sync_due = -inf
@@ -178,8 +177,8 @@ class Sender:
             return
         self._problems.note("link", problem)
         self._pace.slow_down()
-        for courier in self._couriers:
-            courier.recall()
+        for sender in self._senders:
+            sender.assume_lost()
         longest = LONGEST_PAUSE_IF_REFUSED if is_refusal else LONGEST_PAUSE
         pause = min(FIRST_PAUSE * 2.0 ** min(self._failures, 10), longest)
         self._failures += 1

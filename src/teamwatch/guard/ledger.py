@@ -13,8 +13,7 @@ from teamwatch.hiding import Hider
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
 from teamwatch.store import START, Batch, Damage, Position, Store, StoreError
-from teamwatch.store.database import lock_file
-from teamwatch.store.turns import lock_name
+from teamwatch.store.database import lock_file, lock_name
 
 Line = dict[str, Any]
 OnDamage = Callable[[Damage], None]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from teamwatch.console.page import templates
 from teamwatch.lab import figures
 from teamwatch.lab.folder import Run
-from teamwatch.page import templates
 
 SCRIPTED = "Scripted: this behaviour was planted, to prove the analysis. It says nothing of any real model."
 

@@ -9,12 +9,12 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
-from teamwatch.meaning import Meaning
+from teamwatch.policy.meaning import Meaning
 from teamwatch.policy.numbers import Number
 from teamwatch.policy.private import Private
+from teamwatch.policy.space.zone import Zone
 from teamwatch.policy.spellings import Spellings
 from teamwatch.policy.tree import Node, Selector
-from teamwatch.space.zone import Zone
 
 SEVERITIES = ("low", "medium", "high", "critical")
 MODES = ("block", "alert")

@@ -7,8 +7,8 @@ from itertools import count
 
 from teamwatch.policy.model import Field, Roster
 from teamwatch.policy.source import DEEPEST_EXPRESSION, Source, declared_as, spelling, split_dots
+from teamwatch.policy.space.zone import Zone
 from teamwatch.policy.tree import AMOUNT, ANY, BOOL, NUMBER, TABLE, TEXT, Const, Item, Node, Read, Selector, family
-from teamwatch.space.zone import Zone
 from teamwatch.wording import nearest, quote, suggest
 
 MOST_PARTS = 5_000

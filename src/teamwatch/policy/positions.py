@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from teamwatch.policy.model import Field
+from teamwatch.policy.space.zone import DATUMS, Zone
 from teamwatch.policy.tree import NUMBER, TEXT, family
-from teamwatch.space.zone import DATUMS, Zone
 from teamwatch.wording import quote
 
 POSITION, ENTER, LEAVE = "position", "enter", "leave"

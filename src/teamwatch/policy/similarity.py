@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator
 
-from teamwatch.meaning import USUAL_MODEL, Meaning
 from teamwatch.policy.document import Part
 from teamwatch.policy.links import kinds_read
+from teamwatch.policy.meaning import USUAL_MODEL, Meaning
 from teamwatch.policy.model import Rule
 from teamwatch.policy.tree import Call, Const, Read, walk
 

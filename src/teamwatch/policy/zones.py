@@ -5,9 +5,9 @@ from typing import Any
 from teamwatch.policy.attachments import Attachments
 from teamwatch.policy.document import Part
 from teamwatch.policy.numbers import as_number
+from teamwatch.policy.space.earth import Polygon
+from teamwatch.policy.space.zone import DATUMS, USUAL_MARGIN, Zone, read_polygons
 from teamwatch.policy.tree import TEXT, Const
-from teamwatch.space.geojson import read_polygons
-from teamwatch.space.zone import DATUMS, USUAL_MARGIN, Polygon, Zone
 from teamwatch.wording import printable, quote
 
 MOST_ZONES = 500

@@ -11,8 +11,8 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
-from teamwatch.field.connection import Interrupted
-from teamwatch.field.settings import NatsSettings
+from teamwatch.gateway.connection import Interrupted
+from teamwatch.gateway.settings import NatsSettings
 from teamwatch.scale.cursor import SETTING, Cursor, Place
 from teamwatch.scale.division import Division
 from teamwatch.scale.secret import VARIABLE, Secret

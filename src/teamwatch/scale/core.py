@@ -12,24 +12,24 @@ from teamwatch.fabric.wire import Receipt
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.scale.cursor import Cursor
 from teamwatch.scale.division import Division
+from teamwatch.scale.messages import Answer, Question, Refusal
 from teamwatch.scale.plan import Plan
 from teamwatch.scale.sorting import PartSorter, sender_of
-from teamwatch.scale.words import Answer, Question, Refusal
 from teamwatch.service.admission import Submission
+from teamwatch.service.api import Command
 from teamwatch.service.core import Conflict, Core, NoSuchMission, Settings
-from teamwatch.service.held import HeldMission
-from teamwatch.service.news import Change
-from teamwatch.service.orders import Order
+from teamwatch.service.loaded_mission import LoadedMission
+from teamwatch.service.notifications import Change
 from teamwatch.store import Batch, Store, StoreError
 from teamwatch.wording import listing, quote
 
 REFUSALS_KEPT = 1_000
 
-Job = Submission | tuple[int, Order]
+Job = Submission | tuple[int, Command]
 """A body, or an order with the number of its message."""
 
 
-class PartOfMission(HeldMission):
+class PartOfMission(LoadedMission):
     def __init__(self, takes: Callable[[str], bool] | None, *arguments: Any) -> None:
         """`takes` says whose lines are this part's, unless all are."""
         self._takes = takes
@@ -42,10 +42,10 @@ class PartOfMission(HeldMission):
                 batch = batch._replace(lines=[line for line in batch.lines if self._takes(sender_of(line))])
             yield batch
 
-    def take_news(self) -> list[Change]:
+    def take_notifications(self) -> list[Change]:
         """One part's all-clear, or its end, must not be taken for the mission's."""
         types = {"verdict": "part_verdict", "mission": "part_state"}
-        return [change | {"type": types.get(change["type"], change["type"])} for change in super().take_news()]
+        return [change | {"type": types.get(change["type"], change["type"])} for change in super().take_notifications()]
 
     def report(self, now: float) -> tuple[dict[str, Any], Iterable[str]]:
         report, warnings = super().report(now)
@@ -97,11 +97,11 @@ class WorkerCore(Core):
         self.plan = Plan(policy, self.division)
         return PartSorter(self.plan, self.part)
 
-    def _load(self, name: str | None, now: float) -> HeldMission:
+    def _load(self, name: str | None, now: float) -> LoadedMission:
         allotment = self.plan.of(name)
         arguments = allotment.policies[self.part], name, self.store, now, self.settings.horizon
         takes = None if self.part in allotment.hear_all else partial(allotment.takes, self.part)
-        return PartOfMission(takes, *arguments) if allotment.is_shared else HeldMission(*arguments)
+        return PartOfMission(takes, *arguments) if allotment.is_shared else LoadedMission(*arguments)
 
     def take(self, jobs: Sequence[Job], cursor: Cursor) -> list[list[Receipt]]:
         """Returns for each job the receipts that are this part's to send. After a kill, the jobs are done again."""
@@ -115,7 +115,7 @@ class WorkerCore(Core):
                 continue
             for job in run:
                 assert not isinstance(job, Submission)
-                self._obey(*job)
+                self._execute(*job)
                 receipts.append([])
         if self.cursor.backlog_end != 0 and self.policy.service_kinds:
             self._declare_outages_unknown()
@@ -125,13 +125,13 @@ class WorkerCore(Core):
 
     def _declare_outages_unknown(self) -> None:
         """The stream has no record of them, and that of the worker which this one replaces is gone."""
-        for name in [*self.missions.held, *self.missions.unjudged]:
-            held, now = self.missions.hold(name, self.now()), self.now()
-            if not held.journal.has_ended and name not in self._unwatched:
-                self._record(held, [held.journal.line("gap", now, since=0, until=now)], now)
+        for name in [*self.missions.loaded, *self.missions.unjudged]:
+            loaded, now = self.missions.load(name, self.now()), self.now()
+            if not loaded.journal.has_ended and name not in self._unwatched:
+                self._record(loaded, [loaded.journal.line("gap", now, since=0, until=now)], now)
                 self._unwatched.add(name)
 
-    def _obey(self, number: int, order: Order) -> None:
+    def _execute(self, number: int, order: Command) -> None:
         allotment = self.plan.of(order.mission)
         if self.part not in allotment.policies:
             if order.action == "delete" and allotment.is_shared:
@@ -142,8 +142,8 @@ class WorkerCore(Core):
                 # None of this part's agents has been heard in it.
                 if order.action != "close":
                     return
-                self.missions.hold(order.mission, self.now())
-            order.carry_out(self)
+                self.missions.load(order.mission, self.now())
+            order.apply(self)
         except StoreError:
             raise
         except TeamwatchError as error:
@@ -158,7 +158,7 @@ class WorkerCore(Core):
             answer.behind = max(1, question.end.seq - self.cursor.place.seq)
         answer.forged, answer.refusal = dict(self.forged), self._refusals.get(question.order)
         known = question.names and [name for name in question.names if name in self.missions]
-        names = self._current(known, grace=inf if question.about == "ages" else 0)
+        names = self._up_to_date(known, grace=inf if question.about == "ages" else 0)
         if question.about == "report":
             reports = (self.missions.report(name, self.now()) for name in names)
             answer.missions = [report | {"warnings": warnings} for report, warnings in reports]

@@ -8,8 +8,8 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
+from teamwatch.scale.messages import VERSION, Answer, Question
 from teamwatch.scale.secret import VARIABLE, Secret
-from teamwatch.scale.words import VERSION, Answer, Question
 from teamwatch.service.backend import Unavailable
 
 with needs("live"):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import msgspec
 
 from teamwatch.extras import needs
-from teamwatch.field.connection import Interrupted
-from teamwatch.field.room import CROWDED
+from teamwatch.gateway.connection import Interrupted
+from teamwatch.gateway.stream import CROWDED
 from teamwatch.scale.cursor import Place
 
 with needs("live"):

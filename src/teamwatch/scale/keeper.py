@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from teamwatch.extras import needs
-from teamwatch.field.trouble import Trouble
+from teamwatch.logs import ProblemLog
 from teamwatch.scale.checkpoints import Checkpoints
 from teamwatch.scale.core import WorkerCore
 from teamwatch.scale.extent import Extent, extent_of
@@ -23,7 +23,7 @@ REST_FACTOR = 20
 class Keeper:
     def __init__(self, core: WorkerCore, stream: str, interval: float, listener: Callable[[str], None]) -> None:
         self._core, self._stream, self._interval = core, stream, interval
-        self._trouble = Trouble("checkpoints", "in order again", listener)
+        self._problems = ProblemLog("checkpoints", "in order again", listener)
         self._due = time.monotonic() + interval
 
     async def run(self, client: Client, checkpoints: Checkpoints) -> None:
@@ -34,9 +34,9 @@ class Keeper:
             try:
                 if extent.is_crowded or time.monotonic() >= self._due:
                     await self._take(checkpoints)
-                    self._trouble.note(await self._make_room(client, checkpoints, extent) if extent.is_crowded else "")
+                    self._problems.note(await self._make_room(client, checkpoints, extent) if extent.is_crowded else "")
             except (StoreError, NatsError, OSError) as error:
-                self._trouble.note(f"cannot take one: {str(error) or 'no answer in time'}")
+                self._problems.note(f"cannot take one: {str(error) or 'no answer in time'}")
 
     async def _take(self, checkpoints: Checkpoints) -> None:
         core, began = self._core, time.monotonic()

@@ -8,8 +8,8 @@ from teamwatch.live import LiveMission
 from teamwatch.policy import Policy
 from teamwatch.report.model import FORMAT_VERSION, Doubt
 from teamwatch.scale.joining import Said, joined_report, joined_status
+from teamwatch.scale.messages import Answer, Question
 from teamwatch.scale.plan import Plan
-from teamwatch.scale.words import Answer, Question
 from teamwatch.service.core import NoSuchMission, forgery_warnings
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.verdict import Completeness

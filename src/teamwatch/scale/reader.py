@@ -9,17 +9,17 @@ import msgspec
 
 from teamwatch.extras import needs
 from teamwatch.fabric.wire import Receipt
-from teamwatch.field.connection import Interrupted, race
-from teamwatch.field.consumer import fetch, send_receipts
-from teamwatch.field.stream import Parcel, lane_subject
-from teamwatch.field.trouble import Trouble, say
+from teamwatch.gateway.connection import Interrupted, race
+from teamwatch.gateway.consumer import fetch, send_receipts
+from teamwatch.gateway.stream import Parcel, channel_subject
+from teamwatch.logs import ProblemLog, say
 from teamwatch.scale.core import Job, WorkerCore
 from teamwatch.scale.cursor import Cursor, Place
 from teamwatch.scale.extent import extent_of
 from teamwatch.scale.secret import Secret
 from teamwatch.service.admission import Submission
+from teamwatch.service.api import Command
 from teamwatch.service.backend import Backend, Unavailable
-from teamwatch.service.orders import Order
 from teamwatch.store import StoreError
 
 with needs("live"):
@@ -33,16 +33,16 @@ IDLE_CONSUMER = 30
 _ORDER = "Teamwatch-Order"
 
 
-async def publish_order(client: Client, stream: str, secret: Secret, order: Order) -> int:
+async def publish_order(client: Client, stream: str, secret: Secret, order: Command) -> int:
     """Orders go through the stream, so that a replacement obeys them too. Returns the number of the message."""
     data = msgspec.json.encode(order)
     headers = {_ORDER: secret.seal(_ORDER, data)}
-    return int((await client.jetstream().publish(lane_subject(stream, "urgent"), data, headers=headers)).seq)
+    return int((await client.jetstream().publish(channel_subject(stream, "urgent"), data, headers=headers)).seq)
 
 
 class Reader:
-    def __init__(self, core: WorkerCore, backend: Backend, stream: str, secret: Secret, trouble: Trouble) -> None:
-        self._core, self._backend, self._stream, self._secret, self._trouble = core, backend, stream, secret, trouble
+    def __init__(self, core: WorkerCore, backend: Backend, stream: str, secret: Secret, problems: ProblemLog) -> None:
+        self._core, self._backend, self._stream, self._secret, self._problems = core, backend, stream, secret, problems
         self._moved = asyncio.Event()
 
     async def wait_for(self, end: Place, patience: float) -> None:
@@ -66,7 +66,7 @@ class Reader:
         )
         puller = await jetstream.pull_subscribe_bind(info.name, self._stream)
         pulls: asyncio.Queue[list[Msg]] = asyncio.Queue(PULLS_IN_HAND)
-        self._trouble.clear()
+        self._problems.clear()
 
         async def pull() -> None:
             delivered = 0
@@ -119,7 +119,7 @@ class Reader:
             return [(Submission(body, f"{name}/{n}"), parcel.receipts_to) for n, body in enumerate(parcel.bodies)]
         if self._secret.has_sealed(_ORDER, message.data, headers[_ORDER]):
             with suppress(msgspec.MsgspecError, ValueError):
-                return [((place.seq, msgspec.json.decode(message.data, type=Order)), None)]
+                return [((place.seq, msgspec.json.decode(message.data, type=Command)), None)]
         say(f"Message {place.seq} is an order that no worker with this secret gave. It is ignored.")
         return []
 
@@ -129,10 +129,10 @@ class Reader:
             try:
                 receipts = await self._backend.call(lambda _: self._core.take(jobs, cursor))
             except (StoreError, Unavailable) as error:
-                self._trouble.note(f"cannot store: {error}")
+                self._problems.note(f"cannot store: {error}")
                 await asyncio.sleep(0.25)
             else:
-                self._trouble.clear()
+                self._problems.clear()
                 self._moved.set()
                 self._moved = asyncio.Event()
                 return receipts

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from teamwatch.extras import needs
-from teamwatch.field.connection import Interrupted, race, stay_connected
-from teamwatch.field.settings import NatsSettings
-from teamwatch.field.stream import ensure_stream
-from teamwatch.field.trouble import Trouble, say
+from teamwatch.gateway.connection import Interrupted, race, stay_connected
+from teamwatch.gateway.settings import NatsSettings
+from teamwatch.gateway.stream import ensure_stream
+from teamwatch.logs import ProblemLog, say
 from teamwatch.scale.checkpoints import Checkpoints
 from teamwatch.scale.core import WorkerCore
 from teamwatch.scale.cursor import Place
@@ -17,12 +17,12 @@ from teamwatch.scale.division import Division
 from teamwatch.scale.exchange import Exchange
 from teamwatch.scale.extent import extent_of
 from teamwatch.scale.keeper import Keeper
+from teamwatch.scale.messages import Answer, Question, Refusal
 from teamwatch.scale.reader import Reader, publish_order
 from teamwatch.scale.secret import Secret
-from teamwatch.scale.words import Answer, Question, Refusal
+from teamwatch.service.api import Command
 from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.service.core import NoSuchMission
-from teamwatch.service.orders import Order
 from teamwatch.service.scenes import Scenes
 from teamwatch.store.database import is_new, lock
 
@@ -59,7 +59,7 @@ async def take_over(folder: Path, settings: WorkerSettings) -> None:
         done.set()
         await asyncio.Future()
 
-    await race(done.wait(), stay_connected(settings.nats, restore, Trouble(settings.nats.url, "connected")))
+    await race(done.wait(), stay_connected(settings.nats, restore, ProblemLog(settings.nats.url, "connected")))
 
 
 class Worker:
@@ -67,14 +67,14 @@ class Worker:
         self._core, self._backend, self._scenes, self._settings = core, backend, scenes, settings
         self._stream, self._secret = settings.nats.stream, settings.secret
         core.cursor = core.cursor.under(self._secret.mark)
-        self._trouble = Trouble(settings.nats.url, "consuming", partial(backend.note_source, "nats"))
-        self._reader = Reader(core, backend, self._stream, self._secret, self._trouble)
+        self._problems = ProblemLog(settings.nats.url, "consuming", partial(backend.note_source, "nats"))
+        self._reader = Reader(core, backend, self._stream, self._secret, self._problems)
         self._keeper = Keeper(core, self._stream, settings.checkpoint_every, partial(backend.note_source, "checkpoint"))
         self._exchange: Exchange | None = None
 
     async def run(self) -> None:
-        self._trouble.note("connecting")
-        await stay_connected(self._settings.nats, self._session, self._trouble)
+        self._problems.note("connecting")
+        await stay_connected(self._settings.nats, self._session, self._problems)
 
     async def _session(self, client: Client) -> None:
         await ensure_stream(client.jetstream(), self._settings.nats)
@@ -101,7 +101,7 @@ class Worker:
             return await self._answer(question)
         return await self._exchange.ask(part, question) if self._exchange else "cannot be asked without NATS"
 
-    async def order(self, order: Order) -> int:
+    async def order(self, order: Command) -> int:
         try:
             if self._exchange:
                 return await publish_order(self._exchange.client, self._stream, self._secret, order)

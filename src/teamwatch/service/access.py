@@ -1,13 +1,16 @@
 """Who may do what. On loopback anyone on this machine may do anything, unless a secret or token is set."""
 
+import hmac
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Mapping
 from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
-from typing import Literal
+from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.policy.model import Member
 
 Role = Literal["send", "read", "operator"]
 VARIABLES: dict[Role, str] = {
@@ -16,6 +19,7 @@ VARIABLES: dict[Role, str] = {
     "operator": "TEAMWATCH_OPERATOR_TOKEN",
 }
 SHORTEST_TOKEN = 16
+SECRET_VARIABLE = "TEAMWATCH_GUARD_SECRET"
 
 
 class Denied(Exception):
@@ -58,7 +62,7 @@ class Access:
                 )
             return
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        roles = {held for held, token in self._tokens.items() if compare_digest(token.encode(), given.strip().encode())}
+        roles = {name for name, token in self._tokens.items() if compare_digest(token.encode(), given.strip().encode())}
         if scheme.lower() != "bearer" or not roles:
             unset = "" if role in self._tokens else " The service was started without it."
             raise Denied(401, f"this needs `Authorization: Bearer` with the token in {VARIABLES[role]}.{unset}")
@@ -84,3 +88,38 @@ def _is_own_site(host: str, origin: str | None) -> bool:
         )
     except ValueError:
         return False
+
+
+def secret_in(environment: Mapping[str, str]) -> str | None:
+    secret = environment.get(SECRET_VARIABLE) or None
+    if secret and len(secret) < SHORTEST_TOKEN:
+        raise TeamwatchError(
+            f"{SECRET_VARIABLE} needs {SHORTEST_TOKEN} characters or more. `openssl rand -hex 24` makes one."
+        )
+    return secret
+
+
+class Bearer(NamedTuple):
+    """Who is asking the guard, and in which missions. Its token is derived from one secret, so no list is kept."""
+
+    agent: str
+    missions: tuple[str, ...] = ()
+    """Patterns with `*` and `?`, in which the empty name is the unnamed mission. With none, it has only that one."""
+
+    def covers(self, mission: str | None) -> bool:
+        return any(Member(pattern).matches(mission or "") for pattern in self.missions or [""])
+
+    def token(self, secret: str) -> str:
+        parts = [part.encode() for part in (self.agent, *self.missions)]
+        # No name holds this byte, as it is not UTF-8.
+        proof = hmac.new(secret.encode(errors="replace"), b"\xff".join(parts), "sha256").hexdigest()
+        return ".".join([*(urlsafe_b64encode(part).decode() for part in parts), proof])
+
+
+def bearer_of(token: str, secret: str) -> Bearer | None:
+    try:
+        agent, *missions = (urlsafe_b64decode(part).decode() for part in token.split(".")[:-1])
+    except ValueError:
+        return None
+    bearer = Bearer(agent, tuple(missions))
+    return bearer if hmac.compare_digest(bearer.token(secret).encode(), token.encode(errors="replace")) else None

@@ -9,9 +9,9 @@ import msgspec
 from teamwatch.evidence.event import PLACES_PER_BOOT
 from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.times import in_seconds
-from teamwatch.fabric.bodies import Sender, Share, Sorted, Sorter, standing_word
+from teamwatch.fabric.bodies import Sender, Share, Sorted, Sorter, merged_verdict
 from teamwatch.fabric.wire import Fault, Numbers, Receipt, Reply, TierVerdict, Welcome
-from teamwatch.service.held import HeldMission
+from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.service.missions import Missions
 from teamwatch.store import Batch, Store
 
@@ -29,10 +29,10 @@ class Admission:
     def __init__(self, store: Store, missions: Missions, now: float, most_missions: int, is_guarded: bool) -> None:
         self._is_guarded, self._is_private = is_guarded, False
         self._store, self._missions, self._now, self._most_missions = store, missions, now, most_missions
-        self._lines: dict[HeldMission, list[bytes]] = defaultdict(list)
-        self._staged: dict[HeldMission, set[int]] = defaultdict(set)
-        self._verdicts: dict[tuple[HeldMission, str], TierVerdict] = {}
-        self._created: list[HeldMission] = []
+        self._lines: dict[LoadedMission, list[bytes]] = defaultdict(list)
+        self._staged: dict[LoadedMission, set[int]] = defaultdict(set)
+        self._verdicts: dict[tuple[LoadedMission, str], TierVerdict] = {}
+        self._created: list[LoadedMission] = []
         self.forged: Counter[Sender] = Counter()
         self.stored = 0
 
@@ -46,27 +46,27 @@ class Admission:
                 replies = [self._reply(sorter.sort(body), lasting_id) for body, lasting_id in submissions]
                 batches = self._write()
         except BaseException:
-            for held in self._created:
-                self._missions.forget(held.name)
+            for loaded in self._created:
+                self._missions.forget(loaded.name)
             raise
-        for held, batch in batches:
-            held.take(batch)
-        for (held, _), verdict in self._verdicts.items():
-            held.take_tier_verdict(verdict, self._now)
+        for loaded, batch in batches:
+            loaded.take(batch)
+        for (loaded, _), verdict in self._verdicts.items():
+            loaded.take_tier_verdict(verdict, self._now)
         return replies
 
-    def _write(self) -> list[tuple[HeldMission, Batch]]:
-        batches = [(held, Batch(self._now, False, lines)) for held, lines in self._lines.items() if lines]
+    def _write(self) -> list[tuple[LoadedMission, Batch]]:
+        batches = [(loaded, Batch(self._now, False, lines)) for loaded, lines in self._lines.items() if lines]
         self.stored = sum(len(batch.lines) for _, batch in batches)
         # A mission that is known only by a tier's verdict must be in the export too.
-        for held in self._created:
-            if not self._lines[held]:
-                batches.append((held, Batch(self._now, True, [held.journal.line("@opened", self._now)])))
-        for held, batch in batches:
-            self._store.add_batch(held.name, batch)
-        for (held, sender), verdict in self._verdicts.items():
-            self._store.touch(held.name, self._now)
-            self._store.set_tier_verdict(held.name, sender, msgspec.json.encode(verdict))
+        for loaded in self._created:
+            if not self._lines[loaded]:
+                batches.append((loaded, Batch(self._now, True, [loaded.journal.line("@opened", self._now)])))
+        for loaded, batch in batches:
+            self._store.add_batch(loaded.name, batch)
+        for (loaded, sender), verdict in self._verdicts.items():
+            self._store.touch(loaded.name, self._now)
+            self._store.set_tier_verdict(loaded.name, sender, msgspec.json.encode(verdict))
         return batches
 
     def _reply(self, found: Sorted, lasting_id: str | None) -> Reply:
@@ -83,40 +83,40 @@ class Admission:
             reply.receipts.append(receipt)
             size = len(share.events) + len(share.marks) + len(share.unnumbered)
             if mission not in self._missions and (size or share.verdict):
-                # The missions that these bodies do not touch can make room afterwards.
+                # The missions that these bodies do not touch can be evicted afterwards.
                 if len(self._staged) >= self._most_missions:
                     receipt.refused = f"{self._most_missions:,} missions are sending at once, which is --max-missions"
                     reply.error_count += size
                     reply.errors += [Fault(0, receipt.refused)][: not reply.errors]
                     continue
-                self._created.append(self._missions.hold(mission, self._now))
-            held = None
+                self._created.append(self._missions.load(mission, self._now))
+            loaded = None
             if mission in self._missions and (size or share.verdict or share.hello):
-                held = self._missions.hold(mission, self._now)
-                self._stage(held, share, receipt, lasting_id)
+                loaded = self._missions.load(mission, self._now)
+                self._stage(loaded, share, receipt, lasting_id)
                 reply.stored += size
             if share.hello:
-                stream = held.stream_of(agent) if held else None
+                stream = loaded.stream_of(agent) if loaded else None
                 receipt.welcome = self._welcome(receipt, share.hello.nonce, stream)
                 receipt.welcome.private = self._is_private
         return reply
 
-    def _stage(self, held: HeldMission, share: Share, receipt: Receipt, lasting_id: str | None) -> None:
+    def _stage(self, loaded: LoadedMission, share: Share, receipt: Receipt, lasting_id: str | None) -> None:
         if share.unnumbered and lasting_id is not None:
             # Noted for each sender, since another's part of the same body may have been refused.
-            delivery = msgspec.json.encode([lasting_id, held.name, receipt.agent]).decode()
+            delivery = msgspec.json.encode([lasting_id, loaded.name, receipt.agent]).decode()
             if not self._store.is_first_delivery(delivery, self._now):
                 share.unnumbered = []
-        self._lines[held] += held.unseen(receipt.agent, share, self._staged[held])
+        self._lines[loaded] += loaded.unseen(receipt.agent, share, self._staged[loaded])
         receipt.stored, receipt.ended = share.numbers, share.ended
-        if stream := held.stream_of(receipt.agent):
+        if stream := loaded.stream_of(receipt.agent):
             receipt.missing = [run for run in _missing(stream) if not any(_covers(one, run) for one in receipt.stored)]
         if verdict := share.verdict:
             verdict.agent, receipt.verdict_time = receipt.agent, verdict.time
-            standing = self._verdicts.get((held, verdict.agent)) or held.tier_verdicts.get(verdict.agent)
-            if (verdict := standing_word(standing, verdict)) != standing:
-                self._verdicts[held, verdict.agent] = verdict
-            if verdict.tier == "squad" and (roster := held.live.evidence.own_roster):
+            standing = self._verdicts.get((loaded, verdict.agent)) or loaded.tier_verdicts.get(verdict.agent)
+            if (verdict := merged_verdict(standing, verdict)) != standing:
+                self._verdicts[loaded, verdict.agent] = verdict
+            if verdict.tier == "squad" and (roster := loaded.live.evidence.own_roster):
                 receipt.roster = sorted(roster)
 
     def _welcome(self, receipt: Receipt, nonce: str, stream: Stream | None) -> Welcome:

@@ -20,8 +20,7 @@ from teamwatch.guard.arguments import plain_fields
 from teamwatch.guard.decision import Action, Decision, Request
 from teamwatch.guard.local import LocalGuard
 from teamwatch.policy import Policy
-from teamwatch.service.access import Access, Denied
-from teamwatch.service.agent_tokens import SECRET_VARIABLE, Bearer, bearer_of
+from teamwatch.service.access import SECRET_VARIABLE, Access, Bearer, Denied, bearer_of
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.wording import quote
@@ -36,7 +35,7 @@ class Attempts:
         self._core, self._backend, self._access, self._secret = core, backend, access, secret
         self._guard: tuple[Policy, LocalGuard] | None = None
         self._threads = ThreadPoolExecutor(64, "teamwatch guard")
-        self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._answers: dict[str, asyncio.Future[Decision]] = {}
 
     def bearer(self, headers: Mapping[str, str]) -> Bearer | None:
@@ -85,15 +84,15 @@ class Attempts:
 
     async def call(self, mission: str | None, work: Callable[[LocalGuard], Result]) -> Result:
         # A mission whose guard is waiting for a heartbeat takes one thread, however many acts queue behind it.
-        async with self._turns.setdefault(mission, asyncio.Lock()):
+        async with self._locks.setdefault(mission, asyncio.Lock()):
             return await self.read(work)
 
     async def read(self, work: Callable[[LocalGuard], Result]) -> Result:
         """For work that takes no mission's lock."""
         core = self._core
         if self._guard is None or self._guard[0] is not core.policy:
-            asking, most = self._backend.asks.ask, core.settings.most_missions
-            self._guard = core.policy, LocalGuard(core.policy, core.store.folder, core.now, asking, most)
+            request_heartbeats, most = self._backend.heartbeat_requests.send, core.settings.most_missions
+            self._guard = core.policy, LocalGuard(core.policy, core.store.folder, core.now, request_heartbeats, most)
         guard = self._guard[1]
         result = await asyncio.get_running_loop().run_in_executor(self._threads, work, guard)
         self._backend.wake()

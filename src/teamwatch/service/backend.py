@@ -6,24 +6,64 @@ Whatever bodies arrive while it is busy share the next commit, so a heavier load
 import asyncio
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.fabric.wire import Reply
+from teamwatch.fabric.bodies import Sender
+from teamwatch.fabric.wire import Receipt, Reply
 from teamwatch.logs import logger
 from teamwatch.service.admission import Submission
-from teamwatch.service.asks import Asks
 from teamwatch.service.changes import Numbered
 from teamwatch.service.core import Core
 from teamwatch.store import StoreError
 from teamwatch.wording import plural
 
+LONGEST_WAIT = 25.0
 Result = TypeVar("Result")
 _Outcome = tuple["asyncio.Future[Any]", Any]
 RECENT_CHANGES = 2_000
+
+
+class HeartbeatRequests:
+    """The guard's requests for a heartbeat, on their way to the agents."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._waiting: dict[Sender, set[asyncio.Future[float | None]]] = defaultdict(set)
+        self.relays: set[Callable[[Receipt], None]] = set()
+        """Each passes a request on to the agents behind a broker."""
+
+    def send(self, mission: str | None, agents: list[str], after: float) -> None:
+        """From any thread. One that finds nobody listening is lost, and the guard asks again."""
+        for agent in agents:
+            self._loop.call_soon_threadsafe(self._pass_on, Receipt(agent, mission, beat_after=after))
+
+    async def wait(self, sender: Sender) -> float | None:
+        future = self._loop.create_future()
+        self._waiting[sender].add(future)
+        try:
+            with suppress(TimeoutError):
+                after: float | None = await asyncio.wait_for(future, LONGEST_WAIT)
+                return after
+            return None
+        finally:
+            self._waiting[sender].discard(future)
+            if not self._waiting[sender]:
+                del self._waiting[sender]
+
+    def close(self) -> None:
+        for mission, agent in list(self._waiting):
+            self._pass_on(Receipt(agent, mission))
+
+    def _pass_on(self, receipt: Receipt) -> None:
+        for future in self._waiting.get((receipt.mission, receipt.agent), ()):
+            if not future.done():
+                future.set_result(receipt.beat_after)
+        for relay in self.relays if receipt.beat_after else ():
+            relay(receipt)
 
 
 class Unavailable(Exception):
@@ -41,7 +81,7 @@ class Backend:
         self.problems: dict[str, str] = {}
         """By source. While there are any, the service is not healthy."""
         self.stopped: asyncio.Future[None] = self._loop.create_future()
-        self.busy_seconds, self.asks = 0.0, Asks()
+        self.busy_seconds, self.heartbeat_requests = 0.0, HeartbeatRequests()
         self._bodies: deque[tuple[asyncio.Future[Reply], Submission]] = deque()
         self._calls: deque[tuple[asyncio.Future[Any], Callable[[Core], Any]]] = deque()
         self._recent: deque[Numbered] = deque(maxlen=RECENT_CHANGES)
@@ -80,12 +120,12 @@ class Backend:
         more = f" {plural(len(damaged) - 1, 'more mission is', 'more missions are')} damaged too." * (len(damaged) > 1)
         return self.problems | ({"record": damaged[0] + more} if damaged else {})
 
-    async def changes(self, after: int, patience: float | None = None) -> AsyncIterator[Numbered | None]:
-        """Every change after that one, at the reader's own pace, and None after `patience` seconds without."""
+    async def changes(self, after: int, timeout: float | None = None) -> AsyncIterator[Numbered | None]:
+        """Every change after that one, at the reader's own pace, and None after `timeout` seconds without."""
         while not self._stopping:
             if after >= self.last_change:
                 try:
-                    await asyncio.wait_for(self._changed.wait(), patience)
+                    await asyncio.wait_for(self._changed.wait(), timeout)
                 except TimeoutError:
                     yield None
                 continue
@@ -100,7 +140,7 @@ class Backend:
 
     def end_streams(self) -> None:
         self._stopping = True
-        self.asks.close()
+        self.heartbeat_requests.close()
         self._changed.set()
         self._wake.set()
 
@@ -118,7 +158,7 @@ class Backend:
             outcome, self._stopping = error, True
         self._core.store.close()
         waiting = [(future, Unavailable("the service has stopped.")) for future, _ in (*self._bodies, *self._calls)]
-        self._hand_over([*waiting, (self.stopped, outcome)])
+        self._return_results([*waiting, (self.stopped, outcome)])
 
     def _round(self) -> float:
         core = self._core
@@ -129,7 +169,7 @@ class Backend:
             except StoreError as error:
                 replies = [Unavailable(str(error), error.is_full) for _ in bodies]
                 self._loop.call_soon_threadsafe(self.note_source, "store", str(error))
-            self._hand_over([(self._bodies.popleft()[0], reply) for reply in replies])
+            self._return_results([(self._bodies.popleft()[0], reply) for reply in replies])
         pause = core.step()
         self._publish()
         if self._calls:
@@ -143,15 +183,15 @@ class Backend:
                 result = Unavailable(f"internal error: {error!r}.")
             core.changes.save()
             self._publish()
-            self._hand_over([(self._calls.popleft()[0], result)])
+            self._return_results([(self._calls.popleft()[0], result)])
             return 0
         return pause
 
     def _publish(self) -> None:
         if fresh := self._core.changes.take_fresh():
-            self._loop.call_soon_threadsafe(self._tell, fresh, self._core.counts["deletions"])
+            self._loop.call_soon_threadsafe(self._broadcast, fresh, self._core.counts["deletions"])
 
-    def _tell(self, fresh: list[Numbered], deletions: int) -> None:
+    def _broadcast(self, fresh: list[Numbered], deletions: int) -> None:
         if deletions != self._deletions:
             # A deleted mission's changes quote its evidence, and are gone from the store.
             self._recent.clear()
@@ -161,7 +201,7 @@ class Backend:
         self._changed.set()
         self._changed = asyncio.Event()
 
-    def _hand_over(self, outcomes: list[_Outcome]) -> None:
+    def _return_results(self, outcomes: list[_Outcome]) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(_settle, outcomes)
 

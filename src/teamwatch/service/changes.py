@@ -6,8 +6,8 @@ import msgspec
 
 from teamwatch.detectors import mask
 from teamwatch.report.masking import masked
-from teamwatch.service.held import HeldMission
-from teamwatch.service.news import Change
+from teamwatch.service.loaded_mission import LoadedMission
+from teamwatch.service.notifications import Change
 from teamwatch.store import Store, StoreError
 
 Numbered = tuple[int, bytes]
@@ -19,30 +19,30 @@ class ChangeLog:
         self._store = store
         self.last = store.last_change
         self._unsaved: list[tuple[int, str | None, bytes]] = []
-        self._memos: dict[str | None, HeldMission] = {}
+        self._unsaved_missions: dict[str | None, LoadedMission] = {}
         self._fresh: list[Numbered] = []
 
-    def add(self, changes: Iterable[Change], now: float, held: HeldMission | None = None) -> None:
+    def add(self, changes: Iterable[Change], now: float, loaded: LoadedMission | None = None) -> None:
         for change in changes:
             self.last += 1
-            name = held.name if held else None
+            name = loaded.name if loaded else None
             text = msgspec.json.encode(masked({"id": self.last, "at": now, "mission": name, **change}))
-            self._unsaved.append((self.last, (name or "") if held else None, text))
+            self._unsaved.append((self.last, (name or "") if loaded else None, text))
             self._fresh.append((self.last, text))
-            if held:
-                self._memos[held.name] = held
+            if loaded:
+                self._unsaved_missions[loaded.name] = loaded
 
     def save(self) -> bool:
-        """A full disk must not hush a violation, so what cannot be saved now is told all the same, and saved later."""
+        """A full disk must not hide a violation, so what cannot be saved now is still announced, and saved later."""
         if self._unsaved:
             try:
                 with self._store.transaction():
                     self._store.add_changes(self._unsaved)
-                    for name, held in self._memos.items():
-                        self._store.set_memo(name, msgspec.json.encode(held.told))
+                    for name, loaded in self._unsaved_missions.items():
+                        self._store.set_notified(name, msgspec.json.encode(loaded.notified))
             except StoreError:
                 return False
-            self._unsaved, self._memos = [], {}
+            self._unsaved, self._unsaved_missions = [], {}
         return True
 
     def take_fresh(self) -> list[Numbered]:

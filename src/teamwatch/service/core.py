@@ -23,8 +23,8 @@ from teamwatch.privacy.key import hiding_key
 from teamwatch.report.model import FORMAT_VERSION
 from teamwatch.service.admission import Admission, Submission
 from teamwatch.service.changes import ChangeLog
-from teamwatch.service.guarded import guard_word
-from teamwatch.service.held import HeldMission
+from teamwatch.service.journal import guard_marker
+from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.service.missions import Missions
 from teamwatch.service.schedule import TICK
 from teamwatch.service.span_spool import delete_spans
@@ -32,11 +32,11 @@ from teamwatch.service.tier_reports import combined
 from teamwatch.store import Batch, Store, StoreError
 from teamwatch.wording import plural, quote
 
-LEAST_REST, REST_FACTOR = 0.02, 4
+LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 """Between two refreshes of a mission's statuses: so many seconds, and so many times what the last one took."""
 UPKEEP_EVERY = 10.0
 LEAST_TO_COLLECT = 200
-"""So many missions leave memory to make room before the collector is run to free them."""
+"""So many missions are evicted before the garbage collector is run."""
 FURTHEST_AHEAD = 86400.0
 DELIVERIES_KEPT = 7 * 86400.0
 _OTHERS = "(not on the roster)"
@@ -74,7 +74,7 @@ class Core:
         self._last_batch = store.last_batch
         self.damaged: dict[str | None, str] = {}
         """By mission, the damage that has been met in its record."""
-        self._next_upkeep, self._has_garbage, self._unloaded = -inf, False, 0
+        self._next_upkeep, self._has_garbage, self._evicted = -inf, False, 0
         self.set_policy(policy)
 
     def now(self) -> float:
@@ -100,8 +100,8 @@ class Core:
     def _sorter_for(self, policy: Policy) -> Sorter:
         return Sorter(policy, self.settings.signed_only, self.settings.guard)
 
-    def _load(self, name: str | None, now: float) -> HeldMission:
-        return HeldMission(self.policy, name, self.store, now, self.settings.horizon)
+    def _load(self, name: str | None, now: float) -> LoadedMission:
+        return LoadedMission(self.policy, name, self.store, now, self.settings.horizon)
 
     def _claim_folder(self) -> None:
         """A worker's folder lacks the others' missions, and alone would pass for the whole."""
@@ -125,17 +125,17 @@ class Core:
         now = self.now()
         guarded, self._last_batch = self.store.guarded_since(self._last_batch)
         for name in guarded:
-            self.missions.hold(name, now).follow_guards()
-            self._make_room()
+            self.missions.load(name, now).follow_guards()
+            self._evict()
         if self.missions.unjudged:
-            self.missions.hold(next(reversed(self.missions.unjudged)), now)
-            self._make_room()
+            self.missions.load(next(reversed(self.missions.unjudged)), now)
+            self._evict()
         for name in list(self.missions.schedule.take_due(now)):
             self._attend(name, now)
         if self.changes.save():
             with suppress(StoreError):
                 self._tidy(now)
-        self._make_room()
+        self._evict()
         # Guards in other processes cannot wake the service, so it looks for their acts at every tick.
         wake = now if self.missions.unjudged else min(now + TICK, self.missions.schedule.earliest)
         return max(0, wake - self.now())
@@ -143,74 +143,76 @@ class Core:
     def _attend(self, name: str | None, now: float) -> None:
         """Does what is due for one mission, and schedules its next visit."""
         missions = self.missions
-        if (held := missions.held.get(name)) is None:
+        if (loaded := missions.loaded.get(name)) is None:
             if missions.due.get(name, inf) <= now:
                 missions.judge_again(name)
             missions.schedule.add(name, missions.due.get(name, inf))
             return
-        is_urgent = held.is_behind and held.judge()
-        if is_urgent or now >= held.refresh_due:
-            self._refresh(held)
-        self.changes.add(held.take_news(), now, held)
-        if now >= held.unload_due and self._unload(held):
+        is_urgent = loaded.is_behind and loaded.judge()
+        if is_urgent or now >= loaded.refresh_due:
+            self._refresh(loaded)
+        self.changes.add(loaded.take_notifications(), now, loaded)
+        if now >= loaded.unload_due and self._unload(loaded):
             self._has_garbage = True
         else:
-            missions.schedule.add(name, min(held.refresh_due, max(held.unload_due, now + TICK)))
+            missions.schedule.add(name, min(loaded.refresh_due, max(loaded.unload_due, now + TICK)))
 
-    def _unload(self, held: HeldMission) -> bool:
+    def _unload(self, loaded: LoadedMission) -> bool:
         """False if the store cannot take its notifications or its report."""
         # Or the saved report would take the service's own idle stream for one that has fallen silent.
-        if held.is_stale(self.now()):
-            self._refresh(held)
-        self.changes.add(held.take_news(), self.now(), held)
+        if loaded.is_stale(self.now()):
+            self._refresh(loaded)
+        self.changes.add(loaded.take_notifications(), self.now(), loaded)
         if self.changes.save():
             with suppress(StoreError):
-                self.missions.put_to_rest(held, self.now())
+                self.missions.unload(loaded, self.now())
                 return True
         return False
 
-    def _make_room(self) -> None:
+    def _evict(self) -> None:
         """The missions that were idle longest go first, and those in which someone may fall silent go last."""
-        if (excess := len(self.missions.held) - self.settings.most_missions) <= 0:
+        if (excess := len(self.missions.loaded) - self.settings.most_missions) <= 0:
             return
-        for held in nsmallest(excess, self.missions.held.values(), lambda one: (one.falls_silent < inf, one.last_used)):
-            self._unload(held)
-        self._unloaded += excess
-        if self._unloaded >= max(self.settings.most_missions, LEAST_TO_COLLECT):
-            self._unloaded = 0
+        for loaded in nsmallest(
+            excess, self.missions.loaded.values(), lambda one: (one.falls_silent < inf, one.last_used)
+        ):
+            self._unload(loaded)
+        self._evicted += excess
+        if self._evicted >= max(self.settings.most_missions, LEAST_TO_COLLECT):
+            self._evicted = 0
             gc.collect()
 
     def note_damage(self, name: str | None, damage: str) -> None:
-        """A guard has met it, perhaps in a part of the record that was whole when the service read it."""
+        """For damage that a guard has found, perhaps in a part of the record that the service read earlier."""
         if name not in self.damaged:
             self.damaged[name] = damage
             if name in self.missions:
                 self.missions.judge_again(name)
 
-    def _refresh(self, held: HeldMission) -> None:
-        if self.settings.guard and not (held.live.evidence.acts or held.fault or held.journal.has_ended):
+    def _refresh(self, loaded: LoadedMission) -> None:
+        if self.settings.guard and not (loaded.live.evidence.acts or loaded.fault or loaded.journal.has_ended):
             with suppress(StoreError):
-                # As of a time before any attempt that is now being decided.
+                # The mission becomes guarded from a time before any attempt that is now being decided.
                 longest_wait = (self.policy.silence + self.policy.skew) / MICROSECONDS + 1
-                self._record(held, [guard_word(held.journal, self.policy, self.now() - longest_wait)], self.now())
-        held.judge()
+                self._record(loaded, [guard_marker(loaded.journal, self.policy, self.now() - longest_wait)], self.now())
+        loaded.judge()
         now, is_journal_current = self.now(), False
-        # With no room for the journal's lines, its stream stands still, and rules that read it wait.
+        # If the disk is full, the service's own stream does not advance, and rules that read it wait.
         with suppress(StoreError):
-            self._record(held, [] if held.fault else held.journal.news(held.live.evidence, now), now)
+            self._record(loaded, [] if loaded.fault else loaded.journal.due_lines(loaded.live.evidence, now), now)
             is_journal_current = True
-        held.refresh(now, is_journal_current)
-        if held.damage:
-            self.damaged[held.name] = held.damage
+        loaded.refresh(now, is_journal_current)
+        if loaded.damage:
+            self.damaged[loaded.name] = loaded.damage
         done = self.now()
-        held.rested_until = done + max(LEAST_REST, REST_FACTOR * (done - now))
+        loaded.cooldown_until = done + max(LEAST_COOLDOWN, COOLDOWN_FACTOR * (done - now))
 
-    def _record(self, held: HeldMission, lines: list[bytes], now: float) -> None:
+    def _record(self, loaded: LoadedMission, lines: list[bytes], now: float) -> None:
         if lines:
             batch = Batch(now, True, list(map(self._sorter.fit_to_store, lines)))
             with self.store.transaction():
-                self.store.add_batch(held.name, batch)
-            held.take_own(batch)
+                self.store.add_batch(loaded.name, batch)
+            loaded.take_own(batch)
 
     def _tidy(self, now: float) -> None:
         if now >= self._next_upkeep:
@@ -223,7 +225,7 @@ class Core:
                 self._has_garbage = False
                 gc.collect()
 
-    def _current(self, names: Sequence[str | None] | None, grace: float = inf) -> list[str | None]:
+    def _up_to_date(self, names: Sequence[str | None] | None, grace: float = inf) -> list[str | None]:
         """These missions or all, each brought up to date. A reader gives a `grace`, as it needs `as_of` too.
 
         An unloaded mission's verdicts stand, with their old `as_of`. It is read again for a reader who names it.
@@ -233,25 +235,25 @@ class Core:
             if name not in self.missions:
                 raise NoSuchMission(name)
         for name in (names := list(self.missions) if names is None else list(names)):
-            saved, is_due = self.missions.resting.get(name), self.missions.due.get(name, inf) <= self.now()
+            saved, is_due = self.missions.unloaded.get(name), self.missions.due.get(name, inf) <= self.now()
             if not saved or is_due or (reloads and saved["state"] == "running"):
-                was_held = name in self.missions.held
-                held = self.missions.hold(name, self.now())
-                if held.is_stale(self.now(), grace):
-                    self._refresh(held)
-                    self.changes.add(held.take_news(), self.now(), held)
-                if not was_held and held.live.is_over:
-                    self._unload(held)
-                self._make_room()
+                was_loaded = name in self.missions.loaded
+                loaded = self.missions.load(name, self.now())
+                if loaded.is_stale(self.now(), grace):
+                    self._refresh(loaded)
+                    self.changes.add(loaded.take_notifications(), self.now(), loaded)
+                if not was_loaded and loaded.live.is_over:
+                    self._unload(loaded)
+                self._evict()
         return names
 
     def status(self, names: Sequence[str | None] | None = None, grace: float = 0) -> dict[str, Any]:
         """`grace` is how many seconds more an idle mission's `as_of` may lag."""
-        missions = [self.missions.status(name) for name in self._current(names, grace)]
+        missions = [self.missions.status(name) for name in self._up_to_date(names, grace)]
         return self._heading(missions or [self._before_any()[0]]) | {"missions": missions}
 
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        names = self._current(names, grace=0)
+        names = self._up_to_date(names, grace=0)
         parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]
         missions = [mission for mission, _ in parts]
         warnings = list(dict.fromkeys(warning for _, warnings in parts for warning in warnings))
@@ -264,7 +266,7 @@ class Core:
 
     def _before_any(self) -> tuple[dict[str, Any], list[str]]:
         """With no evidence at all, there is one mission in which nobody has been heard."""
-        report, warnings = HeldMission(self.policy, None, self.store, self.now()).report(self.now())
+        report, warnings = LoadedMission(self.policy, None, self.store, self.now()).report(self.now())
         return report, list(warnings)
 
     def _heading(self, missions: list[dict[str, Any]]) -> dict[str, Any]:
@@ -277,41 +279,43 @@ class Core:
         if not opens and name not in self.missions:
             raise NoSuchMission(name)
         is_new = name not in self.missions
-        held = self.missions.hold(name, self.now())
-        roster = held.live.evidence.own_roster
-        if held.journal.has_ended:
+        loaded = self.missions.load(name, self.now())
+        roster = loaded.live.evidence.own_roster
+        if loaded.journal.has_ended:
             raise Conflict("the mission is over.")
         if opens and roster is not None and not roster.issuperset(agents):
             raise Conflict("the mission is open already, with another roster. Members are added by joining.")
         if not opens and roster is None:
             raise Conflict("the mission has the policy's roster. To give it its own, open it with all its members.")
         try:
-            self._record(held, [held.journal.line("@roster", self.now(), agents=list(agents))], self.now())
+            self._record(loaded, [loaded.journal.line("@roster", self.now(), agents=list(agents))], self.now())
         except StoreError:
             if is_new:
                 self.missions.forget(name)
             raise
 
     def note_missing(self, name: str, lines: Sequence[bytes]) -> None:
-        """Stores what the reader of spans could not give, which no agent may say."""
+        """Stores the holes that the reader of spans found. Agents may not send such lines themselves."""
         is_new = name not in self.missions
         try:
-            self._record(self.missions.hold(name, self.now()), list(lines), self.now())
+            self._record(self.missions.load(name, self.now()), list(lines), self.now())
         except StoreError:
             if is_new:
                 self.missions.forget(name)
             raise
 
     def close(self, name: str | None, reason: str) -> None:
-        self._current([name])
+        self._up_to_date([name])
         if self.missions.status(name)["state"] == "running":
-            held = self.missions.hold(name, self.now())
-            lines = [held.journal.line("@closed", now := self.now(), reason=reason)]
-            lines += [guard_word(held.journal, self.policy, now, has_ended=True)] if held.live.evidence.acts else []
-            self._record(held, lines, now)
+            loaded = self.missions.load(name, self.now())
+            lines = [loaded.journal.line("@closed", now := self.now(), reason=reason)]
+            lines += (
+                [guard_marker(loaded.journal, self.policy, now, has_ended=True)] if loaded.live.evidence.acts else []
+            )
+            self._record(loaded, lines, now)
 
     def delete(self, names: Sequence[str | None]) -> list[str | None]:
-        for name in self._current(names):
+        for name in self._up_to_date(names):
             if self.missions.status(name)["state"] == "running":
                 raise Conflict("the mission is still running. Close it first.")
         self.changes.save()
@@ -326,7 +330,7 @@ class Core:
 
     def delete_older_than(self, seconds: float) -> list[str | None]:
         """By the times of receipt, which no agent's stamps can move."""
-        old = self._current([row.name for row in self.store.missions() if row.received < self.now() - seconds])
+        old = self._up_to_date([row.name for row in self.store.missions() if row.received < self.now() - seconds])
         over = [name for name in old if self.missions.status(name)["state"] != "running"]
         return self.delete(over) if over else []
 

@@ -11,10 +11,9 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.receipts import RECEIVED
 from teamwatch.fabric.naming import encode_line, from_wire, renames
 from teamwatch.policy import Policy, parse_policy
-from teamwatch.service.guarded import guard_word
-from teamwatch.service.journal import Journal
+from teamwatch.service.journal import Journal, guard_marker
 from teamwatch.store import Damage, Store
-from teamwatch.store.turns import wait_for_guards
+from teamwatch.store.database import wait_for_guards
 from teamwatch.wording import natural_order, quote, suggest
 
 
@@ -55,7 +54,7 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
         yield from (_with_receipt(journal.damage(one, now), now) for one in damage[:1])
         all_damage += damage[:1]
         if is_guarded:
-            yield _with_receipt(guard_word(journal, policy, began, acts=acts), now)
+            yield _with_receipt(guard_marker(journal, policy, began, acts=acts), now)
         yield from (_with_receipt(line, now) for line in journal.heartbeat(now))
     if all_damage:
         raise all_damage[0]

@@ -17,7 +17,7 @@ from teamwatch.console.scene import draw_scene
 from teamwatch.live import LiveMission
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.service.held import HeldMission
+from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.store import Batch, Store
 
 LARGEST_SCENE = 3_000_000
@@ -34,7 +34,7 @@ class Request(msgspec.Struct):
     """A name that was deleted may since have been used again."""
 
 
-class Follower(HeldMission):
+class Follower(LoadedMission):
     live_class = LiveMission
     live: LiveMission
     _last_received = -inf
@@ -54,7 +54,7 @@ class Follower(HeldMission):
         self.read_tier_verdicts()
         now = max(asked, self._last_received)
         self.refresh(now, is_journal_current=True)
-        self.take_news()
+        self.take_notifications()
         report, warnings = self.report(now)
         said: dict[str, Any] = report | {"now": now, "warnings": list(warnings)}
         return draw_scene(self.live.driver, said, round(now * MICROSECONDS), LARGEST_SCENE)

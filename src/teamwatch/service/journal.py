@@ -1,18 +1,25 @@
-"""The stream of the reserved agent in one mission: outages, the roster, and how the mission came to an end."""
+"""The reserved agent's lines in one mission: outages, the roster, its end, and the guard's markers and refusals."""
 
+from collections import deque
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
-from teamwatch.evidence.lines import Missing
+from teamwatch.evidence.event import GUARD
+from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.mission import Mission
+from teamwatch.guard.audit import refusal_of
+from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import Damage
 
+MOST_REFUSALS = 100
+
 
 class Journal:
-    """It changes only by reading lines that are stored, so it is the same after a restart."""
+    """The service's own stream. It changes only by reading stored lines, so it is the same after a restart."""
 
     def __init__(self, mission: str | None) -> None:
         self._mission = mission
@@ -38,14 +45,14 @@ class Journal:
         return msgspec.json.encode({"agent": SERVICE, **where, "time": now, "kind": kind, **fields})
 
     def damage(self, damage: Damage, now: float) -> bytes:
-        """A hole for all that the damaged part of the record may have held."""
+        """A hole for all that the damaged part of the record may have loaded."""
         fields = Missing("", 0, self._mission, f"the record is damaged: {damage.what}").as_fields()
         return self.line(fields.pop("kind"), now, **fields)
 
     def heartbeat(self, now: float) -> list[bytes]:
         return [] if self.has_ended else [self.line("heartbeat", now, seq=self._seq)]
 
-    def news(self, evidence: Mission, now: float) -> list[bytes]:
+    def due_lines(self, evidence: Mission, now: float) -> list[bytes]:
         """The lines that are due."""
         if self.has_ended:
             return []
@@ -65,3 +72,20 @@ class Journal:
         """The agents that have been heard, have not ended, and are not known to be cut off."""
         heard = evidence.receipts.links
         return [s.agent for s in evidence.members() if s.tail and s.agent in heard and s.agent not in self.lost]
+
+
+class Refusals:
+    def __init__(self, policy: Policy) -> None:
+        self._policy, self.count = policy, 0
+        self.latest: deque[dict[str, Any]] = deque(maxlen=MOST_REFUSALS)
+
+    def read(self, lines: Iterable[bytes]) -> None:
+        for line in lines:
+            if b'"@refused"' in line and (said := decode_json(line.decode()))["agent"] == SERVICE:
+                self.count += 1
+                self.latest.append(refusal_of(said, self._policy))
+
+
+def guard_marker(journal: Journal, policy: Policy, now: float, has_ended: bool = False, acts: int = 0) -> bytes:
+    """A line saying that every act stamped before `now` has been stored."""
+    return journal.line(GUARD, now, acts=acts, reported=sorted(policy.reported), ended=has_ended)

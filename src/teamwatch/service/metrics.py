@@ -34,19 +34,21 @@ def exposition(core: Core, busy_seconds: float, bytes_waiting: int) -> bytes:
 
 
 def _of_core(core: Core) -> Iterator[Metric]:
-    held = core.missions.held.values()
+    loaded = core.missions.loaded.values()
     yield CounterMetricFamily("teamwatch_lines_stored", "New lines of evidence.", core.counts["stored"])
     yield CounterMetricFamily("teamwatch_lines_refused", "Lines that were bad or forged.", core.counts["refused"])
     yield CounterMetricFamily("teamwatch_failed_signatures", "Lines without a true seal.", core.forged.total())
     yield CounterMetricFamily("teamwatch_changes", "Changes announced.", core.changes.last)
-    yield GaugeMetricFamily("teamwatch_missions_in_memory", "Missions held in memory.", len(held))
-    yield GaugeMetricFamily("teamwatch_events_in_memory", "Their events.", sum(one.live.event_count for one in held))
-    yield GaugeMetricFamily("teamwatch_links_lost", "Their silent agents.", sum(len(one.journal.lost) for one in held))
+    yield GaugeMetricFamily("teamwatch_missions_in_memory", "Missions loaded in memory.", len(loaded))
+    yield GaugeMetricFamily("teamwatch_events_in_memory", "Their events.", sum(one.live.event_count for one in loaded))
+    yield GaugeMetricFamily(
+        "teamwatch_links_lost", "Their silent agents.", sum(len(one.journal.lost) for one in loaded)
+    )
     lasting = GaugeMetricFamily("teamwatch_events_kept_for_good", "Those that no horizon lets go.", labels=["rule"])
-    kept = sum((Counter(one.live.kept_for_good()) for one in held), Counter[str]())
+    kept = sum((Counter(one.live.kept_for_good()) for one in loaded), Counter[str]())
     for name in core.policy.rules:
         lasting.add_metric([name], kept[name])
-    statuses = [*core.missions.resting.values(), *(one.status() for one in held if one.statuses)]
+    statuses = [*core.missions.unloaded.values(), *(one.status() for one in loaded if one.statuses)]
     missions = GaugeMetricFamily("teamwatch_missions", "Missions by state and verdict.", labels=["state", "verdict"])
     states = Counter((status["state"], status["verdict"]) for status in statuses)
     rules = GaugeMetricFamily("teamwatch_rule_verdicts", "Missions by a rule's verdict.", labels=["rule", "verdict"])

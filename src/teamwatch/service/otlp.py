@@ -41,7 +41,7 @@ class Receiver:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self._backend, self._limits = backend, limits
         self._spool: SpanSpool | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
         """OTLP has forms of its own for answers and refusals."""
@@ -62,7 +62,7 @@ class Receiver:
         async with self._limits.body(request, encodings=("gzip",)) as body:
             is_gzip = request.headers.get("content-encoding") == "gzip"
             self._limits.spend(1)
-            async with self._turn:  # Also keeps all but one body from being unpacked at a time.
+            async with self._lock:  # Also keeps all but one body from being unpacked at a time.
                 found = await asyncio.to_thread(_decode, body, form, is_gzip)
                 self._limits.spend(len(found))
                 folder, policy = await self._backend.call(lambda core: (core.store.folder, core.policy))
@@ -91,7 +91,7 @@ class Receiver:
             await asyncio.sleep(SWEEP_EVERY)
             if self._spool or (folder / FILE_NAME).exists():
                 try:
-                    async with self._turn:
+                    async with self._lock:
                         await asyncio.to_thread(self._open(folder).settle, time.time())
                         await self._deliver(self._open(folder))
                     self._backend.note_source("spans", "")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 
-from teamwatch.console.document import document
+from teamwatch.console.page import document
 from teamwatch.detectors import mask_name
 from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
@@ -18,15 +18,13 @@ from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.report.masking import masked
 from teamwatch.service.access import Access, Denied, Role
+from teamwatch.service.api import Api, Command, Controls
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.service.core import Conflict, Core, NoSuchMission
 from teamwatch.service.limits import Limits
 from teamwatch.service.metrics import exposition
-from teamwatch.service.office import Office
-from teamwatch.service.orders import Order
 from teamwatch.service.otlp import Receiver
-from teamwatch.service.viewing import Controls
 from teamwatch.store import StoreError
 
 with needs("live"):
@@ -65,13 +63,13 @@ class Routes:
     def __init__(
         self,
         backend: Backend,
-        office: Office,
+        api: Api,
         access: Access,
         limits: Limits,
         attempts: Attempts | None = None,
         controls: Controls | None = None,
     ) -> None:
-        self._attempts, self._controls, self._office = attempts, controls, office
+        self._attempts, self._controls, self._api = attempts, controls, api
         self._backend, self._access, self._limits = backend, access, limits
         self.otlp = Receiver(backend, limits)
         self._routes = self._table()
@@ -86,7 +84,7 @@ class Routes:
             ("POST", "/v1/events"): ("send", self._events),
             ("POST", "/v1/traces"): ("send", self.otlp.receive),
             ("POST", "/v1/attempts"): (None, self._attempt),
-            ("POST", "/v1/asks"): ("send", self._asks),
+            ("POST", "/v1/asks"): ("send", self._heartbeat_request),
             ("GET", "/v1/report"): ("read", self._report),
             ("GET", "/v1/status"): ("read", self._status),
             ("GET", "/v1/changes"): ("read", self._changes),
@@ -109,8 +107,8 @@ class Routes:
             role, handler = self._routes.get((scope["method"], scope["path"]), ("read", self._no_route))
             if role:
                 self._access.check(role, request.headers)
-            if role == "send" and self._office.refuses_evidence:
-                raise Conflict(self._office.refuses_evidence)
+            if role == "send" and self._api.refuses_evidence:
+                raise Conflict(self._api.refuses_evidence)
             response = await handler(request)
         except (Denied, Unavailable, TeamwatchError, ClientDisconnect) as error:
             response = _refusal(error)
@@ -128,18 +126,18 @@ class Routes:
 
     async def _overview(self, request: Request) -> Response:
         search, chosen = request.query_params.get("search", ""), await self._asked_for(request)
-        overview = await self._office.overview(search, chosen)
+        overview = await self._api.overview(search, chosen)
         problems = [f"{source}: {problem}" for source, problem in self._backend.all_problems().items()]
         return _json(overview | {"problems": problems, "demo": self._controls and self._controls.state()})
 
     async def _scene(self, request: Request) -> Response:
-        scene = await self._office.scene((await self._asked_for(request) or [None])[0])
+        scene = await self._api.scene((await self._asked_for(request) or [None])[0])
         return Response(scene, 200, _HEADERS, "application/json")
 
     async def _demo(self, request: Request) -> Response:
         assert self._controls
         async with self._limits.body(request) as body:
-            await self._controls.obey(body, self._backend)
+            await self._controls.execute(body, self._backend)
         return _json(self._controls.state())
 
     async def _events(self, request: Request) -> Response:
@@ -176,26 +174,26 @@ class Routes:
         return await self._guard.read(lambda guard: guard.listed(listing, missions))
 
     async def _release(self, request: Request) -> Response:
-        return await self._repair(await self._order(request, Release))
+        return await self._repair(await self._parse(request, Release))
 
     async def _correct(self, request: Request) -> Response:
-        return await self._repair(await self._order(request, Correction))
+        return await self._repair(await self._parse(request, Correction))
 
     async def _repair(self, repair: Release | Correction) -> Response:
         repair.mission = await self._mission(repair.mission)
         await self._guard.call(repair.mission, lambda guard: guard.repair(repair))
-        return _json(await self._office.status([repair.mission]))
+        return _json(await self._api.status([repair.mission]))
 
-    async def _asks(self, request: Request) -> Response:
-        whose = await self._order(request, Receipt)
-        after = await self._backend.asks.wait((whose.mission, whose.agent))
+    async def _heartbeat_request(self, request: Request) -> Response:
+        whose = await self._parse(request, Receipt)
+        after = await self._backend.heartbeat_requests.wait((whose.mission, whose.agent))
         return _json(Receipt(whose.agent, whose.mission, beat_after=after))
 
     async def _report(self, request: Request) -> Response:
-        return _json(await self._office.report(await self._asked_for(request)))
+        return _json(await self._api.report(await self._asked_for(request)))
 
     async def _status(self, request: Request) -> Response:
-        return _json(await self._office.status(await self._asked_for(request)))
+        return _json(await self._api.status(await self._asked_for(request)))
 
     async def _changes(self, request: Request) -> Response:
         last = self._backend.last_change
@@ -219,23 +217,23 @@ class Routes:
         return Response(await self._backend.call(lambda core: exposition(core, *load)), media_type=CONTENT_TYPE_LATEST)
 
     async def _enrol(self, request: Request) -> Response:
-        order = await self._order(request, _Members)
+        command = await self._parse(request, _Members)
         action: Literal["open", "join"] = "open" if request.scope["path"].endswith("open") else "join"
-        mission, agents = order.mission and composed(order.mission), list(map(composed, order.agents))
-        return _json(await self._office.obey(Order(action, mission, agents)))
+        mission, agents = command.mission and composed(command.mission), list(map(composed, command.agents))
+        return _json(await self._api.execute(Command(action, mission, agents)))
 
     async def _close(self, request: Request) -> Response:
-        order = await self._order(request, _Closing)
-        mission = await self._mission(order.mission)
-        return _json(await self._office.obey(Order("close", mission, reason=order.reason)))
+        command = await self._parse(request, _Closing)
+        mission = await self._mission(command.mission)
+        return _json(await self._api.execute(Command("close", mission, reason=command.reason)))
 
     async def _delete(self, request: Request) -> Response:
-        order = await self._order(request, _Deletion)
-        name, age = order.mission, order.older_than
+        command = await self._parse(request, _Deletion)
+        name, age = command.mission, command.older_than
         if age is not None and name is msgspec.UNSET:
-            return _json({"deleted": await self._office.delete_older_than(age)})
+            return _json({"deleted": await self._api.delete_older_than(age)})
         if age is None and name is not msgspec.UNSET:
-            return _json(await self._office.obey(Order("delete", await self._mission(name))))
+            return _json(await self._api.execute(Command("delete", await self._mission(name))))
         raise TeamwatchError("give either `mission` or `older_than`, in seconds.")
 
     async def _policy(self, request: Request) -> Response:
@@ -252,9 +250,9 @@ class Routes:
             core.set_policy(policy)
 
         await self._backend.call(adopt)
-        return _json(await self._office.status(None))
+        return _json(await self._api.status(None))
 
-    async def _order(self, request: Request, form: type[Form]) -> Form:
+    async def _parse(self, request: Request, form: type[Form]) -> Form:
         async with self._limits.body(request) as body:
             try:
                 return msgspec.json.Decoder(form, float_hook=Decimal).decode(body)

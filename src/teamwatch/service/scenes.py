@@ -1,4 +1,4 @@
-"""Asks the follower for scenes. It is started for the first viewer, and let go when nobody has looked for a while."""
+"""Asks the follower for scenes. It is started for the first viewer, and stopped when nobody has looked for a while."""
 
 import asyncio
 import sys
@@ -18,7 +18,7 @@ LINGER = 60.0
 
 class Scenes:
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._turn = backend, asyncio.Lock()
+        self._backend, self._lock = backend, asyncio.Lock()
         self._process: Process | None = None
         self._last_used = -inf
         self._drawing: dict[str | None, asyncio.Task[bytes]] = {}
@@ -30,7 +30,7 @@ class Scenes:
             self._drawing[mission].add_done_callback(lambda _: self._drawing.pop(mission))
         return await asyncio.shield(self._drawing[mission])
 
-    async def tend(self) -> None:
+    async def stop_when_idle(self) -> None:
         """Runs as long as the service."""
         try:
             while True:
@@ -41,7 +41,7 @@ class Scenes:
             self._stop()
 
     async def _draw(self, mission: str | None) -> bytes:
-        async with self._turn:
+        async with self._lock:
             folder, request = await self._backend.call(lambda core: _request(core, mission))
             try:
                 return await self._exchange(folder, request)

@@ -13,13 +13,12 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.extras import needs
 from teamwatch.policy.blocking import notes_for_guard
 from teamwatch.service.access import Access
+from teamwatch.service.api import Api, Controls
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.service.limits import Limits
-from teamwatch.service.office import Office
 from teamwatch.service.routes import Routes
-from teamwatch.service.viewing import Controls
 from teamwatch.wording import printable
 
 with needs("live"):
@@ -56,17 +55,17 @@ async def serve(
     tasks: Sequence[Task],
     guard_secret: str | None = None,
     controls: Controls | None = None,
-    office_for: Callable[[Backend], Office] = Office,
+    api_for: Callable[[Backend], Api] = Api,
 ) -> None:
-    # The event loop must get its turns while the core works, and a full collection walks every stored event.
+    # The event loop must get to run while the core works, and a full collection walks every stored event.
     sys.setswitchinterval(0.001)
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
     backend = Backend(core)
     attempts = Attempts(core, backend, access, guard_secret) if core.settings.guard else None
-    office = office_for(backend)
-    routes = Routes(backend, office, access, limits, attempts, controls)
-    tasks = [*tasks, lambda _: routes.otlp.sweep(), lambda _: office.run()]
+    api = api_for(backend)
+    routes = Routes(backend, api, access, limits, attempts, controls)
+    tasks = [*tasks, lambda _: routes.otlp.sweep(), lambda _: api.run()]
     certificate, key = tls or (None, None)
     config = uvicorn.Config(
         routes,

@@ -92,23 +92,23 @@ class SpanSpool:
                 span.trace for span in spans if self._run(insert, (span.trace, span.id, self._stored(span))).rowcount
             }:
                 trace = self._load(name)
-                # Acts that are told without numbers can never give an all-clear, so those that might are held back.
+                # Acts without numbers can never give an all-clear, so those that might get numbers are held back.
                 if trace.told or not wholeness.may_prove_whole(trace.spans.values()):
                     self._pack(name, trace, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
-                patience = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
-                row = name, now, now + patience, self._stored(trace.told)
+                timeout = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
+                row = name, now, now + timeout, self._stored(trace.told)
                 self._run("INSERT OR REPLACE INTO traces VALUES (?, ?, ?, ?, 1)", row)
 
     def settle(self, now: float) -> None:
-        """Tells the rest of the traces that have fallen quiet, and forgets old ones."""
+        """Delivers the remaining acts of the traces that have fallen quiet, and forgets old ones."""
         with self._explained(), self._database:
-            # Or a trace could be deleted between being read and being told.
+            # Or a trace could be deleted between being read and being delivered.
             self._run("BEGIN IMMEDIATE")
             for (name,) in self._run("SELECT id FROM traces WHERE due <= ? LIMIT 200", (now,)).fetchall():
                 trace = self._load(name)
-                spans, is_untold = trace.spans.values(), not trace.told
+                spans, is_undelivered = trace.spans.values(), not trace.told
                 acts = trace.new_acts(is_final=True)
-                if is_untold and wholeness.is_whole(spans) and wholeness.is_attributed(acts):
+                if is_undelivered and wholeness.is_whole(spans) and wholeness.is_attributed(acts):
                     lines = wholeness.numbered_lines(name, acts, max(span.end for span in spans))
                     self._pack(name, trace, lines, wholeness.agents_in(acts))
                 else:

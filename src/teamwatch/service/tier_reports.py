@@ -28,7 +28,7 @@ def tiers_of(verdicts: Mapping[str, TierVerdict], policy: Policy, lost: Iterable
                 parts.setdefault(squad, []).append(entry)
                 squads.setdefault(squad, {"rules": {}, "agents": []})["agents"].append(sender)
     squads = {squad: entry | combined(parts[squad]) for squad, entry in sorted(squads.items())}
-    # With nobody's word in, there is nothing to call clear.
+    # With no verdict received, there is nothing to call clear.
     whole = combined([*agents.values(), *squads.values()]) if verdicts else {"verdict": None, "completeness": None}
     return whole | {"agents": agents, "squads": squads}
 

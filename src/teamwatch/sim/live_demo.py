@@ -53,7 +53,7 @@ class LiveDemo:
         vehicles = [{"name": name, "jammed": name in patrol.jammed, "backlog": patrol.backlog(name)} for name in PARTS]
         return {"vehicles": vehicles, "attacking": patrol.attack_began <= time.time()}
 
-    async def obey(self, order: bytes, backend: Backend) -> None:
+    async def execute(self, order: bytes, backend: Backend) -> None:
         try:
             asked = msgspec.json.decode(order, type=_Order)
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:

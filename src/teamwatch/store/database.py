@@ -1,4 +1,4 @@
-"""Opens the SQLite file of a data folder: tells a used folder from a new one, and brings old formats up to date."""
+"""A data folder's SQLite file and its locks: tells a used folder from a new one, and upgrades old formats."""
 
 import fcntl
 import os
@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+from zlib import crc32
 
 from teamwatch.evidence.lines import decode_json
 from teamwatch.paths import open_private
@@ -59,6 +60,8 @@ UPDATE tiers SET verdict = with_checksum(verdict);
 UPDATE changes SET change = with_checksum(change);
 PRAGMA user_version = 2
 """
+STRIPES = 64
+"""Missions share so many locks, so that their files do not pile up."""
 
 
 def explained(folder: Path, error: Exception) -> StoreError:
@@ -212,3 +215,25 @@ def _is_readable(row: list[object], lines: object) -> bool:
         return all(isinstance(line, dict) and {"agent", "kind"} <= line.keys() for line in decoded)
     except ValueError:
         return False
+
+
+def lock_name(mission: str | None) -> str:
+    """Of the lock that a guard holds while it decides in the mission. Guards of older versions use the same names."""
+    return f"turn-{crc32((mission or '').encode()) % STRIPES}"
+
+
+def is_idle(folder: Path, mission: str | None) -> bool:
+    """Whether every act that was stamped before this call is by now stored or refused."""
+    with lock_file(folder, lock_name(mission)) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+def wait_for_guards(folder: Path) -> None:
+    """Until every act that was stamped before this call is stored or refused."""
+    for path in folder.glob("turn-*.lock"):
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)

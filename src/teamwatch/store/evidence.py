@@ -1,4 +1,4 @@
-"""What a data folder holds: batches of lines in their order of receipt, and what has been said of them."""
+"""What a data folder holds: batches of lines in their order of receipt, with their reports and notifications."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -300,11 +300,12 @@ class Store:
         insert = f"INSERT OR REPLACE INTO snapshots {row}"
         self._run(insert, *position[:2], body, _seal(mission, position, body), mission or "", position.first)
 
-    def memo(self, mission: str | None) -> bytes | None:
+    def notified(self, mission: str | None) -> bytes | None:
+        """What the service has announced of the mission."""
         return checked(self._value("SELECT memo FROM missions WHERE name = ?", mission or ""))
 
-    def set_memo(self, mission: str | None, memo: bytes) -> None:
-        self._run("UPDATE missions SET memo = ? WHERE name = ?", with_checksum(memo), mission or "")
+    def set_notified(self, mission: str | None, notified: bytes) -> None:
+        self._run("UPDATE missions SET memo = ? WHERE name = ?", with_checksum(notified), mission or "")
 
     def keep_report(self, mission: str | None, policy_hash: str, status: bytes, report: bytes, warnings: bytes) -> None:
         statement = "UPDATE missions SET policy_hash = ?, status = ?, report = ?, warnings = ? WHERE name = ?"
@@ -357,7 +358,7 @@ class Store:
         return [(number, change) for number, stored in rows if (change := checked(stored))]
 
     def delete(self, missions: Sequence[str | None]) -> None:
-        """Overwrites what they held, and gives the room back."""
+        """Overwrites what they held, and frees the space."""
         with self.transaction():
             for mission in missions:
                 gone = self._run("DELETE FROM missions WHERE name = ? RETURNING name", mission or "")

@@ -8,7 +8,7 @@ from teamwatch.policy import Policy
 from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.positions import POSITION, has_numbers
-from teamwatch.space.earth import is_place
+from teamwatch.policy.space.earth import is_place
 from teamwatch.telemetry.fields import fields_of
 from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
 

@@ -8,7 +8,7 @@ import time
 import httpx
 import pytest
 
-from tests.field.processes import free_port
+from tests.gateway.processes import free_port
 from tests.lab.models.gguf_file import write_gguf
 from tests.lab.support import SMALL_MODEL, lab, lines_in, results_in, sums
 from tests.support import ROOT

@@ -10,7 +10,7 @@ from teamwatch.lab.models import open_model, throttle
 from teamwatch.lab.models.asks import Writing
 from teamwatch.lab.models.model import Pace
 from teamwatch.lab.models.scripted import Script
-from tests.field.processes import free_port
+from tests.gateway.processes import free_port
 from tests.lab.mock_server import HANG_UP, completion, error
 from tests.lab.support import Unsaved
 

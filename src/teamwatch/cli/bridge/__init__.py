@@ -10,9 +10,9 @@ from teamwatch.bridges.fleet import Settings
 from teamwatch.bridges.running import Source, run_bridge
 from teamwatch.cli import options
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.agent import link_to
 from teamwatch.fabric.fields import checked_agent, checked_name
-from teamwatch.fabric.link import link_to
-from teamwatch.fabric.problems import log
+from teamwatch.fabric.link import log
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy
 

@@ -4,7 +4,7 @@ from teamwatch.engine.logic import may_be_absent, reasons
 from teamwatch.engine.places import NO_PLACE, in_metres, is_no_place
 from teamwatch.evidence.fixes import as_range
 from teamwatch.evidence.values import Unknown
-from teamwatch.space.earth import ball_around, over_ground
+from teamwatch.policy.space.earth import ball_around, over_ground
 
 
 def apply(*degrees: Any) -> Any:

@@ -3,8 +3,8 @@ from typing import Any
 
 from teamwatch.evidence.fixes import as_decimal
 from teamwatch.evidence.values import Flaw, Unknown
-from teamwatch.meaning import LONGEST_TEXT
 from teamwatch.policy import Policy
+from teamwatch.policy.meaning import LONGEST_TEXT
 
 _TOO_LONG = Flaw(None, f"a text of over {LONGEST_TEXT:,} characters is too long for similar(); send it in parts")
 

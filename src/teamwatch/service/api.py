@@ -1,0 +1,109 @@
+"""The API that readers and operators call, apart from HTTP. `scale` replaces it with one that asks every worker."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from teamwatch.console.overview import overview_of, summary_of
+from teamwatch.errors import TeamwatchError
+from teamwatch.policy import Policy
+from teamwatch.service.backend import Backend
+from teamwatch.service.core import Core
+from teamwatch.service.scenes import Scenes
+from teamwatch.wording import quote, suggest
+
+MOST_MISSIONS = 300
+REFRESHES_A_SECOND = 200
+"""Polling has at most so many idle missions judged again, so `as_of` lags where there are many."""
+Names = list[str | None] | None
+"""Some missions, or all."""
+
+
+class Controls(Protocol):
+    """A demo's buttons, which the console then shows."""
+
+    def state(self) -> dict[str, Any]: ...
+
+    async def execute(self, command: bytes, backend: Backend) -> None: ...
+
+
+def live_overview(core: Core, search: str, chosen: list[str | None] | None) -> dict[str, Any]:
+    status = core.status(grace=len(core.missions.loaded) / REFRESHES_A_SECOND)
+    if not status["missions"]:
+        # Before any evidence, the report has one mission, in which nobody has been heard.
+        status = core.report() | {"warnings": []}
+    return overview_from(status, core.policy, core.forged, search, chosen)
+
+
+def overview_from(
+    status: dict[str, Any], policy: Policy, forged: Mapping[str, int], search: str, chosen: list[str | None] | None
+) -> dict[str, Any]:
+    """`chosen` in it is the mission asked for, or else the worst, with each rule's verdict."""
+    overview = overview_of(status, policy, MOST_MISSIONS, search)
+    missions = {mission["mission"]: mission for mission in status["missions"]}
+    names = [*(chosen or ()), *(line["mission"] for line in overview["missions"][:1]), *missions]
+    mission = missions[next(name for name in names if name in missions)]
+    rules = [
+        {"name": name, "scope": rule.scope, "about": rule.about, "severity": rule.severity}
+        | {key: mission["rules"][name].get(key) for key in ("verdict", "completeness", "as_of", "message")}
+        for name, rule in policy.rules.items()
+    ]
+    return overview | {"chosen": summary_of(mission) | {"rules": rules}, "failed_signatures": list(forged.items())}
+
+
+class Command(msgspec.Struct):
+    """An operator's command on one mission."""
+
+    action: Literal["open", "join", "close", "delete"]
+    mission: str | None
+    agents: list[str] = []
+    reason: str = ""
+
+    def apply(self, core: Core) -> None:
+        if self.action == "delete":
+            core.delete([self.mission])
+        elif self.action == "close":
+            core.close(self.mission, self.reason)
+        else:
+            roster = core.policy.roster
+            for agent in self.agents:
+                if agent.startswith("@") or (roster and not roster.find(agent)):
+                    raise TeamwatchError(
+                        f"{quote(agent)} is not on the policy's roster. {suggest(agent, roster.named)}"
+                    )
+            core.enrol(self.mission, self.agents, opens=self.action == "open")
+
+
+class Api:
+    refuses_evidence = ""
+    """If it takes no evidence over HTTP, the reason."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._scenes = backend, Scenes(backend)
+
+    async def run(self) -> None:
+        """Background work, which runs for as long as the service."""
+        await self._scenes.stop_when_idle()
+
+    async def status(self, names: Names) -> dict[str, Any]:
+        return await self._backend.call(lambda core: core.status(names))
+
+    async def report(self, names: Names) -> dict[str, Any]:
+        return await self._backend.call(lambda core: core.report(names))
+
+    async def overview(self, search: str, chosen: Names) -> dict[str, Any]:
+        return await self._backend.call(lambda core: live_overview(core, search, chosen))
+
+    async def scene(self, mission: str | None) -> bytes:
+        return await self._scenes.of(mission)
+
+    async def execute(self, command: Command) -> dict[str, Any]:
+        def execute(core: Core) -> dict[str, Any]:
+            command.apply(core)
+            return {"deleted": [command.mission]} if command.action == "delete" else core.status([command.mission])
+
+        return await self._backend.call(execute)
+
+    async def delete_older_than(self, seconds: float) -> list[str | None]:
+        return await self._backend.call(lambda core: core.delete_older_than(seconds))

@@ -1,0 +1,278 @@
+"""A mission while it is in the service's memory."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from math import inf
+from typing import Any
+
+import msgspec
+
+from teamwatch.evidence.acts import CORRECTED
+from teamwatch.evidence.stream import Stream
+from teamwatch.evidence.times import in_seconds
+from teamwatch.fabric.bodies import Share
+from teamwatch.fabric.wire import TierVerdict
+from teamwatch.live import LiveMission, Status
+from teamwatch.logs import logger
+from teamwatch.policy import Policy
+from teamwatch.policy.links import reads_links
+from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.service.journal import Journal, Refusals, guard_marker
+from teamwatch.service.notifications import MOST_INCIDENTS_NOTIFIED, Change, Notified
+from teamwatch.service.schedule import TICK, next_deadline
+from teamwatch.service.tier_reports import combined, tiers_of
+from teamwatch.store import START, Batch, Damage, Store, StoreError
+from teamwatch.store.database import is_idle
+from teamwatch.wording import listing
+
+EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
+LINGER, LONG_IDLE = 2.0, 600.0
+"""How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
+
+
+class _Stamped(msgspec.Struct):
+    time: float
+
+
+def _may_be_before(line: bytes, time: float) -> bool:
+    try:
+        return msgspec.json.decode(line, type=_Stamped).time < time
+    except (msgspec.MsgspecError, ValueError):
+        return True
+
+
+class LoadedMission:
+    live_class = LiveMission
+
+    def __init__(self, policy: Policy, name: str | None, store: Store, now: float, horizon: float = inf) -> None:
+        self.name, self._policy, self._store, self._horizon = name, policy, store, horizon
+        self._reads_links = reads_links(policy)
+        self.notified = msgspec.json.decode(store.notified(name) or b"{}", type=Notified)
+        self.read_tier_verdicts()
+        self.statuses: dict[str, Status] = {}
+        self.is_behind = True
+        """Lines have come since the statuses were worked out."""
+        self.next_check = -inf
+        """When the clock alone may next change something."""
+        self.falls_silent = inf
+        """When the next of its agents will have been quiet for too long."""
+        self.cooldown_until = -inf
+        """It is not refreshed before this, so that one busy mission cannot take all the time."""
+        self._current_until = inf
+        """Until when its `as_of` is fresh enough for a reader."""
+        # What was stored just before a kill may not have been announced.
+        self._notifications: list[Change] = [
+            change for said in self.tier_verdicts.values() for change in self.notified.of_tier(said)
+        ]
+        self.fault = ""
+        """A fault of teamwatch's own that stops this mission from being judged. Its evidence is still stored."""
+        self._replay(now)
+        self._notifications += self.notified.of_links(self.journal.lost)
+
+    def read_tier_verdicts(self) -> None:
+        verdicts = (msgspec.json.decode(verdict, type=TierVerdict) for verdict in self._store.tier_verdicts(self.name))
+        self.tier_verdicts = {verdict.agent: verdict for verdict in verdicts}
+
+    def _replay(self, now: float) -> None:
+        began = time.monotonic()
+        self.live, self.journal = self.live_class(self._policy, self.name), Journal(self.name)
+        self._seen: set[int] = set()
+        self._seen_earlier: set[int] = set()
+        self._found: Counter[str] = Counter()
+        self._may_settle_old_doubts = False
+        self._refusals, self._last_read = Refusals(self._policy), START
+        self.last_used, self._is_corrected = now, False
+        self.damage = ""
+        """What is wrong with its record, if anything is."""
+        for batch in self._unread():
+            self.take(batch)
+        self._is_corrected = False
+        self._notifications += self.notified.of_refusals(self._refusals)
+        self.last_used = now
+        self.judge()
+        # A backlog comes in many late batches, and should cost one replay.
+        self._next_expiry = now + EXPIRE_EVERY + REPLAY_FACTOR * (time.monotonic() - began)
+
+    def _unread(self) -> Iterator[Batch]:
+        for batch in self._store.batches(self.name, self._last_read, self._note_damage):
+            self._last_read = batch.position
+            yield batch
+
+    def _note_damage(self, damage: Damage) -> None:
+        if not self.damage:
+            self.damage, self.is_behind = str(damage), True
+            self.live.add([self.journal.damage(damage, self.last_used)], self.last_used)
+
+    @contextmanager
+    def _contained(self) -> Iterator[None]:
+        """One mission's evidence must not stop the service, at this start and every later one."""
+        try:
+            yield
+        except Exception as error:
+            logger().exception("mission %r cannot be judged", self.name)
+            self.fault, self.live = (
+                f"internal error, so no evidence is judged: {error!r}",
+                self.live_class(self._policy, self.name),
+            )
+
+    def stream_of(self, agent: str) -> Stream | None:
+        return self.live.evidence.streams.get(self._policy.spellings.agent(agent))
+
+    def unseen(self, agent: str, share: Share, staged: set[int]) -> list[bytes]:
+        """The sender's lines without exact repeats.
+
+        A repeated heartbeat is kept, as a sign of life, unless it is signed: anyone could have sent that copy.
+        """
+        is_signed, seen, lines = agent in self._policy.public_keys, self._seen, []
+        for line in (*share.events, *share.marks) if is_signed else share.events:
+            if (mark := hash(line)) not in seen and mark not in staged and mark not in self._seen_earlier:
+                staged.add(mark)
+                lines.append(line)
+        return [*lines, *share.unnumbered, *(() if is_signed else share.marks)]
+
+    def take(self, batch: Batch) -> None:
+        """The batch must be stored."""
+        if batch.is_own:
+            self.journal.read(batch.lines)
+        elif batch.of_guard:
+            self._refusals.read(batch.lines)
+            # The act that it corrects may lie behind the horizon.
+            self._is_corrected |= self._horizon < inf and CORRECTED.encode() in batch.lines[0]
+        else:
+            self._seen.update(map(hash, batch.lines))
+            # The hole that a late line fills may have been let go, with only the doubt kept.
+            if self.live.has_old_doubts:
+                before = self.live.evidence.lateness.before / MICROSECONDS
+                self._may_settle_old_doubts |= any(_may_be_before(line, before) for line in batch.lines)
+        with self._contained():
+            self.live.add(() if self.fault else batch.lines, batch.received)
+        self.is_behind, self.last_used = True, batch.received
+
+    def follow_guards(self) -> None:
+        for batch in self._unread():
+            if batch.of_guard:
+                self.take(batch)
+                self._notifications += self.notified.of_refusals(self._refusals)
+
+    def take_own(self, batch: Batch) -> None:
+        was_lost = set(self.journal.lost)
+        self.take(batch)
+        self._may_settle_old_doubts |= self.journal.has_ended or not was_lost <= self.journal.lost.keys()
+        self._notifications += self.notified.of_links(self.journal.lost)
+
+    def take_tier_verdict(self, verdict: TierVerdict, now: float) -> None:
+        self._notifications += self.notified.of_tier(verdict)
+        self.tier_verdicts[verdict.agent], self.last_used = verdict, now
+
+    def judge(self) -> bool:
+        """Whether a rule has just been found broken, so that its verdict must not wait."""
+        incidents = []
+        with self._contained():
+            incidents = self.live.advance()
+        is_first_breach = not self._found.keys() >= {incident.rule for incident in incidents}
+        self._found.update(incident.rule for incident in incidents)
+        self._notifications += self.notified.of_incidents(incidents)
+        for rule, count in self._found.items():
+            if count >= MOST_INCIDENTS_NOTIFIED:
+                self.live.stop_announcing(rule)
+        return is_first_breach
+
+    def refresh(self, now: float, is_journal_current: bool) -> None:
+        """Brings the statuses up to date."""
+        has_late_evidence = self._is_corrected or (self._may_settle_old_doubts and self.live.has_old_doubts)
+        if self.live.let_go_too_soon or has_late_evidence:
+            self._replay(now)
+        self._may_settle_old_doubts = False
+        reads_links = self._reads_links and not (self.journal.has_ended or self.fault)
+        if reads_links and is_journal_current:
+            self.live.add(self.journal.heartbeat(now), now)
+        is_guarded = bool((acts := self.live.evidence.acts) and not acts.has_ended)
+        must_retry = (is_guarded and not self._mark_acts_complete(now)) or (reads_links and not is_journal_current)
+        self.judge()
+        with self._contained():
+            if self._horizon < inf and now >= self._next_expiry and not self.live.is_over:
+                self._next_expiry = now + EXPIRE_EVERY
+                if self.live.expire(self._horizon):
+                    self._seen, self._seen_earlier = set(), self._seen
+            self.statuses = self.live.statuses(now)
+        self.statuses, self.is_behind = self.live.statuses(now) if self.fault else self.statuses, False
+        self._notifications += [*self.notified.of_verdicts(self.statuses), *self.notified.of_state(self.state)]
+        evidence = self.live.evidence
+        heard = [evidence.receipts.links[agent].last for agent in self.journal.connected(evidence)]
+        if self.journal.has_ended:
+            # No outage is recorded after the end, so those who are silent by now are not waited for.
+            heard = [last for last in heard if last + self._policy.silence >= now * MICROSECONDS]
+        falls_silent = (min(heard, default=inf) + self._policy.silence + 1) / MICROSECONDS
+        self.falls_silent = inf if self.live.is_over else falls_silent
+        self.next_check, self._current_until = self.falls_silent, inf
+        if (reads_links or is_guarded) and not (self.live.is_over or self.fault):
+            self._current_until = deadline = now + TICK
+            if not must_retry:
+                with self._contained():
+                    deadline = next_deadline(self.live.driver, now)
+            self.next_check = min(self.falls_silent, deadline)
+
+    def _mark_acts_complete(self, now: float) -> bool:
+        """Notes that no act before `now` is still to be stored. False if a guard may be deciding one."""
+        with suppress(StoreError):
+            if is_idle(self._store.folder, self.name):
+                self.follow_guards()
+                self.live.add([guard_marker(self.journal, self._policy, now)], now)
+                return True
+        return False
+
+    def is_stale(self, now: float, grace: float = 0) -> bool:
+        """Whether a reader needs a refresh first, if only to move `as_of` on."""
+        return self.is_behind or now >= min(self.next_check, self._current_until + grace)
+
+    def take_notifications(self) -> list[Change]:
+        taken, self._notifications = self._notifications, []
+        return taken
+
+    @property
+    def state(self) -> str:
+        return "closed" if self.journal.closure else "ended" if self.live.is_over else "running"
+
+    @property
+    def refresh_due(self) -> float:
+        return self.cooldown_until if self.is_behind else max(self.cooldown_until, self.next_check)
+
+    @property
+    def unload_due(self) -> float:
+        """Never while it has work left, or an agent that may fall silent."""
+        if self.falls_silent < inf or self.is_behind or self._notifications:
+            return inf
+        return self.last_used + (LINGER if self.live.is_over else LONG_IDLE)
+
+    def status(self) -> dict[str, Any]:
+        rules = {name: status._asdict() for name, status in self.statuses.items()}
+        return {"mission": self.name, "state": self.state, **combined(rules.values()), "rules": rules}
+
+    def report(self, now: float) -> tuple[dict[str, Any], Iterable[str]]:
+        """The report and its warnings."""
+        report, evidence = self.live.report(now), self.live.evidence
+        links = {
+            stream.agent: {
+                "state": "lost" if stream.agent in self.journal.lost else "up" if stream.tail else "ended",
+                "last_heard": in_seconds(link.last),
+            }
+            for stream in evidence.members()
+            if (link := evidence.receipts.links.get(stream.agent))
+        }
+        return report.missions[0].to_dict() | {
+            "state": self.state,
+            "closed": self.journal.closure,
+            "roster": evidence.own_roster and sorted(evidence.own_roster),
+            "links": dict(sorted(links.items())),
+            "refusal_count": self._refusals.count,
+            "refusals": list(self._refusals.latest),
+            "tiers": tiers_of(self.tier_verdicts, self._policy, self.journal.lost),
+        }, [*filter(None, [self.fault]), *report.warnings, *self._other_policies()]
+
+    def _other_policies(self) -> list[str]:
+        others = sorted(name for name, said in self.tier_verdicts.items() if said.policy != self._policy.digest)
+        return (
+            [f"these judge their own rules by another policy than the service's: {listing(others)}"] if others else []
+        )

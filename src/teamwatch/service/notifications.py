@@ -1,0 +1,76 @@
+"""Notifications of what has changed in a mission. What was sent is stored, so that a restart repeats none."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from zlib import crc32
+
+import msgspec
+
+from teamwatch.fabric.wire import TierVerdict
+from teamwatch.live import Status
+from teamwatch.report import Incident
+from teamwatch.service.journal import Refusals
+from teamwatch.service.tier_reports import squad_named
+from teamwatch.verdict import Completeness, Verdict
+
+MOST_INCIDENTS_NOTIFIED = 1_000
+"""For one rule in one mission."""
+
+Change = dict[str, Any]
+
+
+class Notified(msgspec.Struct):
+    state: str = ""
+    verdicts: dict[str, tuple[Verdict, Completeness, bool]] = {}
+    """With each, whether it was said to hold for good."""
+    incidents: dict[str, set[int]] = {}
+    """By rule, a checksum of each one's trigger."""
+    lost: set[str] = set()
+    tiers: dict[str, dict[str, tuple[Verdict, Completeness]]] = {}
+    """By sender and rule."""
+    refusals: int = 0
+
+    def of_refusals(self, refusals: Refusals) -> Iterator[Change]:
+        unsent, self.refusals = refusals.count - self.refusals, refusals.count
+        for refusal in list(refusals.latest)[-unsent:] if unsent > 0 else ():
+            # What an act holds may be private, and a change goes to the webhook.
+            yield {"type": "refusal", **{name: refusal[name] for name in ("time", "agent", "kind", "rule", "reason")}}
+
+    def of_links(self, lost: Iterable[str]) -> Iterator[Change]:
+        before, self.lost = self.lost, set(lost)
+        for agent in sorted(before ^ self.lost):
+            yield {"type": "link", "agent": agent, "state": "restored" if agent in before else "lost"}
+
+    def of_tier(self, now: TierVerdict) -> Iterator[Change]:
+        name, before = now.agent if now.tier == "agent" else squad_named(now), self.tiers.get(now.agent, {})
+        self.tiers[now.agent] = {rule: (said.verdict, said.completeness) for rule, said in now.rules.items()}
+        for rule, said in now.rules.items():
+            if before.get(rule) != (said.verdict, said.completeness):
+                yield {"type": "tier", "tier": now.tier, "name": name, "rule": rule, **msgspec.structs.asdict(said)}
+
+    def of_state(self, state: str) -> Iterator[Change]:
+        if state != self.state:
+            self.state = state
+            yield {"type": "mission", "state": state}
+
+    def of_verdicts(self, statuses: Mapping[str, Status]) -> Iterator[Change]:
+        before = self.verdicts
+        self.verdicts = {name: (*now[:2], _is_final(now)) for name, now in statuses.items()}
+        for name, now in statuses.items():
+            verdict, completeness, was_final = before.get(name, (None, None, False))
+            if (verdict, completeness, was_final) != self.verdicts[name]:
+                is_withdrawn = was_final and (verdict is not now.verdict or not _is_final(now))
+                yield {"type": "verdict", "rule": name, **now._asdict(), "previous": verdict, "withdrawn": is_withdrawn}
+
+    def of_incidents(self, incidents: list[Incident]) -> Iterator[Change]:
+        """A mission that is loaded from the store finds its old incidents again."""
+        for incident in incidents:
+            sent = self.incidents.setdefault(incident.rule, set())
+            trigger = incident.events[-1] if incident.trigger else {"subject": incident.subject}
+            if len(sent) < MOST_INCIDENTS_NOTIFIED and (mark := crc32(msgspec.json.encode(trigger))) not in sent:
+                sent.add(mark)
+                yield {"type": "incident", "rule": incident.rule, "severity": incident.severity, **incident.to_dict()}
+
+
+def _is_final(status: Status) -> bool:
+    return status.verdict is Verdict.VIOLATION or (status.verdict is Verdict.NO_VIOLATION and status.as_of is None)

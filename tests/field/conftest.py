@@ -1,9 +1,0 @@
-import pytest
-
-from tests.field.processes import Brokers
-
-
-@pytest.fixture
-def brokers(tmp_path):
-    with Brokers(tmp_path / "brokers") as running:
-        yield running
