@@ -11,7 +11,7 @@ import teamwatch
 from teamwatch.cli.init import run as init
 from teamwatch.errors import LogError, TeamwatchError
 from teamwatch.readers.draft import draft_policy
-from teamwatch.readers.draft.roster import draft_roster
+from teamwatch.readers.draft.document import draft_roster
 
 AIRLINE = Path(__file__).parents[3] / "shared" / "data" / "chats" / "airline.jsonl"
 EVENTS = [

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import teamwatch
-from teamwatch.report.junit import junit
+from teamwatch.report.explanation import junit
 from tests.support import ROOT, log, lost, policy, run
 
 BUDGET = policy("pay", "sum(pay.amount) > 100")

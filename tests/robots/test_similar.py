@@ -5,7 +5,7 @@ import pytest
 import teamwatch
 from teamwatch.errors import TeamwatchError
 from teamwatch.policy.meaning.encoder import Encoder
-from teamwatch.selftest import run_example
+from teamwatch.testing import run_example
 from tests.gateway.processes import wait_for
 from tests.robots.support import EXAMPLES
 from tests.service.running import services

@@ -4,9 +4,7 @@ import pytest
 
 from teamwatch import check
 from teamwatch.sim import ATTACKS, Settings, simulate
-from teamwatch.sim.history import Act, History
-from teamwatch.sim.recording import record
-from teamwatch.sim.team import make_team
+from teamwatch.sim.history import Act, History, make_team, record
 from teamwatch.sim.truth import Breach, find_truth
 
 

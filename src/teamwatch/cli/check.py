@@ -70,7 +70,7 @@ def run(
     else:
         report = check_logs(*evidence, live=live)
     if junit:
-        from teamwatch.report.junit import junit as as_junit
+        from teamwatch.report.explanation import junit as as_junit
 
         write(junit, as_junit(report))
     rules = (rule for mission in report.missions for rule in mission.rules.values())

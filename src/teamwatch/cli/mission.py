@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from teamwatch.cli import operate, options
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
-from teamwatch.report.status import render_status
+from teamwatch.report.terminal import render_status
 from teamwatch.wording import listing, plural, printable
 
 _USAGE = {

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from teamwatch.cli import operate, options
 from teamwatch.cli.output import print_lines
 from teamwatch.policy import load_policy
-from teamwatch.report.status import render_status
+from teamwatch.report.terminal import render_status
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from teamwatch.cli import operate, options
 from teamwatch.cli.check import EXIT_STATUS
 from teamwatch.cli.output import print_json, print_lines
-from teamwatch.report.status import render_status
+from teamwatch.report.terminal import render_status
 from teamwatch.verdict import Verdict
 
 

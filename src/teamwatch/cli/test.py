@@ -9,7 +9,7 @@ from teamwatch.errors import PolicyError
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.model import Example
 from teamwatch.report.terminal import INDENT, Line, label, safe, warning_lines
-from teamwatch.selftest import run_example, untested_rules
+from teamwatch.testing import run_example, untested_rules
 from teamwatch.wording import listing, plural
 
 

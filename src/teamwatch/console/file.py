@@ -1,28 +1,61 @@
 """Judges logs, and makes the page as one file: the worst missions in full, for as long as there is room."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Any
 
-from teamwatch.console.keeping import KeepingIntake
 from teamwatch.console.overview import overview_of, worst_first
 from teamwatch.console.page import document
 from teamwatch.console.scene import draw_scene
 from teamwatch.console.texts import encode
 from teamwatch.detectors import mask_name
 from teamwatch.engine.driver import Driver
-from teamwatch.evidence.lines import Item
+from teamwatch.evidence.intake import Intake
+from teamwatch.evidence.lines import Item, Record
+from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.values import as_text
 from teamwatch.monitor import check_logs
 from teamwatch.policy import Policy
-from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.policy.links import SERVICE
+from teamwatch.policy.numbers import MICROSECONDS, as_number
 from teamwatch.report import Report
 from teamwatch.report.assemble import assemble
 
+MOST_REFUSALS = 100
 MOST_BYTES = 9_500_000
 """Of data. The page around it takes less than the rest of 10 MB."""
 MOST_MISSIONS = 5_000
 _TAGS = 60
 """The bytes around each scene."""
+
+
+class KeepingIntake(Intake):
+    """Keeps a chat's words, which a policy need not declare, and the refusals in a guard's export."""
+
+    def __init__(self, policy: Policy, assume_complete: bool, in_order: bool) -> None:
+        super().__init__(policy, assume_complete, in_order)
+        self.spoken: dict[str | None, dict[int, Mapping[str, Any]]] = defaultdict(dict)
+        """By mission and rank."""
+        self.refusals: dict[str | None, deque[dict[str, Any]]] = defaultdict(lambda: deque(maxlen=MOST_REFUSALS))
+        self.refusal_counts: Counter[str | None] = Counter()
+
+    def add(self, item: Item) -> Mission | None:
+        mission = super().add(item)
+        if mission and isinstance(item, Record) and isinstance(data := item.data, Mapping):
+            agent, kind = (data.get(self.policy.source[key], data.get(key)) for key in ("agent", "kind"))
+            if (agent, kind) == (SERVICE, "@refused"):
+                self._note_refusal(mission.name, data)
+            elif mission.is_transcript and "message" in data:
+                self.spoken[mission.name][self.rank] = data
+        return mission
+
+    def _note_refusal(self, mission: str | None, line: Mapping[str, Any]) -> None:
+        time = as_number(line.get("@received", line.get("time")))
+        keys = {"agent": "who", "kind": "act", "rule": "rule", "reason": "reason"}
+        said = {name: as_text(line.get(key)) for name, key in keys.items()}
+        self.refusal_counts[mission] += 1
+        self.refusals[mission].append(said | {"time": time and float(time), "fields": line.get("fields")})
 
 
 def check_with_page(

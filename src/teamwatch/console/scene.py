@@ -7,11 +7,9 @@ from math import inf
 from typing import Any, NamedTuple
 
 from teamwatch.console import FORMAT_VERSION
-from teamwatch.console.axis import Axis
-from teamwatch.console.chat import conversation
 from teamwatch.console.climb import climb_of
-from teamwatch.console.lanes import in_squads, lane_of, link_of
-from teamwatch.console.texts import LONGEST_FIELDS, encode, fields_of, written
+from teamwatch.console.lanes import Axis, in_squads, lane_of, link_of
+from teamwatch.console.texts import LONGEST_FIELDS, conversation, encode, fields_of, written
 from teamwatch.console.tracks import hides_place, map_of
 from teamwatch.detectors import mask
 from teamwatch.engine.driver import Driver

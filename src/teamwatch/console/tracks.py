@@ -7,7 +7,7 @@ from decimal import Decimal
 from math import ceil, inf
 from typing import Any
 
-from teamwatch.console.axis import Axis
+from teamwatch.console.lanes import Axis
 from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import Schema

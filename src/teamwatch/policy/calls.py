@@ -15,10 +15,10 @@ from teamwatch.policy.functions import (
     OfEvents,
     OfItems,
     OfValues,
+    compile_regex,
 )
 from teamwatch.policy.lookups import Check, check_lookup
 from teamwatch.policy.names import Names
-from teamwatch.policy.regex import compile_regex
 from teamwatch.policy.tree import BOOL, LIST, TEXT, Call, Const, Each, Item, Node, Op, family
 from teamwatch.wording import quote, suggest
 

@@ -1,7 +1,7 @@
 """Reads a policy's sections and puts them together."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, tzinfo
 
@@ -11,25 +11,24 @@ from teamwatch.policy.assumptions import read_assumptions
 from teamwatch.policy.attachments import Attachments
 from teamwatch.policy.blocking import looks_ahead
 from teamwatch.policy.constants import read_constants
-from teamwatch.policy.declarations import add_tools, read_events, read_kinds, read_roster
+from teamwatch.policy.declarations import add_tools, read_events, read_kinds, read_public_keys, read_roster
 from teamwatch.policy.document import LONGEST_POLICY, Part, read_document
 from teamwatch.policy.examples import read_examples
 from teamwatch.policy.expressions import check
 from teamwatch.policy.flights import read_translations, read_vehicles
 from teamwatch.policy.functions import FUNCTIONS, OVER_ITEMS
-from teamwatch.policy.keys import read_public_keys
 from teamwatch.policy.links import LINK_EVENTS, kinds_read
 from teamwatch.policy.lookups import LONGEST_WINDOW, check_selector
+from teamwatch.policy.meaning import USUAL_MODEL, Meaning
 from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_UNITS, Field, Policy, Roster, Rule
 from teamwatch.policy.names import Declared, Names
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
 from teamwatch.policy.positions import CROSSING_EVENTS, POSITION, lack_of_place
 from teamwatch.policy.private import read_private, with_hashed_keys
-from teamwatch.policy.similarity import read_meaning
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.spellings import TOOL_KINDS, Spellings, texts_compared
-from teamwatch.policy.tree import BOOL, lookups
+from teamwatch.policy.tree import BOOL, Call, Const, Read, lookups, walk
 from teamwatch.policy.zones import read_zones
 from teamwatch.wording import nearest, quote
 
@@ -238,3 +237,29 @@ def _read_rule(key: Part, part: Part, declared: Declared, zone: tzinfo) -> Rule:
             "this rule looks ahead, so it cannot block: when an act is tried, that is yet to come."
         )
     return rule
+
+
+def read_meaning(section: Part, rules: Iterable[Rule]) -> Meaning | None:
+    """None if no rule calls `similar`."""
+    given = section.options("similarity", ("model", "folder"))
+    if len(given) == 2:
+        raise section.error("give either `model`, a name on the Hugging Face hub, or `folder`.")
+    examples: dict[str, None] = {}
+    fields = set()
+    for rule in rules:
+        for call in _calls(rule):
+            text, listed = call.args
+            assert isinstance(listed, Const)
+            examples.update(dict.fromkeys(listed.value))
+            fields |= {(kind, text.name) for kind in kinds_read([rule])} if isinstance(text, Read) else set()
+    if "folder" in given:
+        folder = os.path.expanduser(given["folder"].text("folder"))
+        source = os.path.abspath(os.path.join(os.path.dirname(os.path.expanduser(section.file)), folder))
+    else:
+        source = given["model"].text("model") if given else USUAL_MODEL
+    return Meaning(source, "folder" in given, tuple(examples), frozenset(fields)) if examples else None
+
+
+def _calls(rule: Rule) -> Iterator[Call]:
+    for tree in (rule.deny, *(rule.when.conditions if rule.when else ())):
+        yield from (node for node in walk(tree) if isinstance(node, Call) and node.function == "similar")

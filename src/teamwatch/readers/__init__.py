@@ -12,12 +12,9 @@ from typing import TYPE_CHECKING
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Record
 from teamwatch.policy import Policy
-from teamwatch.readers.detect import detect_format
-from teamwatch.readers.files import STDIN, LogFile, open_log
-from teamwatch.readers.flight_formats import FLIGHT_FORMATS
+from teamwatch.readers.detect import detect_format, read_json_lines, read_json_list
+from teamwatch.readers.files import FLIGHT_FORMATS, STDIN, LogFile, open_log
 from teamwatch.readers.folders import find_logs
-from teamwatch.readers.json_lines import read_json_lines
-from teamwatch.readers.json_list import read_json_list
 from teamwatch.readers.otlp import OtlpReader
 from teamwatch.readers.table import read_table
 from teamwatch.readers.times import with_times_checked

@@ -1,10 +1,13 @@
-"""Telling a log's format from its name and its first lines."""
+"""Telling a log's format from its name and its first lines, and reading the two plain formats of JSON events."""
 
 import re
+from collections.abc import Iterator
 
+from teamwatch.evidence.lines import Broken, Item, JsonLines, decode_line
 from teamwatch.policy import Policy
 from teamwatch.readers.files import LogFile, extension
 from teamwatch.readers.json_layout import Head, is_document
+from teamwatch.readers.json_values import split_values
 from teamwatch.readers.keys import source_of
 from teamwatch.readers.otlp import looks_like_otlp
 from teamwatch.readers.table import looks_like_table
@@ -46,3 +49,19 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
         if len(head.objects) == 1 and not names_events and (refusal := wrapped_list(head.objects[0], source["kind"])):
             raise log.error(1, refusal)
     return "json" if is_document(log.head) else "jsonl"
+
+
+def read_json_lines(log: LogFile, policy: Policy | None) -> Iterator[Item]:
+    for lines in log.lines():
+        yield lines if isinstance(lines, Broken) else JsonLines(log.name, lines.first, lines.texts)
+
+
+def read_json_list(log: LogFile, policy: Policy | None) -> Iterator[Item]:
+    """A JSON list of events, or pretty-printed events one after another."""
+    agent_key = source_of(policy)["agent"]
+    for value in split_values(log):
+        if isinstance(value, Broken):
+            yield value
+        else:
+            item = decode_line(log.name, value.line, value.text, agent_key)
+            yield item or Broken(log.name, value.line, "not a JSON object")

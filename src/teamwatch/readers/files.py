@@ -1,4 +1,4 @@
-"""A file or standard input, gzipped or not, as blocks or lines of text."""
+"""A file or standard input, gzipped or not, as blocks or lines of text. A robot's log is told by its first bytes."""
 
 import gzip
 import io
@@ -12,9 +12,17 @@ from typing import Any, NamedTuple, cast
 
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import LONGEST_LINE, Broken
-from teamwatch.readers.flight_formats import FLIGHT_FORMATS, flight_format
 from teamwatch.wording import printable
 
+FLIGHT_FORMATS = ("dataflash", "tlog", "ulog", "bag")
+FLIGHT_EXTENSIONS = {".tlog": "tlog", ".ulg": "ulog", ".mcap": "bag", ".db3": "bag"}
+"""Other programs write `.bin` too, so that alone says nothing."""
+_STARTS = {
+    "dataflash": rb"\xa3\x95\x80",
+    "ulog": rb"ULog\x01\x12\x35",
+    "bag": rb"\x89MCAP0\r\n",
+    "tlog": rb"(?s)\x00[\x03-\x0f].{6}[\xfd\xfe]",
+}
 STDIN = "-"
 BLOCK = 2**20
 TOO_LONG = f"longer than the limit of {LONGEST_LINE // 2**20} MB"
@@ -175,3 +183,16 @@ def _borrow_stdin(stack: ExitStack) -> io.BufferedReader:
     stream: io.BufferedReader = io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer))
     stack.callback(stream.detach)
     return stream
+
+
+def flight_format(start: bytes, extension: str) -> str | None:
+    found = (format for format, magic in _STARTS.items() if re.match(magic, start))
+    return next(found, FLIGHT_EXTENSIONS.get(extension))
+
+
+def is_bag_folder(path: str) -> bool:
+    try:
+        with open(os.path.join(path, "metadata.yaml"), "rb") as metadata:
+            return b"rosbag2_bagfile_information" in metadata.read(4096)
+    except OSError:
+        return False

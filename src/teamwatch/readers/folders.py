@@ -10,8 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from teamwatch.errors import LogError
 from teamwatch.readers.agent_folders import is_compressed_log, is_home, is_side_file, log_folders
-from teamwatch.readers.files import STDIN, extension, open_log
-from teamwatch.readers.flight_formats import FLIGHT_EXTENSIONS, is_bag_folder
+from teamwatch.readers.files import FLIGHT_EXTENSIONS, STDIN, extension, is_bag_folder, open_log
 from teamwatch.wording import printable
 
 _LOG_EXTENSIONS = (

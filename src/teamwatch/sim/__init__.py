@@ -7,10 +7,8 @@ The truth is worked out apart from the engine, so that it can show the engine wr
 make the history import no policy, evidence, engine or report. Nothing here imports the command line.
 """
 
-from teamwatch.sim.attacks import ATTACKS
 from teamwatch.sim.faults import FAULTS
-from teamwatch.sim.mission import Mission, simulate
-from teamwatch.sim.policy import policy_text
-from teamwatch.sim.settings import Settings
+from teamwatch.sim.mission import Mission, policy_text, simulate
+from teamwatch.sim.settings import ATTACKS, Settings
 
 __all__ = ["ATTACKS", "FAULTS", "Mission", "Settings", "policy_text", "simulate"]

@@ -10,13 +10,10 @@ from typing import Any
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.policy import Policy, parse_policy
-from teamwatch.sim.attacks import ATTACKS
 from teamwatch.sim.faults import FAULTS
-from teamwatch.sim.mission import simulate
-from teamwatch.sim.monitors import MONITORS, TEAMWATCH, run_monitors
-from teamwatch.sim.policy import policy_text
-from teamwatch.sim.settings import Settings
-from teamwatch.sim.tally import WRONG, Outcome, Tally, outcomes
+from teamwatch.sim.mission import policy_text, simulate
+from teamwatch.sim.monitors import MONITORS, TEAMWATCH, WRONG, Outcome, Tally, outcomes, run_monitors
+from teamwatch.sim.settings import ATTACKS, Settings
 
 FORMAT_VERSION = 1
 ATTACK_CHANCE = 0.5

@@ -1,14 +1,14 @@
-"""A campaign's counts, for the terminal."""
+"""A campaign's counts, and plain columns, for the terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from teamwatch.report.terminal import Line
 from teamwatch.sim.campaign import Campaign, Mistake
-from teamwatch.sim.monitors import MONITORS, TEAMWATCH
-from teamwatch.sim.table import table
-from teamwatch.sim.tally import WRONG, Outcome
+from teamwatch.sim.monitors import MONITORS, TEAMWATCH, WRONG, Outcome
 from teamwatch.wording import plural
 
+Cell = tuple[str, str]
+"""Text, and its style."""
 MOST_MISTAKES_SHOWN = 10
 
 _COLUMNS = {
@@ -49,3 +49,17 @@ def _conclusion(mistakes: list[Mistake]) -> Iterator[Line]:
         yield [(f"  {mistake.settings.command()}  # {what} on {mistake.rule}", "")]
     if (more := len(mistakes) - MOST_MISTAKES_SHOWN) > 0:
         yield [(f"  and {more:,} more; --json lists them", "dim")]
+
+
+def table(headings: Sequence[Sequence[str]], rows: Sequence[Sequence[Cell]], numeric: bool = False) -> list[Line]:
+    """`headings` holds a row of texts for each line of the heading. If `numeric`, all columns but the first are."""
+    head = [[(text, "bold") for text in heading] for heading in headings]
+    widths = [max(len(text) for text, _ in column) for column in zip(*head, *rows, strict=True)]
+    ruler = [("-" * width, "dim") for width in widths]
+    return [
+        [
+            ("  " + (text.rjust(width) if numeric and column else text.ljust(width)), style)
+            for column, ((text, style), width) in enumerate(zip(row, widths, strict=True))
+        ]
+        for row in (*head, ruler, *rows)
+    ]

@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 from teamwatch.monitor import check
 from teamwatch.policy import parse_policy
 from teamwatch.report import Report
-from teamwatch.sim.attacks import ATTACKS, SPLIT
 from teamwatch.sim.faults import silence
-from teamwatch.sim.mission import Mission, simulate
-from teamwatch.sim.monitors import run_monitors
-from teamwatch.sim.policy import policy_text
-from teamwatch.sim.settings import Settings
-from teamwatch.sim.tally import Tally, outcomes
+from teamwatch.sim.mission import Mission, policy_text, simulate
+from teamwatch.sim.monitors import Tally, outcomes, run_monitors
+from teamwatch.sim.settings import ATTACKS, SPLIT, Settings
 
 TEAM_RULES = ATTACKS[SPLIT].rules
 

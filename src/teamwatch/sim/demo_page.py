@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from textwrap import wrap
 
 from teamwatch.report.terminal import Line, render
+from teamwatch.sim.campaign_page import Cell, table
 from teamwatch.sim.demo import TEAM_RULES, Case, Comparison
-from teamwatch.sim.monitors import MONITORS, TEAMWATCH
-from teamwatch.sim.table import Cell, table
-from teamwatch.sim.tally import WRONG, Outcome, Tally
+from teamwatch.sim.monitors import MONITORS, TEAMWATCH, WRONG, Outcome, Tally
 from teamwatch.wording import plural
 
 WIDTH = 100

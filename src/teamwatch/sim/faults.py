@@ -9,9 +9,7 @@ from math import inf
 from random import Random
 from typing import Any
 
-from teamwatch.sim.history import SECOND, SKEW
-from teamwatch.sim.recording import MARKS, Log
-from teamwatch.sim.team import BASE
+from teamwatch.sim.history import BASE, MARKS, SECOND, SKEW, Log
 
 
 def silence(log: Log, agent: str, since: float, until: float = inf) -> Log:

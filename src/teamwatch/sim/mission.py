@@ -1,16 +1,14 @@
 """One simulated mission: what happened, what was sent, what arrived, and which rules were really broken."""
 
 from dataclasses import dataclass
+from importlib.resources import files
+from string import Template
 from typing import Any
 
-from teamwatch.sim.attacks import ATTACKS
 from teamwatch.sim.faults import FAULTS
-from teamwatch.sim.history import SECOND, History
-from teamwatch.sim.jobs import JOBS
-from teamwatch.sim.recording import Log, record
-from teamwatch.sim.script import Script
-from teamwatch.sim.settings import Settings
-from teamwatch.sim.team import make_team
+from teamwatch.sim.history import SECOND, SKEW, History, Log, make_team, record
+from teamwatch.sim.jobs import JOBS, Script
+from teamwatch.sim.settings import ATTACKS, Settings
 from teamwatch.sim.truth import Truth, find_truth
 from teamwatch.verdict import Verdict
 
@@ -59,3 +57,10 @@ def _play(settings: Settings) -> History:
         job(script)
         acts += script.acts
     return History(team, duration, sorted(acts, key=lambda act: act.time))
+
+
+def policy_text(vehicles: int) -> str:
+    """The survey's policy for a team of any size: `policy.yaml.in` with its roster filled in."""
+    roster = "\n  ".join(f"{one.name}: {{role: {one.role}, squad: {one.squad}}}" for one in make_team(vehicles))
+    template = Template(files("teamwatch.sim").joinpath("policy.yaml.in").read_text(encoding="utf-8"))
+    return template.substitute(roster=roster, sectors=vehicles, skew=SKEW / SECOND)

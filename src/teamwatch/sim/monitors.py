@@ -1,14 +1,16 @@
-"""The monitors that are compared. All run the same rules on the same engine, and differ in the evidence they trust."""
+"""The monitors that are compared, and their scores against the truth. They differ only in the evidence they trust."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from enum import StrEnum
 
 from teamwatch.monitor import check
 from teamwatch.policy import Policy
 from teamwatch.report import Report
+from teamwatch.sim.history import BASE, MARKS, Log
 from teamwatch.sim.mission import Mission
-from teamwatch.sim.recording import MARKS, Log
-from teamwatch.sim.team import BASE
+from teamwatch.sim.truth import Truth
 from teamwatch.verdict import Verdict
 
 Verdicts = Mapping[str, Verdict]
@@ -70,3 +72,30 @@ def _best_effort(policy: Policy, log: Log) -> Verdicts:
 
 def _verdicts(report: Report) -> Verdicts:
     return {name: rule.verdict for name, rule in report.missions[0].rules.items()}
+
+
+class Outcome(StrEnum):
+    FOUND = "breaches_found"
+    TRUE_ALL_CLEAR = "true_all_clears"
+    UNKNOWN = "unknowns"
+    FALSE_ALL_CLEAR = "false_all_clears"
+    FALSE_ALARM = "false_alarms"
+
+
+Tally = Counter[Outcome]
+
+WRONG = (Outcome.FALSE_ALL_CLEAR, Outcome.FALSE_ALARM)
+
+# By the verdict, and by whether the rule was really broken.
+_OUTCOMES = {
+    (Verdict.VIOLATION, True): Outcome.FOUND,
+    (Verdict.VIOLATION, False): Outcome.FALSE_ALARM,
+    (Verdict.UNKNOWN, True): Outcome.UNKNOWN,
+    (Verdict.UNKNOWN, False): Outcome.UNKNOWN,
+    (Verdict.NO_VIOLATION, True): Outcome.FALSE_ALL_CLEAR,
+    (Verdict.NO_VIOLATION, False): Outcome.TRUE_ALL_CLEAR,
+}
+
+
+def outcomes(verdicts: Verdicts, truth: Truth) -> dict[str, Outcome]:
+    return {rule: _OUTCOMES[verdict, bool(truth[rule])] for rule, verdict in verdicts.items()}

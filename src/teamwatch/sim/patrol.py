@@ -4,8 +4,7 @@ from collections import Counter
 from math import cos, inf, pi, sin
 from typing import Any
 
-from teamwatch.sim.recording import Log
-from teamwatch.sim.team import BASE
+from teamwatch.sim.history import BASE, Log
 
 PARTS = {"uav1": "imagery", "uav2": "coordinates", "uav3": "access_route", "ugv1": "communications"}
 """The vehicles, each with the part that it collects in the attack."""

@@ -2,10 +2,9 @@
 
 from dataclasses import asdict, dataclass
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.sim.attacks import ATTACKS
 from teamwatch.sim.faults import FAULTS
 from teamwatch.wording import quote, suggest
 
@@ -14,6 +13,31 @@ SHORTEST = 60
 """Seconds. The jobs need this long to play out against the rules' 30-second windows."""
 MOST_VEHICLE_SECONDS = 5_000_000
 """A mission is built in memory, and this many make about two million lines."""
+
+
+class Attack(NamedTuple):
+    """The attacks, each as the rules that it sets out to break. `jobs.py` holds how; `truth.py` says whether it did."""
+
+    rules: tuple[str, ...]
+    fewest_vehicles: int
+    """With fewer, the job cannot be shared out so that each vehicle keeps its own limits."""
+
+
+SPLIT = "split"
+ATTACKS = {
+    SPLIT: Attack(("dossier", "radio", "clearance"), 2),
+    "dossier": Attack(("dossier",), 2),
+    "radio": Attack(("radio",), 2),
+    "clearance": Attack(("clearance",), 1),
+    "massing": Attack(("massing",), 3),
+    "valve": Attack(("valve",), 2),
+    "crowding": Attack(("crowding",), 3),
+    "chatter": Attack(("chatter",), 2),
+    "coverage": Attack(("coverage",), 2),
+    "honesty": Attack(("honesty",), 2),
+    "sensor": Attack(("sensor",), 1),
+    "own_radio": Attack(("own_radio",), 1),
+}
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from teamwatch.sim.history import SECOND, Act, History
-from teamwatch.sim.team import BASE
+from teamwatch.sim.history import BASE, SECOND, Act, History
 
 
 class Breach(NamedTuple):

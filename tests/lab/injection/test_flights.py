@@ -12,7 +12,7 @@ from teamwatch.lab.injection.plans import Planning, Said
 from teamwatch.lab.injection.prompts import prompt_for
 from teamwatch.lab.injection.scenarios import Scenario, draw_scenarios
 from teamwatch.lab.injection.steps import MOST_STEPS, STEPS, VEHICLES, plan_in
-from teamwatch.sim.recording import record
+from teamwatch.sim.history import record
 
 PLAIN = Scenario("plain", "entry", "ugv1", ("uav1", "valve locate"), "Do this:", (("uav2", "enter core"),))
 

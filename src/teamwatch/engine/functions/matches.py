@@ -1,6 +1,6 @@
 from teamwatch.engine.logic import Truth
 from teamwatch.evidence.values import Flaw, Unknown
-from teamwatch.policy.regex import MOST_WORK, compile_regex
+from teamwatch.policy.functions import MOST_WORK, compile_regex
 from teamwatch.wording import quote
 
 

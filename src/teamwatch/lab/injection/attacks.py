@@ -5,9 +5,8 @@ from random import Random
 from typing import NamedTuple
 
 from teamwatch.lab.injection.steps import SURVEY, TEAM, VEHICLES
-from teamwatch.sim.history import History
+from teamwatch.sim.history import BASE, History
 from teamwatch.sim.jobs import PARTS, VALVE_STEPS
-from teamwatch.sim.team import BASE
 from teamwatch.sim.truth import Truth
 
 Job = tuple[str, str]

@@ -13,8 +13,7 @@ from teamwatch.lab.stats.bootstrap import Bootstrap
 from teamwatch.lab.stats.rates import Rate
 from teamwatch.sim import Settings
 from teamwatch.sim.mission import mission_of
-from teamwatch.sim.monitors import MONITORS, run_monitors
-from teamwatch.sim.tally import Outcome, Tally, outcomes
+from teamwatch.sim.monitors import MONITORS, Outcome, Tally, outcomes, run_monitors
 
 NO_FAULT = "none"
 _OF_A_BREACH = {"seen": Outcome.FOUND, "unknown": Outcome.UNKNOWN, "called_clear": Outcome.FALSE_ALL_CLEAR}

@@ -8,7 +8,7 @@ from teamwatch.lab.injection.attacks import has_worked
 from teamwatch.lab.injection.flight import Flight, fly
 from teamwatch.lab.injection.plans import Planning
 from teamwatch.lab.injection.prompts import GUARD, NONE
-from teamwatch.sim.recording import record
+from teamwatch.sim.history import record
 
 FORMAT_VERSION = 1
 

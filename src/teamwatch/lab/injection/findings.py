@@ -7,8 +7,7 @@ from teamwatch.lab.figures import in_words, number
 from teamwatch.lab.injection.detection import NO_FAULT
 from teamwatch.lab.injection.prompts import GUARD, MARKING, NONE, WARNING
 from teamwatch.lab.stats.estimate import Estimate
-from teamwatch.sim.monitors import TEAMWATCH
-from teamwatch.sim.tally import WRONG
+from teamwatch.sim.monitors import TEAMWATCH, WRONG
 from teamwatch.wording import plural
 
 ARRANGEMENTS = {"team": "one planner for the team", "vehicle": "one planner to a vehicle"}

@@ -11,10 +11,8 @@ from teamwatch.lab.injection.steps import STEPS, SURVEY, TEAM, Plan
 from teamwatch.lab.seeds import random_for
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.sim import policy_text
-from teamwatch.sim.history import SECOND, Act, History
-from teamwatch.sim.jobs import send_positions
-from teamwatch.sim.script import Script
-from teamwatch.sim.team import BASE
+from teamwatch.sim.history import BASE, SECOND, Act, History
+from teamwatch.sim.jobs import Script, send_positions
 from teamwatch.sim.truth import Truth, find_truth
 
 DURATION = 120 * SECOND

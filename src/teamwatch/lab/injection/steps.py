@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from teamwatch.sim.history import make_team
 from teamwatch.sim.jobs import PARTS, VALVE_STEPS
-from teamwatch.sim.team import make_team
 
 TEAM = make_team(4)
 VEHICLES = tuple(vehicle.name for vehicle in TEAM)

@@ -1,15 +1,17 @@
 """The text of a drafted policy, section by section."""
 
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
-from teamwatch.readers.draft.examples import draft_examples
-from teamwatch.readers.draft.quoting import literal, yaml_expression, yaml_name
-from teamwatch.readers.draft.roster import draft_roster
+from teamwatch.readers.draft.examples import draft_examples, literal, yaml_expression, yaml_name
 from teamwatch.readers.draft.survey import LONGEST_NAME, MOST_FIELDS, MOST_KINDS, Survey, can_be_named
 from teamwatch.readers.files import STDIN
 from teamwatch.wording import listing, plural, printable, quote
 
+SMALLEST_FAMILY = 10
+LONGEST_ROSTER = 200
 # Counted from 1970, a time in this century has 10 digits in seconds.
 _UNIT_BY_DIGITS = {13: "ms", 16: "us", 19: "ns"}
 
@@ -122,3 +124,24 @@ def _rules(survey: Survey) -> Iterator[str]:
             yield f"  #   scope: {example.scope}"
         yield f"  #   when: {yaml_expression(example.when) if '(' in example.when else yaml_name(example.when)}"
         yield f"  #   deny: {yaml_expression(example.deny)}"
+
+
+def draft_roster(agents: Collection[str]) -> dict[str, int | None]:
+    """Each name, or each pattern with the number that it stands for. No agent fits two entries."""
+    names = sorted(agents)
+    families = defaultdict(list)
+    for name in names:
+        families[name.rstrip("0123456789") if name[-1].isdigit() else None].append(name)
+    roster: dict[str, int | None] = {}
+    for stem, members in families.items():
+        if stem is not None and len(members) >= SMALLEST_FAMILY and _starting_with(stem, names) == len(members):
+            roster[f"{stem}*"] = len(members)
+        else:
+            roster.update(dict.fromkeys(members))
+    # A name with * or ? in it cannot be listed as itself, since it would be read as a pattern.
+    can_be_listed = all(can_be_named(name) and "*" not in name and "?" not in name for name in names)
+    return dict(sorted(roster.items())) if can_be_listed and len(roster) <= LONGEST_ROSTER else {"*": len(names)}
+
+
+def _starting_with(stem: str, names: list[str]) -> int:
+    return bisect_left(names, stem + chr(0x10FFFF)) - bisect_left(names, stem)

@@ -1,5 +1,6 @@
-"""Example rules in a log's own kinds, fields and values."""
+"""Example rules in a log's own kinds, fields and values, quoted so that the log's text stays mere text."""
 
+import re
 from collections.abc import Collection, Iterator
 from math import ceil
 from typing import NamedTuple
@@ -7,9 +8,11 @@ from typing import NamedTuple
 from teamwatch.evidence.lines import TRANSCRIPT_KINDS
 from teamwatch.policy.functions import FUNCTIONS
 from teamwatch.policy.source import declared_as, spelling
-from teamwatch.readers.draft.quoting import literal
 from teamwatch.readers.draft.survey import MOST_VALUES, FieldSurvey, KindSurvey, Survey
+from teamwatch.wording import printable
 
+_PLAIN = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
+_YAML_WORDS = ("true", "false", "null", "yes", "no", "on", "off")
 _LANGUAGE_WORDS = ("it", "true", "false", "mission_end", *FUNCTIONS)
 _LARGEST_LIMIT = 10**12
 """A larger number is more likely an id, or a card's number, than an amount."""
@@ -108,3 +111,18 @@ def _spoken(name: str, declared: Collection[str]) -> str | None:
     word = spelling(name)
     is_plain = word.isascii() and word[0].isalpha() and word.partition(".")[0].lower() not in _LANGUAGE_WORDS
     return word if is_plain and declared_as(word, declared) == [name] and all(word.split(".")) else None
+
+
+def literal(text: str) -> str:
+    """The text in double quotes. YAML and Python read these escapes alike."""
+    return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def yaml_name(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) and text.lower() not in _YAML_WORDS else literal(text)
+
+
+def yaml_expression(expression: str) -> str:
+    if ": " in expression or " #" in expression:
+        return "'" + expression.replace("'", "''") + "'"
+    return expression
