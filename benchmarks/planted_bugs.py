@@ -11,7 +11,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-BUGS = {
+IN_EVALUATION = {
     "skew ignored in ordering": ("evidence/clock.py", "one.hi + self.tolerance(one, other) <", "one.hi <"),
     "equal stamps taken as ordered": ("evidence/clock.py", "other) < other.lo", "other) <= other.lo"),
     "a hole is one event short": ("evidence/holes.py", "last - first + 1, first", "last - first, first"),
@@ -29,15 +29,19 @@ BUGS = {
         "now - within - tolerance, 0",
         "now - within - tolerance + 1, 0",
     ),
-    "lost events never count": ("engine/selection.py", " + most_in(self.rooms)", ""),
-    "lost events are never triggers": ("engine/survey.py", "            self._judge_holes()\n", ""),
-    "lost events never cancel": ("engine/cancelling.py", "why.append(room.hole)", "pass"),
+    "lost events never count": ("engine/selection.py", " + most_in(self.capacities)", ""),
+    "lost events are never triggers": ("engine/scan.py", "            self._judge_holes()\n", ""),
+    "lost events never cancel": ("engine/cancelling.py", "why.append(capacity.hole)", "pass"),
     "an unknown key taken as new": ("engine/lookup.py", "so_far = logic.either_of(so_far, value)", "pass"),
-    "the last of a tie sees itself": ("engine/finder.py", "if fellows and not inclusive and", "if False and"),
-    "a tie counted more than once": ("engine/survey.py", " and self._claimed.isdisjoint(fellows.may_be_last)", ""),
-    "late events reach nothing": ("engine/watch.py", "if reach.can_accuse and", "if False and"),
-    "suspects never wake": ("engine/watch.py", "self._suspects.woken(changes)", "()"),
-    "last ignores lost events": ("engine/functions/last.py", "for room in selection.rooms", "for room in ()"),
+    "the last of a tie sees itself": ("engine/finder.py", "if tied_triggers and not inclusive and", "if False and"),
+    "a tie counted more than once": ("engine/scan.py", " and self._claimed.isdisjoint(tied_triggers.may_be_last)", ""),
+    "late events reach nothing": (
+        "engine/invalidation.py",
+        "if reach.can_accuse and reach.may",
+        "if False and reach.may",
+    ),
+    "waiting triggers are never due": ("engine/invalidation.py", "self._waiting.due(changes)", "()"),
+    "last ignores lost events": ("engine/functions/last.py", "in selection.capacities", "in ()"),
     "a stay ignores what may end it": ("engine/stays.py", "in stops.possible(start)", "in stops.certain(start)"),
     "a misspelt kind is another": (
         "evidence/mission.py",
@@ -55,53 +59,131 @@ BUGS = {
         "return None",
     ),
 }
+IN_SCHEDULING = {
+    "a clear trigger stays clear": ("engine/table.py", "self._clear.forget_from(since)", "pass"),
+    "a report outlives a change": ("engine/table.py", "        self._last_report = None\n", ""),
+    "a report is reused at another time": ("engine/table.py", " or self._last_report[0] != (span, list_all)", ""),
+    "a status outlives a change": ("engine/table.py", "self._forget_verdict_from(since)", "pass"),
+    "a change reaches no earlier trigger": ("engine/invalidation.py", " - judge.longest_next", ""),
+    "a change reaches nothing across skew": ("engine/invalidation.py", "earliest - self._clock.slack", "earliest"),
+    "a hole invalidates nothing": ("engine/invalidation.py", "earliest = start", "pass"),
+    "a batch reaches only its own triggers": ("engine/invalidation.py", "reach.triggers_of_batch(added)", "()"),
+    "an undecided trigger is kept as clear": ("engine/scan.py", "clear.exceptions.update(doubtful)", "pass"),
+    "what was not judged is kept as clear": ("engine/scan.py", "*(trigger.hi for trigger in rest)", ""),
+    "no breach is sought after many doubts": ("engine/scan.py", "if rest and not self._stops_early:", "if False:"),
+    "a trigger is skipped between batches": ("engine/scan.py", "start = stop\n", "start = stop + 1\n"),
+    "a screen misses a run's first window": ("engine/screen.py", "tolerance), run[0].lo", "tolerance), run[-1].lo"),
+    "a narrowed hole frees no trigger": ("engine/waiting.py", "if narrowed := narrowed +", "if narrowed := [] +"),
+}
+IN_RETENTION = {
+    "a fold forgets the one before": ("engine/compaction.py", "(dict(call.folded.by_key), call", "({}, call"),
+    "a fold counts its witness too": ("engine/compaction.py", "_folded(call, dropped)", "_folded(call, old)"),
+    "a folded sum is a count": ("engine/compaction.py", "view.value_of(event, None) if is_sum else 1", "1"),
+    "a screen ignores a fold": ("engine/lookup.py", "(node.until or self.folded)", "node.until"),
+    "one value stands for all": ("engine/compaction.py", 'if call.node.function == "distinct" else', "if False else"),
+    "the oldest stands for the rest": ("engine/compaction.py", "in reversed(old)", "in old"),
+    "a tie for the last is dropped": (
+        "engine/compaction.py",
+        'elif call.node.function == "last" and',
+        "elif False and",
+    ),
+    "an uncertain event is dropped": ("engine/compaction.py", "event.flawed or view.is_uncertain(event)", "False"),
+    "a window is dropped": ("engine/compaction.py", "else since - call.back)", "else since)"),
+    "an old hole is dropped": (
+        "engine/compaction.py",
+        "self._need(kinds, since - call.back,",
+        "self._need(kinds, since,",
+    ),
+    "a trigger is archived too soon": ("engine/judge.py", "self.out_of_reach(time) if self.when", "time if self.when"),
+    "the archive forgets its doubts": (
+        "engine/archive.py",
+        "_joined(self._found, replace(found,",
+        "_joined(self._found, replace(found, undecided=0,",
+    ),
+    "late evidence is ignored": ("engine/archive.py", "if lateness.kinds & judge.kinds_read:", "if False:"),
+    "a hole that shows late is ignored": ("engine/driver.py", "self._late_holes.among(changes)", "()"),
+    "an archived tie is counted again": ("engine/table.py", "set(self.archive.claimed)", "set()"),
+}
+
+# Each with the properties to try, and the number of short missions to a long one.
+GROUPS = [
+    (IN_EVALUATION, None, 0),
+    (IN_SCHEDULING, ["no_false_all", "exact", "feed", "live", "asking"], 3),
+    (IN_RETENTION, ["horizon", "compacting", "expiring"], 2),
+]
+BUGS = {name: (*bug, properties, long_every) for bugs, properties, long_every in GROUPS for name, bug in bugs.items()}
 
 FIRST_FAILURE = """
 import sys
 from tests.oracle.engine import Trial
+from tests.oracle.long_missions import long_scenario
 from tests.oracle.properties import PROPERTIES, Breach
 from tests.oracle.scenarios import scenario
 
-# Past the first thousand, only the properties that need one check.
-for seed in range(int(sys.argv[1])):
-    trial = Trial(scenario(seed), is_thorough=False)
-    for promise in PROPERTIES[: 4 if seed >= 1000 else None]:
-        try:
-            promise(trial)
-        except Breach:
-            print(f"{promise.__name__}, in mission {seed + 1}")
-            sys.exit()
-        except Exception:
-            break
+missions, long_every = map(int, sys.argv[1:3])
+named = [promise for promise in PROPERTIES if promise.__name__.startswith(tuple(sys.argv[3:]))]
+for seed in range(missions):
+    tried = [scenario(seed)]
+    if long_every and seed % long_every == 0:
+        tried.append(long_scenario(seed // long_every, sizes=[150]))
+    for mission in tried:
+        trial = Trial(mission, is_thorough=False)
+        # Past the first thousand, only the properties that need one check.
+        for promise in named or PROPERTIES[: 4 if seed >= 1000 else 12]:
+            try:
+                promise(trial)
+            except Breach:
+                print(f"{promise.__name__}, in {'long ' * mission.is_long}mission {mission.seed + 1}")
+                sys.exit()
+            except Exception:
+                break
 """
 
 
-def hunt(bug, missions):
+def hunt(name, missions, seconds):
     """The first promise broken with this bug planted. A crash does not count."""
+    file, right, wrong, properties, long_every = BUGS[name]
     with tempfile.TemporaryDirectory() as folder:
         package = Path(shutil.copytree(ROOT / "src" / "teamwatch", Path(folder, "teamwatch")))
-        file, right, wrong = bug
-        source = (package / file).read_text()
-        if source.count(right) != 1:
-            sys.exit(f"{file} does not hold exactly one {right!r}: bring the list of bugs up to date")
-        (package / file).write_text(source.replace(right, wrong))
+        (package / file).write_text((package / file).read_text().replace(right, wrong))
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(ROOT)])}
-        command = [sys.executable, "-c", FIRST_FAILURE, str(missions)]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout.strip()
+        command = [sys.executable, "-c", FIRST_FAILURE, str(missions), str(long_every), *(properties or ())]
+        try:
+            done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return ""
+        return done.stdout.strip()
+
+
+def out_of_date():
+    """The bugs whose place in the source is no longer there, or is there twice."""
+    package = ROOT / "src" / "teamwatch"
+    return [
+        name
+        for name, (file, right, *_) in BUGS.items()
+        if not (package / file).exists() or (package / file).read_text().count(right) != 1
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--missions", type=int, default=10_000, help="the most to try for each bug")
+    parser.add_argument("bugs", nargs="*", help="their names; all by default")
+    parser.add_argument("--missions", type=int, default=10_000, help="the most short ones to try for each bug")
+    parser.add_argument("--seconds", type=float, default=600, help="the longest to search for each bug")
     parser.add_argument("--processes", type=int, default=2)
     options = parser.parse_args()
-    caught = 0
+    if unknown := set(options.bugs) - BUGS.keys():
+        parser.error(f"no such bug: {', '.join(sorted(unknown))}")
+    if stale := out_of_date():
+        sys.exit(f"the source has changed; bring these bugs up to date: {', '.join(stale)}")
+    names, caught = options.bugs or list(BUGS), 0
     with ThreadPoolExecutor(options.processes) as pool:
-        for name, found in zip(BUGS, pool.map(lambda bug: hunt(bug, options.missions), BUGS.values()), strict=True):
+        results = pool.map(lambda name: hunt(name, options.missions, options.seconds), names)
+        for name, found in zip(names, results, strict=True):
             caught += bool(found)
-            print(f"{name:<36}{found or 'NOT CAUGHT'}", flush=True)
-    print(f"{caught} of {len(BUGS)} planted bugs caught")
-    return caught < len(BUGS)
+            print(f"{name:<42}{found or 'NOT CAUGHT'}", flush=True)
+    print(f"{caught} of {len(names)} planted bugs caught")
+    return caught < len(names)
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def main():
     costly = "try the properties of arrival, which check many prefixes, on one in N"
     parser.add_argument("--costly-every", type=int, default=1, metavar="N", help=costly)
     long = "for one seed in N, also try a mission of 150 to 2,500 events, with every property (0: for none)"
-    parser.add_argument("--long-every", type=int, default=100, metavar="N", help=long)
+    parser.add_argument("--long-every", type=int, default=200, metavar="N", help=long)
     options = parser.parse_args()
 
     missions = []

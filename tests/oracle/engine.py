@@ -8,7 +8,7 @@ from functools import cached_property
 from unittest.mock import patch
 
 import teamwatch
-from teamwatch.engine import driver
+from teamwatch.engine import driver, scan
 from teamwatch.live import LiveMission
 from teamwatch.policy import parse_policy
 
@@ -36,6 +36,17 @@ class Trial:
     @cached_property
     def policy(self):
         return parse_policy(self.scenario.policy.to_yaml())
+
+    def on(self, scenario):
+        """A trial of another log of the same history."""
+        other = Trial(scenario, self.is_thorough)
+        other.policy, vars(scenario)["truth"] = self.policy, self.scenario.truth
+        return other
+
+    def bounds_on_work(self):
+        """Every other long mission has small ones, so that it meets them many times over."""
+        is_tight = self.scenario.is_long and self.scenario.seed % 2
+        return patch.multiple(scan, _BATCH=9, ENOUGH_UNDECIDED=5) if is_tight else nullcontext()
 
     def check(self, lines):
         return teamwatch.check(self.policy, copy.deepcopy(lines), **self.flags).to_dict()

@@ -19,9 +19,9 @@ from tests.oracle.policies import NAMES, random_policy
 from tests.oracle.recording import Recording
 from tests.oracle.scenarios import Scenario, arrive, random_faults, random_mode, restored, with_markers
 from tests.oracle.syntax import parse
-from tests.oracle.vocabulary import NUMERIC, base_type
+from tests.oracle.vocabulary import NUMERIC, VALUES, base_type
 
-SIZES = [150, 200, 200, 300, 300, 400, 600, 900, 1500, 2500]
+SIZES = [150] * 6 + [200] * 4 + [300] * 4 + [400, 400, 600, 900, 1500, 2500]
 KEYS = ("id", "ref", "zone", "part")
 ARRIVALS = ["true"] * 4 + ["delayed"] * 3 + ["shuffled", "agent by agent"]
 MISSION_WIDE = (faults.restart, faults.declared_gap, faults.jam, faults.silence, faults.lost_end, faults.unread_part)
@@ -30,7 +30,7 @@ MISSION_WIDE = (faults.restart, faults.declared_gap, faults.jam, faults.silence,
 def long_scenario(seed, sizes=SIZES):
     rng = random.Random(f"long {seed}")
     policy = random_policy(rng, with_roster=rng.random() < 0.92)
-    rules = dict(list(policy.rules.items())[:2]) | {name: running_rule(rng, policy) for name in ("long0", "long1")}
+    rules = dict(list(policy.rules.items())[:2]) | {f"long{n}": running_rule(rng, policy) for n in range(3)}
     policy = replace(policy, rules=rules)
     offsets = random_offsets(rng, policy.members() or NAMES[: rng.randint(1, 3)], policy.skew)
     is_clean = rng.random() < 0.35
@@ -69,14 +69,14 @@ def running_rule(rng, policy):
     numbers = [name for name, declared in types.items() if declared in NUMERIC]
     shared = [name for name in texts if name in policy.events[kind]]
     options = rng.choice(["", "", ", per=agent", *(f", per={name}" for name in shared)])
-    options += rng.choice(["", "", "", ", within=4", ", within=20", ", within=90", ", next=6"])
+    options += rng.choice(["", "", "", "", ", within=4", ", within=20", ", within=90", ", next=6"])
     text, exceeds = rng.choice(texts), rng.choice([">", ">="])
     denials = [
         f"count({other}{options}) {exceeds} 1",
-        f"count({other}{options}) {exceeds} 1",
         f"distinct({other}.{text}{options}) {exceeds} 1",
         f"not seen({other}{options})",
-        f"last({other}.{rng.choice(shared or ['agent'])}{options}) == {rng.choice(shared or ['agent'])}",
+        f'last({other}.{text}{options}) == "{rng.choice(VALUES[text])}"',
+        f"last({other}.agent{options}) == agent",
         *[f"sum({other}.{name}{options}) {exceeds} 1" for name in numbers] * 3,
     ]
     return Rule(kind, rng.choice(denials), rng.choice(["mission", "mission", "mission", "squad", "agent"]))

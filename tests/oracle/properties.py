@@ -8,10 +8,12 @@ import random
 import re
 from collections import Counter
 from dataclasses import replace
+from functools import wraps
 from itertools import chain
 
 from tests.oracle.doubt import is_beyond_doubt, is_whole
 from tests.oracle.engine import GAPS, rules_of
+from tests.oracle.fairness import is_fair
 from tests.oracle.model import SECOND
 
 VERDICTS = ["no_violation", "unknown", "violation"]
@@ -285,22 +287,31 @@ def random_horizon(scenario):
 
 
 def compacting_costs_no_certainty(trial):
-    """If nothing is missing, lines come in order, and no agent is quiet for as long as the horizon."""
-    scenario = trial.scenario
-    if scenario.may_withdraw or not is_whole(scenario):
+    """On the same history with every line in order, if no agent is quiet for as long as the horizon.
+
+    A log that is vouched for needs no such wait, so there the horizon is short and little but the folds is left.
+    """
+    scenario, rng = trial.scenario, random.Random(f"compacting {trial.scenario.seed}")
+    if scenario.may_withdraw:
         return False
-    entries = [entry for entry in scenario.recording.entries if entry.arrivals]
-    lines = replace(
-        scenario.recording,
-        entries=[replace(entry, arrivals=entry.arrivals and (0,)) for entry in scenario.recording.entries],
-    ).log
-    quiet = 0 if trial.flags["assume_complete"] else longest_silence(entries)
-    horizon = (quiet + 2 * scenario.policy.skew + 1) / SECOND + random_horizon(scenario)
-    rules, _ = trial.forgetful_report(horizon, lines)
-    for name, expected in rules_of(trial.check(lines)).items():
+    entries = [in_good_order(entry) for entry in scenario.recording.entries if entry.event.kind != "gap"]
+    is_vouched = trial.flags["assume_complete"] or not scenario.recording.numbered or rng.random() < 0.7
+    scenario = replace(scenario, recording=replace(scenario.recording, entries=entries, assume_complete=is_vouched))
+    if not (is_fair(scenario.policy, scenario.recording) and (is_vouched or is_whole(scenario))):
+        return False
+    trial, quiet = trial.on(scenario), 0 if is_vouched else longest_silence(entries)
+    horizon = (quiet + 2 * scenario.policy.skew + 1) / SECOND + rng.choice([0, 0, 2])
+    rules, _ = trial.forgetful_report(horizon, scenario.log)
+    for name, expected in trial.rules.items():
         difference = first_difference(outcome(scenario, name, rules[name]), outcome(scenario, name, expected), name)
-        require(not difference, f"with a horizon of {horizon} s, {difference} by check")
+        require(not difference, f"in order, with {trial.flags} and a horizon of {horizon} s, {difference} by check")
     return True
+
+
+def in_good_order(entry):
+    """A value that cannot be read stays so: it is as much in doubt for `check`."""
+    damage = {name: value for name, value in entry.damage.items() if name not in ("time", "kind", "name")}
+    return replace(entry, arrivals=(0,), boot=1, takes_number=True, spellings={}, damage=damage)
 
 
 def longest_silence(entries):
@@ -330,7 +341,7 @@ def asking_leaves_no_trace(trial):
     """What a monitor remembers from one report to the next never shows in a report or an announcement."""
     scenario, log = trial.scenario, trial.scenario.log
     rng = random.Random(f"asking {scenario.seed}")
-    if not scenario.is_long and rng.random() > SHORT_MISSIONS_ASKED:
+    if rng.random() > (min(1, 400 / max(1, len(log))) if scenario.is_long else SHORT_MISSIONS_ASKED):
         return False
     options = {"horizon": random_horizon(scenario)} if rng.random() < 0.4 else {}
     asked, wiped, undisturbed = (trial.monitor(**options) for _ in range(3))
@@ -366,7 +377,16 @@ def expiring_costs_only_certainty(trial):
     return True
 
 
-PROPERTIES = [
+def within_bounds(promise):
+    @wraps(promise)
+    def tried(trial):
+        with trial.bounds_on_work():
+            return promise(trial)
+
+    return tried
+
+
+_PROMISES = [
     no_false_all_clear,
     no_false_alarm,
     axes_agree,
@@ -383,3 +403,4 @@ PROPERTIES = [
     asking_leaves_no_trace,
     expiring_costs_only_certainty,
 ]
+PROPERTIES = list(map(within_bounds, _PROMISES))
