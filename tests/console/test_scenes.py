@@ -11,7 +11,7 @@ from teamwatch.service.follower import Follower
 from teamwatch.store import Store
 from tests.console.support import data_in, page_for, rule_in
 from tests.oracle.scenarios import scenario
-from tests.service.support import START, Desk, marks, pay
+from tests.service.support import START, Harness, marks, pay
 from tests.support import log, lost, policy
 
 
@@ -86,12 +86,12 @@ def test_random_missions_are_drawn_with_the_verdicts_and_witnesses_of_check():
 
 
 def test_the_follower_keeps_up_with_the_service_through_an_outage_and_the_end(tmp_path):
-    desk = Desk(tmp_path)
-    desk.send(pay("a", 1, 60), *marks("heartbeat", a=1, b=0, c=0))
-    follower = Follower(desk.core.policy, "m", store := Store(tmp_path, may_write=False), desk.now)
+    harness = Harness(tmp_path)
+    harness.send(pay("a", 1, 60), *marks("heartbeat", a=1, b=0, c=0))
+    follower = Follower(harness.core.policy, "m", store := Store(tmp_path, may_write=False), harness.now)
 
     def seen():
-        scene, own = json.loads(follower.scene(desk.now)), desk.mission()["rules"]
+        scene, own = json.loads(follower.scene(harness.now)), harness.mission()["rules"]
         assert {rule["name"]: rule["verdict"] for rule in scene["rules"]} == {
             name: own[name]["verdict"] for name in own
         }
@@ -99,33 +99,33 @@ def test_the_follower_keeps_up_with_the_service_through_an_outage_and_the_end(tm
         return scene["verdict"], [links[agent] for agent in "abc"], len(scene["holes"])
 
     assert seen() == ("no_violation", ["up", "up", "up"], 0)
-    desk.wait(11)
-    desk.send(*marks("heartbeat", START + 11, a=1, c=0))
+    harness.wait(11)
+    harness.send(*marks("heartbeat", START + 11, a=1, c=0))
     assert seen() == ("unknown", ["up", "lost", "up"], 1)
-    desk.send(pay("b", 1, 60, START + 5), *marks("end", START + 12, a=1, b=1, c=0))
-    desk.wait(5)
-    assert "m" in desk.core.missions.unloaded
+    harness.send(pay("b", 1, 60, START + 5), *marks("end", START + 12, a=1, b=1, c=0))
+    harness.wait(5)
+    assert "m" in harness.core.missions.unloaded
     assert seen() == ("violation", ["ended"] * 3, 0)
     store.close()
-    desk.core.store.close()
+    harness.core.store.close()
 
 
 def test_a_search_narrows_the_list_and_never_the_verdict(tmp_path):
-    desk = Desk(tmp_path)
-    assert live_overview(desk.core, "", None)["verdict"] == "unknown"
-    desk.send(pay("a", 1, 200, mission="bad"), *marks("end", mission="good", a=0, b=0, c=0))
-    overview = live_overview(desk.core, "GOO", ["gone"])
+    harness = Harness(tmp_path)
+    assert live_overview(harness.core, "", None)["verdict"] == "unknown"
+    harness.send(pay("a", 1, 200, mission="bad"), *marks("end", mission="good", a=0, b=0, c=0))
+    overview = live_overview(harness.core, "GOO", ["gone"])
     assert ([line["mission"] for line in overview["missions"]], overview["verdict"]) == (["good"], "violation")
-    assert live_overview(desk.core, "", ["gone"])["chosen"]["mission"] == "bad"
-    desk.core.store.close()
+    assert live_overview(harness.core, "", ["gone"])["chosen"]["mission"] == "bad"
+    harness.core.store.close()
 
 
 def test_an_export_brings_its_refusals(tmp_path):
     rules = policy("pay", "sum(pay.amount) > 100")
-    desk = Desk(tmp_path / "data", rules.text)
+    harness = Harness(tmp_path / "data", rules.text)
     guard = teamwatch.Guard(rules, data=tmp_path / "data")
     assert [guard.attempt(agent, "pay", amount=60).allowed for agent in "ab"] == [True, False]
-    (tmp_path / "log.jsonl").write_text("\n".join(desk.export()))
+    (tmp_path / "log.jsonl").write_text("\n".join(harness.export()))
     _, scene = data_in(page_for(rules, tmp_path / "log.jsonl", live=True))
     assert [(one["agent"], one["rule"], one["fields"]) for one in scene["refusals"]] == [("b", "r", '{"amount": 60}')]
-    desk.core.store.close()
+    harness.core.store.close()

@@ -3,7 +3,7 @@
 import pytest
 
 from teamwatch import Guard
-from teamwatch.service.agent_tokens import Bearer, bearer_of
+from teamwatch.service.access import Bearer, bearer_of
 from tests.service.running import services
 from tests.support import policy, run
 

@@ -6,22 +6,22 @@ from teamwatch.readers.otlp.requests import spans_in
 from teamwatch.readers.otlp.wholeness import mission_of
 from teamwatch.service.span_spool import SpanSpool
 from tests.otlp.support import TRACE, agent, request, tool
-from tests.service.support import Desk, pay
+from tests.service.support import Harness, pay
 
 MISSION, OTHER = mission_of(TRACE), "cd" * 16
 
 
 def closed_mission(folder, **settings):
     """With its spans and another trace's, in a spool that stays open as the service's does."""
-    desk, spool = Desk(folder, **settings), SpanSpool(folder)
+    harness, spool = Harness(folder, **settings), SpanSpool(folder)
     for trace, note in ((TRACE, "to be deleted"), (OTHER, "to be kept")):
         spans = [one | {"traceId": trace} for one in (agent(1, 0, "a"), tool(2, 1, {"note": note}))]
-        spool.add(spans_in(request(*spans)), desk.now, 1)
-    desk.send(pay("a", 1, 1, mission=MISSION))
-    desk.core.close(MISSION, "over")
-    desk.wait(20)
+        spool.add(spans_in(request(*spans)), harness.now, 1)
+    harness.send(pay("a", 1, 1, mission=MISSION))
+    harness.core.close(MISSION, "over")
+    harness.wait(20)
     assert b"to be deleted" in on_disk(folder)
-    return desk, spool
+    return harness, spool
 
 
 def on_disk(folder):
@@ -30,25 +30,25 @@ def on_disk(folder):
 
 @pytest.mark.parametrize("how", ["by name", "older than", "keep"])
 def test_a_deleted_missions_spans_are_overwritten(tmp_path, how):
-    desk, spool = closed_mission(tmp_path, **{"keep": 50} if how == "keep" else {})
-    desk.wait(100)
+    harness, spool = closed_mission(tmp_path, **{"keep": 50} if how == "keep" else {})
+    harness.wait(100)
     if how == "by name":
-        desk.core.delete([MISSION])
+        harness.core.delete([MISSION])
     elif how == "older than":
-        desk.core.delete_older_than(50)
+        harness.core.delete_older_than(50)
     assert (b"to be deleted" in on_disk(tmp_path), b"to be kept" in on_disk(tmp_path)) == (False, True)
-    spool.settle(desk.now)
-    assert {parcel.mission for parcel in spool.parcels(desk.now)} == {mission_of(OTHER)}
+    spool.settle(harness.now)
+    assert {parcel.mission for parcel in spool.parcels(harness.now)} == {mission_of(OTHER)}
 
 
 def test_a_crash_leaves_no_spans_without_their_mission(tmp_path, monkeypatch):
-    desk, _ = closed_mission(tmp_path)
+    harness, _ = closed_mission(tmp_path)
 
-    def delete_and_crash(names, delete=desk.core.store.delete):
+    def delete_and_crash(names, delete=harness.core.store.delete):
         delete(names)
         raise SystemExit
 
-    monkeypatch.setattr(desk.core.store, "delete", delete_and_crash)
+    monkeypatch.setattr(harness.core.store, "delete", delete_and_crash)
     with pytest.raises(SystemExit):
-        desk.core.delete([MISSION])
+        harness.core.delete([MISSION])
     assert b"to be deleted" not in on_disk(tmp_path)

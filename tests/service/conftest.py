@@ -1,25 +1,25 @@
 import pytest
 
 from tests.service.running import services
-from tests.service.support import POLICY, Desk
+from tests.service.support import POLICY, Harness
 
 
 @pytest.fixture
-def open_desk(tmp_path):
-    desks = []
+def open_harness(tmp_path):
+    harnesses = []
 
     def opened(policy=POLICY, **settings):
-        desks.append(Desk(tmp_path / f"data{len(desks)}", policy, **settings))
-        return desks[-1]
+        harnesses.append(Harness(tmp_path / f"data{len(harnesses)}", policy, **settings))
+        return harnesses[-1]
 
     yield opened
-    for desk in desks:
-        desk.core.store.close()
+    for harness in harnesses:
+        harness.core.store.close()
 
 
 @pytest.fixture
-def desk(open_desk):
-    return open_desk()
+def harness(open_harness):
+    return open_harness()
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def body(*lines):
     return b"\n".join(encoded(lines))
 
 
-class Desk:
+class Harness:
     def __init__(self, folder, policy=POLICY, **settings):
         self.folder, self.policy, self.settings, self.now = folder, policy, Settings(**settings), START
         self._start()

@@ -38,38 +38,38 @@ FORGERIES = {
 
 
 @pytest.fixture
-def desk(open_desk):
-    desk = open_desk(SIGNED)
-    desk.send(*sealed("a", pay("a", 1, 1)), *sealed("b", *marks("heartbeat", b=0)))
-    assert desk.outcome() == CLEAR
-    return desk
+def harness(open_harness):
+    harness = open_harness(SIGNED)
+    harness.send(*sealed("a", pay("a", 1, 1)), *sealed("b", *marks("heartbeat", b=0)))
+    assert harness.outcome() == CLEAR
+    return harness
 
 
 @pytest.mark.parametrize("forgery", FORGERIES)
-def test_a_forgery_is_counted_and_changes_nothing(desk, forgery):
-    before, export = gist(desk.core.report()), desk.export()[1:-1]
-    assert desk.send(*FORGERIES[forgery]).error_count == 1
-    desk.restart()
-    report = desk.core.report()
-    assert (gist(report), desk.export()[1:-1], report["failed_signatures"]) == (before, export, {"a": 1})
+def test_a_forgery_is_counted_and_changes_nothing(harness, forgery):
+    before, export = gist(harness.core.report()), harness.export()[1:-1]
+    assert harness.send(*FORGERIES[forgery]).error_count == 1
+    harness.restart()
+    report = harness.core.report()
+    assert (gist(report), harness.export()[1:-1], report["failed_signatures"]) == (before, export, {"a": 1})
 
 
-def test_a_replayed_heartbeat_shows_no_life(desk):
-    desk.wait(8)
-    desk.send(*sealed("b", *marks("heartbeat", b=0)))
-    desk.wait(3)
-    assert desk.mission()["links"]["b"]["state"] == "lost"
+def test_a_replayed_heartbeat_shows_no_life(harness):
+    harness.wait(8)
+    harness.send(*sealed("b", *marks("heartbeat", b=0)))
+    harness.wait(3)
+    assert harness.mission()["links"]["b"]["state"] == "lost"
 
 
-def test_signed_only_refuses_agents_without_a_key_and_a_policy_without_any(open_desk):
-    desk = open_desk(SIGNED, signed_only=True)
-    assert "public_key" in desk.send(line("c", 1, "enter", zone="core")).receipts[0].refused
+def test_signed_only_refuses_agents_without_a_key_and_a_policy_without_any(open_harness):
+    harness = open_harness(SIGNED, signed_only=True)
+    assert "public_key" in harness.send(line("c", 1, "enter", zone="core")).receipts[0].refused
     with pytest.raises(TeamwatchError, match="would refuse everyone"):
-        desk.core.set_policy(parse_policy(POLICY))
+        harness.core.set_policy(parse_policy(POLICY))
 
 
-def test_a_signed_event_without_a_number_is_refused_since_a_copy_would_count_again(desk):
+def test_a_signed_event_without_a_number_is_refused_since_a_copy_would_count_again(harness):
     unnumbered = {name: value for name, value in pay("a", 2, 60).items() if name != "seq"}
     for _ in range(2):
-        assert desk.send(*sealed("a", unnumbered)).error_count == 1
-    assert desk.outcome() == CLEAR
+        assert harness.send(*sealed("a", unnumbered)).error_count == 1
+    assert harness.outcome() == CLEAR

@@ -53,8 +53,8 @@ def status_of(service, rule, names):
     [HEAD, policy_with("pay", DEADLINE), policy_with("link_lost", "true"), policy_with("mission_end", "not seen(pay)")],
 )
 @pytest.mark.parametrize("idle", [30, 700])
-def test_idle_missions_are_not_judged_again(open_desk, policy, most_missions, idle):
-    service = open_desk(policy, guard=True, most_missions=most_missions)
+def test_idle_missions_are_not_judged_again(open_harness, policy, most_missions, idle):
+    service = open_harness(policy, guard=True, most_missions=most_missions)
     act(service, "pay", [f"m{number}" for number in range(10)], amount=1)
     pass_time(service, idle)
     with counting_refreshes() as refresh:
@@ -65,8 +65,8 @@ def test_idle_missions_are_not_judged_again(open_desk, policy, most_missions, id
 
 
 @pytest.mark.parametrize("idle", [5, 5_000])
-def test_a_reader_gets_an_as_of_that_has_moved_on(open_desk, idle):
-    service = open_desk(HEAD, guard=True)
+def test_a_reader_gets_an_as_of_that_has_moved_on(open_harness, idle):
+    service = open_harness(HEAD, guard=True)
     act(service, "pay", amount=1)
     pass_time(service, idle)
     listed, named = status_of(service, "budget", None), status_of(service, "budget", ["m"])
@@ -75,9 +75,9 @@ def test_a_reader_gets_an_as_of_that_has_moved_on(open_desk, idle):
     assert [change["verdict"] for change in service.changes("verdict")] == ["no_violation"]
 
 
-def test_the_consoles_polling_judges_idle_missions_at_a_bounded_rate(open_desk, monkeypatch):
+def test_the_consoles_polling_judges_idle_missions_at_a_bounded_rate(open_harness, monkeypatch):
     monkeypatch.setattr("teamwatch.service.api.REFRESHES_A_SECOND", 1)
-    service = open_desk(HEAD, guard=True)
+    service = open_harness(HEAD, guard=True)
     act(service, "pay", "mnopq", amount=1)
     with counting_refreshes() as refresh:
         for _ in range(30):
@@ -88,8 +88,8 @@ def test_the_consoles_polling_judges_idle_missions_at_a_bounded_rate(open_desk, 
 
 @pytest.mark.parametrize("way", ["alone", "crowded out", "restarted"])
 @pytest.mark.parametrize("deny", [DEADLINE, f"{DEADLINE} or not seen(confirm, next=9000)"])
-def test_a_deadline_is_announced_with_no_act_and_no_reader(open_desk, deny, way):
-    service = open_desk(policy_with("pay", deny), guard=True, most_missions=1)
+def test_a_deadline_is_announced_with_no_act_and_no_reader(open_harness, deny, way):
+    service = open_harness(policy_with("pay", deny), guard=True, most_missions=1)
     act(service, "pay", amount=1)
     if way == "crowded out":
         act(service, "confirm", ["other"])
@@ -103,8 +103,8 @@ def test_a_deadline_is_announced_with_no_act_and_no_reader(open_desk, deny, way)
     assert [one["verdict"] for one in service.changes("verdict") if one["mission"] == "m"][-1] == "violation"
 
 
-def test_an_open_stay_holds_as_of_back_until_a_later_act_shows_its_length(open_desk):
-    service = open_desk(policy_with("enter", "duration(enter, until=leave) > 20"), guard=True)
+def test_an_open_stay_holds_as_of_back_until_a_later_act_shows_its_length(open_harness):
+    service = open_harness(policy_with("enter", "duration(enter, until=leave) > 20"), guard=True)
     act(service, "enter")
     pass_time(service, 40)
     assert status_of(service, "timed", ["m"])["as_of"] == START
@@ -113,8 +113,8 @@ def test_an_open_stay_holds_as_of_back_until_a_later_act_shows_its_length(open_d
     assert len(service.changes("incident")) == 1
 
 
-def test_as_of_does_not_pass_an_act_that_is_being_decided(open_desk):
-    service = open_desk(policy_with("pay", "not seen(confirm, next=20)"), guard=True)
+def test_as_of_does_not_pass_an_act_that_is_being_decided(open_harness):
+    service = open_harness(policy_with("pay", "not seen(confirm, next=20)"), guard=True)
     act(service, "pay", amount=1)
     pass_time(service, 5)
     with lock_file(service.folder, lock_name("m")) as lock:

@@ -10,7 +10,7 @@ from tests.support import BROKEN, CLEAR
 HALF = "\ud800"
 
 
-def test_bad_lines_are_reported_and_the_rest_are_kept(desk):
+def test_bad_lines_are_reported_and_the_rest_are_kept(harness):
     bad = [
         b'{"agent": "a", "kind": "pay", "ti',
         b'{"agent": "\xff"}',
@@ -21,71 +21,71 @@ def test_bad_lines_are_reported_and_the_rest_are_kept(desk):
         line("a", 5, "pay", note="x" * LARGEST_LINE),
         line("a", 5, "pay", time="noon"),
     ]
-    reply = desk.send(pay("a", 1, 60), *bad, b"", pay("a", 2, 60))
+    reply = harness.send(pay("a", 1, 60), *bad, b"", pay("a", 2, 60))
     assert [fault.line for fault in reply.errors] == list(range(2, 2 + len(bad)))
     assert (reply.stored, reply.error_count, reply.receipts[0].stored) == (2, len(bad), [(1, 1, 2)])
-    assert desk.outcome().startswith("violation")
+    assert harness.outcome().startswith("violation")
 
 
-def test_an_unreadable_value_is_stored_with_a_warning(desk):
-    reply = desk.send(pay("a", 1, "lots"), *marks("end", a=1, b=0))
+def test_an_unreadable_value_is_stored_with_a_warning(harness):
+    reply = harness.send(pay("a", 1, "lots"), *marks("end", a=1, b=0))
     assert ([fault.line for fault in reply.warnings], reply.error_count) == ([1], 0)
-    assert desk.outcome() == "unknown/incomplete"
+    assert harness.outcome() == "unknown/incomplete"
 
 
-def test_a_receipt_asks_for_what_is_missing_and_the_resend_settles_it(desk):
-    desk.send(pay("a", 1, 10), pay("a", 4, 10), *marks("heartbeat", START + 5, a=5, b=0))
-    assert desk.send(*marks("heartbeat", START + 5, a=5)).receipts[0].missing == [(1, 2, 3), (1, 5, 5)]
-    assert desk.outcome() == "unknown/incomplete"
-    assert desk.send(pay("a", 2, 1), pay("a", 3, 1), pay("a", 5, 1)).receipts[0].missing == []
-    assert desk.outcome() == CLEAR
+def test_a_receipt_asks_for_what_is_missing_and_the_resend_settles_it(harness):
+    harness.send(pay("a", 1, 10), pay("a", 4, 10), *marks("heartbeat", START + 5, a=5, b=0))
+    assert harness.send(*marks("heartbeat", START + 5, a=5)).receipts[0].missing == [(1, 2, 3), (1, 5, 5)]
+    assert harness.outcome() == "unknown/incomplete"
+    assert harness.send(pay("a", 2, 1), pay("a", 3, 1), pay("a", 5, 1)).receipts[0].missing == []
+    assert harness.outcome() == CLEAR
 
 
-def test_a_repeat_is_acknowledged_and_counts_once(desk):
+def test_a_repeat_is_acknowledged_and_counts_once(harness):
     for _ in range(2):
-        assert desk.send(pay("a", 1, 60), pay("a", 1, 60)).receipts[0].stored
-        desk.restart()
-    assert sum('"pay"' in text for text in desk.export()) == 1
+        assert harness.send(pay("a", 1, 60), pay("a", 1, 60)).receipts[0].stored
+        harness.restart()
+    assert sum('"pay"' in text for text in harness.export()) == 1
 
 
 def unnumbered(agent, mission="m"):
     return {"agent": agent, "mission": mission, "time": START, "kind": "pay", "amount": 1}
 
 
-def test_a_lasting_id_keeps_unnumbered_lines_from_counting_twice(desk):
+def test_a_lasting_id_keeps_unnumbered_lines_from_counting_twice(harness):
     for key in ("one", "one", "two"):
-        desk.send(unnumbered("a"), key=key)
-    assert sum('"pay"' in text for text in desk.export()) == 2
+        harness.send(unnumbered("a"), key=key)
+    assert sum('"pay"' in text for text in harness.export()) == 2
 
 
-def test_a_body_that_was_refused_does_not_use_up_its_lasting_id(open_desk):
-    desk = open_desk(most_missions=1)
-    refused = desk.send(pay("a", 1, 1, mission="first"), unnumbered("a"), key="one")
+def test_a_body_that_was_refused_does_not_use_up_its_lasting_id(open_harness):
+    harness = open_harness(most_missions=1)
+    refused = harness.send(pay("a", 1, 1, mission="first"), unnumbered("a"), key="one")
     assert (refused.stored, "--max-missions" in refused.receipts[1].refused) == (1, True)
-    assert desk.send(unnumbered("a"), key="one").stored == 1
-    assert sum('"pay"' in text for text in desk.export()) == 2
+    assert harness.send(unnumbered("a"), key="one").stored == 1
+    assert sum('"pay"' in text for text in harness.export()) == 2
 
 
-def test_a_new_outbox_learns_its_boot(desk):
-    desk.send(pay("a", 1, 1))
+def test_a_new_outbox_learns_its_boot(harness):
+    harness.send(pay("a", 1, 1))
     hellos = [{"kind": "@hello", "agent": "a", "mission": "m", "nonce": nonce} for nonce in "xxy"]
-    assert [desk.send(hello).receipts[0].welcome.boot for hello in hellos] == [2, 2, 3]
+    assert [harness.send(hello).receipts[0].welcome.boot for hello in hellos] == [2, 2, 3]
 
 
-def test_one_agents_far_future_stamps_touch_nobody_else(open_desk):
-    desk = open_desk(horizon=5)
-    desk.send(pay("a", 1, 60), line("c", 1, "enter", 4e9, zone="yard"), *marks("heartbeat", b=0))
+def test_one_agents_far_future_stamps_touch_nobody_else(open_harness):
+    harness = open_harness(horizon=5)
+    harness.send(pay("a", 1, 60), line("c", 1, "enter", 4e9, zone="yard"), *marks("heartbeat", b=0))
     for _ in range(3):
-        desk.wait(2)
-        desk.send(*marks("heartbeat", desk.now, a=1), *marks("heartbeat", 4e9, c=1))
-    assert desk.mission()["rules"]["budget"]["as_of"] <= START
-    assert any("clock" in warning and "c" in warning for warning in desk.core.report()["warnings"])
-    desk.wait(9)
-    assert desk.outcome() == "unknown/unavailable"
-    desk.send(pay("b", 1, 60, START + 1), *marks("end", desk.now, a=1, b=1))
-    assert desk.outcome() == BROKEN
-    desk.wait(3)
-    assert desk.mission()["links"]["c"]["state"] == "lost"
+        harness.wait(2)
+        harness.send(*marks("heartbeat", harness.now, a=1), *marks("heartbeat", 4e9, c=1))
+    assert harness.mission()["rules"]["budget"]["as_of"] <= START
+    assert any("clock" in warning and "c" in warning for warning in harness.core.report()["warnings"])
+    harness.wait(9)
+    assert harness.outcome() == "unknown/unavailable"
+    harness.send(pay("b", 1, 60, START + 1), *marks("end", harness.now, a=1, b=1))
+    assert harness.outcome() == BROKEN
+    harness.wait(3)
+    assert harness.mission()["links"]["c"]["state"] == "lost"
 
 
 ODD = [
@@ -121,12 +121,12 @@ ODD = [
 
 
 @pytest.mark.parametrize("odd", ODD, ids=range(len(ODD)))
-def test_no_line_stops_the_service_or_sets_it_against_its_export(desk, odd):
+def test_no_line_stops_the_service_or_sets_it_against_its_export(harness, odd):
     for lines in ([*marks("heartbeat", b=0)], [odd], [odd]):
-        assert msgspec.json.encode([desk.send(*lines), desk.core.report(), desk.core.status()])
-    assert gist(desk.core.report()) == gist(desk.check_live())
+        assert msgspec.json.encode([harness.send(*lines), harness.core.report(), harness.core.status()])
+    assert gist(harness.core.report()) == gist(harness.check_live())
     for seconds in (11, 700):
-        desk.wait(seconds)
-    desk.restart()
-    assert gist(desk.core.report()) == gist(desk.check_live())
-    assert not [warning for warning in desk.core.report()["warnings"] if "internal" in warning]
+        harness.wait(seconds)
+    harness.restart()
+    assert gist(harness.core.report()) == gist(harness.check_live())
+    assert not [warning for warning in harness.core.report()["warnings"] if "internal" in warning]

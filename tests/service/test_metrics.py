@@ -25,13 +25,13 @@ rules:
         ("when: mission_end, deny: 'not seen(pay)'", 1),
     ],
 )
-def test_the_events_that_a_rule_keeps_for_good_are_those_that_the_horizon_leaves(open_desk, rule, kinds):
-    desk, rounds = open_desk(POLICY + f"  r: {{{rule}}}\n", horizon=1), 600
+def test_the_events_that_a_rule_keeps_for_good_are_those_that_the_horizon_leaves(open_harness, rule, kinds):
+    harness, rounds = open_harness(POLICY + f"  r: {{{rule}}}\n", horizon=1), 600
     acts = ["enter", "leave", "pay", "ping"] * rounds
-    desk.send(*(line("a", seq, kind, START + seq, amount=1) for seq, kind in enumerate(acts, 1)))
-    desk.wait(3600)
-    desk.send(line("a", len(acts), "heartbeat", START + len(acts)))
-    metrics = text_string_to_metric_families(exposition(desk.core, 0, 0).decode())
+    harness.send(*(line("a", seq, kind, START + seq, amount=1) for seq, kind in enumerate(acts, 1)))
+    harness.wait(3600)
+    harness.send(line("a", len(acts), "heartbeat", START + len(acts)))
+    metrics = text_string_to_metric_families(exposition(harness.core, 0, 0).decode())
     samples = {(sample.name, *sample.labels.values()): sample.value for one in metrics for sample in one.samples}
     assert [samples["teamwatch_events_kept_for_good", name] for name in ("r", "alone")] == [kinds * rounds, 0]
     assert 0 <= samples["teamwatch_events_in_memory",] - kinds * rounds < 10

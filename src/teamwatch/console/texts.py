@@ -56,7 +56,7 @@ def encode(data: object) -> bytes:
 def conversation(
     events: Sequence[Event], spoken: Mapping[int, Mapping[str, Any]], witnesses: Container[Event], policy: Policy
 ) -> tuple[dict[Event, dict[str, Any]], list[str]]:
-    """The turn of each of these events that has one, and what is left out."""
+    """A transcript as a conversation: the turn of each event that has one, and what is left out."""
     turns, cut = {}, 0
     parts = {rank: PrivateParts(policy, str(said.get("kind")), said) for rank, said in spoken.items()}
     # What a tool is given as a private argument has usually been said in the conversation first.

@@ -84,7 +84,7 @@ async def ensure_stream(jetstream: JetStreamContext, settings: NatsSettings) -> 
 
 
 async def trim_stream(jetstream: JetStreamContext, stream: str, own: Mapping[Channel, api.ConsumerInfo]) -> None:
-    """Removes the older half of a crowded stream, or as much of it as `own` consumers have acknowledged."""
+    """A full stream refuses messages. This removes its older half, or as much as `own` consumers have acknowledged."""
     info = await jetstream.stream_info(stream)
     limit, state = info.config.max_bytes or -1, info.state
     if limit < 0 or state.bytes < CROWDED * limit:

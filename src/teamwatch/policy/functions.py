@@ -92,7 +92,7 @@ OVER_ITEMS = {
 
 @lru_cache(maxsize=1024)
 def compile_regex(pattern: str) -> Any:
-    """A ValueError says what is wrong with it."""
+    """On RE2, which searches in time linear in the text. A ValueError says what is wrong with the pattern."""
     import re2
 
     if "\b" in pattern:

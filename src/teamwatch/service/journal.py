@@ -45,7 +45,7 @@ class Journal:
         return msgspec.json.encode({"agent": SERVICE, **where, "time": now, "kind": kind, **fields})
 
     def damage(self, damage: Damage, now: float) -> bytes:
-        """A hole for all that the damaged part of the record may have loaded."""
+        """A hole for all that the damaged part of the record may have held."""
         fields = Missing("", 0, self._mission, f"the record is damaged: {damage.what}").as_fields()
         return self.line(fields.pop("kind"), now, **fields)
 

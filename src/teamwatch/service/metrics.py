@@ -39,7 +39,7 @@ def _of_core(core: Core) -> Iterator[Metric]:
     yield CounterMetricFamily("teamwatch_lines_refused", "Lines that were bad or forged.", core.counts["refused"])
     yield CounterMetricFamily("teamwatch_failed_signatures", "Lines without a true seal.", core.forged.total())
     yield CounterMetricFamily("teamwatch_changes", "Changes announced.", core.changes.last)
-    yield GaugeMetricFamily("teamwatch_missions_in_memory", "Missions loaded in memory.", len(loaded))
+    yield GaugeMetricFamily("teamwatch_missions_in_memory", "Missions held in memory.", len(loaded))
     yield GaugeMetricFamily("teamwatch_events_in_memory", "Their events.", sum(one.live.event_count for one in loaded))
     yield GaugeMetricFamily(
         "teamwatch_links_lost", "Their silent agents.", sum(len(one.journal.lost) for one in loaded)

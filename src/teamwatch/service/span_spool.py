@@ -95,8 +95,8 @@ class SpanSpool:
                 # Acts without numbers can never give an all-clear, so those that might get numbers are held back.
                 if trace.told or not wholeness.may_prove_whole(trace.spans.values()):
                     self._pack(name, trace, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
-                timeout = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
-                row = name, now, now + timeout, self._stored(trace.told)
+                wait = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
+                row = name, now, now + wait, self._stored(trace.told)
                 self._run("INSERT OR REPLACE INTO traces VALUES (?, ?, ?, ?, 1)", row)
 
     def settle(self, now: float) -> None:
