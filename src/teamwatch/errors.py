@@ -1,5 +1,8 @@
 """The faults that are the user's to mend. The command line prints them and exits with status 2."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from teamwatch.detectors import mask
 
 
@@ -23,3 +26,13 @@ class PolicyError(TeamwatchError):
 
 class LogError(TeamwatchError):
     """A log that cannot be read at all. One bad line is no such error: it is missing evidence."""
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    """Wraps imports, so that a missing one gives the line that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        install = f"In a clone of teamwatch, run: pip install '.[{extra}]'"
+        raise TeamwatchError(f"this needs the `{extra}` extra, as {error.name} is not installed. {install}") from None

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, cast
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.telemetry.ros import STATE
 from teamwatch.wording import shorten
 

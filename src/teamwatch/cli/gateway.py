@@ -6,8 +6,7 @@ from typing import Any
 from unicodedata import normalize
 
 from teamwatch.cli import options
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.fabric.mqtt import PASSWORD_VARIABLE, MqttAddress
 from teamwatch.gateway.layout import squads_of
 from teamwatch.gateway.server import GatewaySettings, load_signer, run_gateway

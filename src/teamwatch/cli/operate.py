@@ -6,8 +6,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from teamwatch.cli.options import DEFAULT_PORT
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.service.access import VARIABLES
 
 

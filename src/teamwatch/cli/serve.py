@@ -9,8 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any
 
 from teamwatch.cli import options
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.gateway.settings import NatsSettings, add_nats_options, nats_settings
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.fabric.wire import VERSION, Seal
 from teamwatch.paths import FilePath, absolute
 

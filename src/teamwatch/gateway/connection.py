@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import cycle
 from typing import Any, NoReturn
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.gateway.settings import NatsSettings
 from teamwatch.logs import ProblemLog
 

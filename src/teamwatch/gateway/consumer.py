@@ -8,7 +8,7 @@ from functools import partial
 
 import msgspec
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.fabric.wire import Receipt
 from teamwatch.gateway.connection import race, stay_connected
 from teamwatch.gateway.settings import NatsSettings

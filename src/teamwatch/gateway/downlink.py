@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.fabric.mqtt import MqttAddress, make_client
 from teamwatch.fabric.wire import Receipt
 from teamwatch.gateway.stream import CHANNELS, Channel

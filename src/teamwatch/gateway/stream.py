@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.gateway.settings import NatsSettings
 from teamwatch.logs import say
 from teamwatch.wording import quote

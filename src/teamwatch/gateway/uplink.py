@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import msgspec
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.fabric.mqtt import LARGEST_MESSAGE
 from teamwatch.fabric.wire import Receipt
 from teamwatch.gateway.connection import Interrupted, race, stay_connected

@@ -4,8 +4,7 @@ import threading
 from dataclasses import dataclass, field
 from secrets import token_hex
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.readers.otlp.span import LAST, NUMBER, PART
 
 with needs("agents"):

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.privacy.key import VARIABLE, hiding_key, key_file
 
 MARK = b"\0twe1"

@@ -9,8 +9,7 @@ from typing import IO, Any
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.gateway.connection import Interrupted
 from teamwatch.gateway.settings import NatsSettings
 from teamwatch.scale.cursor import SETTING, Cursor, Place

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.scale.messages import VERSION, Answer, Question
 from teamwatch.scale.secret import VARIABLE, Secret
 from teamwatch.service.backend import Unavailable

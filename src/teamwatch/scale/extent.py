@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.gateway.connection import Interrupted
 from teamwatch.gateway.stream import CROWDED
 from teamwatch.scale.cursor import Place

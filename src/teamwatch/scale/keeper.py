@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.logs import ProblemLog
 from teamwatch.scale.checkpoints import Checkpoints
 from teamwatch.scale.core import WorkerCore

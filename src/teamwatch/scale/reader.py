@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.fabric.wire import Receipt
 from teamwatch.gateway.connection import Interrupted, race
 from teamwatch.gateway.consumer import fetch, send_receipts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.gateway.connection import Interrupted, race, stay_connected
 from teamwatch.gateway.settings import NatsSettings
 from teamwatch.gateway.stream import ensure_stream

@@ -4,7 +4,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.fabric.wire import LARGEST_BODY
 from teamwatch.service.access import Denied
 

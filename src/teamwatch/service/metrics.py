@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.service.core import Core
 from teamwatch.verdict import Verdict
 

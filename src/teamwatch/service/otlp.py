@@ -12,10 +12,9 @@ from typing import Any
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.unread import MOST_CAUSES
-from teamwatch.extras import needs
 from teamwatch.fabric.wire import LARGEST_BODY
 from teamwatch.logs import logger
 from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf, spans_in

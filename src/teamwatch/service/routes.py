@@ -9,8 +9,7 @@ import msgspec
 
 from teamwatch.console.page import document
 from teamwatch.detectors import mask_name
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.fabric.wire import LONGEST_NAME, Receipt
 from teamwatch.guard import audit
 from teamwatch.guard.repairs import Correction, Release

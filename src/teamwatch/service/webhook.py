@@ -4,8 +4,7 @@ import asyncio
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.service.backend import Backend
 from teamwatch.store import StoreError
 

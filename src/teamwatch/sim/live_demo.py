@@ -11,8 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.policy import load_policy
 from teamwatch.service.access import Access
 from teamwatch.service.backend import Backend

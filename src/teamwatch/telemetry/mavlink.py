@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import nan
 from typing import Any
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.positions import POSITION
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, FIX_3D, LONGEST_STEP, Line, Recorder

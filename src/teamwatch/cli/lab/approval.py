@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from teamwatch.cli.lab import shared
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.paths import resolved
 
 with needs("lab"):

@@ -6,8 +6,7 @@ from typing import Any
 
 from teamwatch.cli.lab import shared
 from teamwatch.cli.options import positive
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 
 with needs("lab"):
     from teamwatch.lab.caller import Caller

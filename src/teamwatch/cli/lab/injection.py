@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from teamwatch.cli.lab import shared
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.sim import FAULTS
 from teamwatch.wording import plural
 

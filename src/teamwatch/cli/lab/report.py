@@ -5,8 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 from teamwatch.cli.lab import shared
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.lab.folder import Folder, read_run
 from teamwatch.wording import quote
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from teamwatch.cli.options import age, positive
 from teamwatch.cli.output import print_lines
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.wording import plural, printable, quote, suggest
 
 with needs("lab"):

@@ -1,7 +1,6 @@
 """One layer between every study and its models: `openai:`, `hf:` and `scripted:`."""
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.lab.models.local import LocalModel
 from teamwatch.lab.models.model import Model, Pace
 from teamwatch.lab.models.scripted import Script, ScriptedModel

@@ -5,8 +5,7 @@ from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from teamwatch.errors import TeamwatchError
-from teamwatch.extras import needs
+from teamwatch.errors import TeamwatchError, needs
 
 if TYPE_CHECKING:
     from teamwatch.policy.meaning.encoder import Encoder

@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.policy.space.earth import Polygon, Range, Ring
 from teamwatch.wording import quote, shorten, suggest
 

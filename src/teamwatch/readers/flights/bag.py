@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
 from teamwatch.telemetry.recorder import LONGEST_STEP

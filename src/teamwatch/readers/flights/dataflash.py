@@ -4,7 +4,7 @@ from itertools import chain
 from math import nan
 from typing import Any
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.positions import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library

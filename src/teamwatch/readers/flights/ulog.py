@@ -10,7 +10,7 @@ from operator import itemgetter
 from statistics import median
 from typing import Any
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.positions import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from teamwatch.extras import needs
+from teamwatch.errors import needs
 from teamwatch.readers.fields import Fields
 from teamwatch.readers.otlp.content import name_from
 from teamwatch.readers.otlp.conventions import span_from
