@@ -2,14 +2,19 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+TESTS = [f"tests/engine/test_{name}.py" for name in ("compaction", "tables", "long_logs")]
+PYTEST = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *TESTS]
 
 IN_EVALUATION = {
     "skew ignored in ordering": ("evidence/clock.py", "one.hi + self.tolerance(one, other) <", "one.hi <"),
@@ -81,7 +86,7 @@ IN_RETENTION = {
     "a folded sum is a count": ("engine/compaction.py", "view.value_of(event, None) if is_sum else 1", "1"),
     "a screen ignores a fold": ("engine/lookup.py", "(node.until or self.folded)", "node.until"),
     "one value stands for all": ("engine/compaction.py", 'if call.node.function == "distinct" else', "if False else"),
-    "the oldest stands for the rest": ("engine/compaction.py", "in reversed(old)", "in old"),
+    "one key stands for all": ("engine/compaction.py", "key: object = view.key_of(event)", "key: object = ()"),
     "a tie for the last is dropped": (
         "engine/compaction.py",
         'elif call.node.function == "last" and',
@@ -141,18 +146,20 @@ for seed in range(missions):
 
 
 def hunt(name, missions, seconds):
-    """The first promise broken with this bug planted. A crash does not count."""
+    """The first promise broken with this bug planted, which a crash is not, or else the engine's first failing test."""
     file, right, wrong, properties, long_every = BUGS[name]
     with tempfile.TemporaryDirectory() as folder:
         package = Path(shutil.copytree(ROOT / "src" / "teamwatch", Path(folder, "teamwatch")))
         (package / file).write_text((package / file).read_text().replace(right, wrong))
         environment = os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(ROOT)])}
         command = [sys.executable, "-c", FIRST_FAILURE, str(missions), str(long_every), *(properties or ())]
-        try:
-            done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=seconds)
-        except subprocess.TimeoutExpired:
-            return ""
-        return done.stdout.strip()
+        run = partial(subprocess.run, env=environment, cwd=ROOT, capture_output=True, text=True)
+        with suppress(subprocess.TimeoutExpired):
+            if found := run(command, check=True, timeout=seconds).stdout.strip():
+                return found
+        tests = run(PYTEST).stdout
+        failed = re.search(r"^FAILED (\S+?)::", tests, re.MULTILINE)
+        return f"no property, but {failed[1]}" if failed else ""
 
 
 def out_of_date():
@@ -176,6 +183,8 @@ def main():
         parser.error(f"no such bug: {', '.join(sorted(unknown))}")
     if stale := out_of_date():
         sys.exit(f"the source has changed; bring these bugs up to date: {', '.join(stale)}")
+    if subprocess.run(PYTEST, cwd=ROOT, capture_output=True).returncode:
+        sys.exit(f"with no bug planted, these tests must pass: {' '.join(TESTS)}")
     names, caught = options.bugs or list(BUGS), 0
     with ThreadPoolExecutor(options.processes) as pool:
         results = pool.map(lambda name: hunt(name, options.missions, options.seconds), names)

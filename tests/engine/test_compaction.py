@@ -7,7 +7,7 @@ import pytest
 import teamwatch
 from teamwatch.engine import driver
 from teamwatch.live import LiveMission
-from tests.support import judged, log, policy
+from tests.support import judged, log, lost, policy
 
 ONE = {"amount": 1}
 
@@ -62,3 +62,25 @@ def test_a_status_keeps_a_recent_breach_when_late_evidence_withdraws_the_archive
     mission.add([json.dumps({"agent": "b", "kind": "gap", "since": 0, "until": 1}).encode()], received=0)
     assert mission.report(0).missions[0].rules["r"].incident_count == 1
     assert mission.statuses(0)["r"].verdict == "violation"
+
+
+@pytest.mark.parametrize(
+    ("deny", "old"),
+    [
+        ('last(pay.to) == "x"', [("a", 5, "pay", {**ONE, "to": "x"}), ("b", 5.5, "pay", {**ONE, "to": "y"})]),
+        ("sum(pay.amount) > 5", [("a", 4, "pay", {"amount": "lots"}), ("a", 5, "pay", ONE)]),
+        ("count(pay) > 1", [lost("a", 4, "pay", ONE), ("a", 5, "pay", ONE)]),
+    ],
+    ids=["a tie for the last", "an unreadable value", "a lost event"],
+)
+def test_an_old_doubt_stays_for_a_lookup_with_no_window(deny, old):
+    lines = log(*old, *positions("ab", range(7, 30)), ("a", 30, "approve"), counts=False)
+    rules = policy("approve", deny, skew=1)
+    assert under_horizon(rules, lines, 5).verdict == judged(rules, lines).verdict == "unknown"
+
+
+def test_evidence_from_behind_the_horizon_is_named_as_such():
+    late, *lines = log(("c", 1, "pay", {"amount": 9}), *positions("ab", range(2, 30)))
+    rule = under_horizon(policy("pay", "amount > 5", agents=list("abc")), [*lines, late], 5, assume_complete=True)
+    assert rule.verdict == "unknown"
+    assert any("came later than the horizon" in doubt.message for doubt in rule.doubts)

@@ -350,7 +350,7 @@ def asking_leaves_no_trace(trial):
     for number, line in enumerate(log):
         one, _, other = (announcements(trial.feed(each, line, number)) for each in (asked, wiped, undisturbed))
         require(one == other, f"line {number + 1} announces {other}, but {one} after calls of report()")
-        if rng.random() < share or number == len(log) - 1:
+        for _ in range(rng.choice([1, 1, 2]) * (rng.random() < share or number == len(log) - 1)):
             stamps = [each["time"] for each in log[: number + 1][-9:] if type(each.get("time")) in (int, float)]
             now = max(stamps, default=0) + rng.choice([0, 0, 100]) if rng.random() < live_share else None
             trial.wipe_tables(wiped)
