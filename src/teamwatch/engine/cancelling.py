@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection
+from itertools import chain, islice
 from math import inf
 
 from teamwatch.engine import logic
@@ -18,16 +19,37 @@ from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import Lookup
 
+_RECENT_HOLES = 6
+
 
 def find_cancellers(finder: Finder, context: Context, by: Key = ()) -> Selection:
     """The latest events that certainly cancel, and whatever may cancel after them."""
     search = finder.begin(context, by)
+    if context.fine and (since := _start_of_recent_holes(search)) > -inf:
+        # A recent hole that may cancel puts all before it in doubt, so older ones need no examining.
+        found = _search_cancellers(search, since)
+        if any(capacity.hole.lo > since + context.clock.slack for capacity in found.capacities):
+            found.in_doubt_until = since + context.clock.slack
+            return found
+        search = finder.begin(context, by)
+    return _search_cancellers(search, -inf)
+
+
+def _search_cancellers(search: Search, since: float) -> Selection:
     found = search.found
     if found.series:
         search.take_series(search.edges(found.series), None, inclusive=False, newest_only=True)
     found.cancelled_by = next(found.newest_first(), None)
-    search.take_uncertain(None, inclusive=False, newest_only=True)
+    search.take_uncertain(None, inclusive=False, newest_only=True, since=since)
     return found
+
+
+def _start_of_recent_holes(search: Search) -> float:
+    """Before all time if there are few."""
+    context = search.context
+    groups = [one for one in search.intervals(search.finder.depth(context)) if one.bounded]
+    older = (islice(one.overlapping(-inf, context.trigger.lo), _RECENT_HOLES, _RECENT_HOLES + 1) for one in groups)
+    return max((uncertain.lo for uncertain in chain(*older)), default=-inf) - 2 * context.clock.slack
 
 
 def survives(event: Event, cancellers: Selection) -> logic.Truth:
@@ -50,6 +72,10 @@ def survives(event: Event, cancellers: Selection) -> logic.Truth:
         is_same_event = capacity.hole is event.hole and capacity.hole.size == 1
         if not is_same_event and not clock.precedes(capacity.placeholders[0], event):
             why.append(capacity.hole)
+            if event.hole:
+                break  # Its own hole is the doubt to settle first, and pairing every hole with every other is slow.
+    if not why and event.lo <= cancellers.in_doubt_until > -inf:
+        why = [capacity.hole for capacity in cancellers.capacities]
     return Unknown(tuple(why)) if why else True
 
 

@@ -22,9 +22,13 @@ from teamwatch.policy.tree import Branch, Node, Op, Read, Selector, as_candidate
 MOST_EXAMINED_ROUGHLY = 2
 MOST_TIED = 2_000
 """Beyond this many a fine evaluation, like a rough one, bounds the doubtful events by their number."""
+_CHECKPOINTS = (8, 32, 128)
+"""After so many uncertain matches, a search asks whether it has seen enough."""
 
 Fate = Callable[[Event], logic.Truth]
 """Whether an event has escaped being cancelled."""
+HasEnough = Callable[[Selection, Depth], bool]
+"""Whether further uncertain matches of this depth could no longer change the result, and need no examining."""
 Edges = tuple[int, int, int, int]
 """In a series: the first event that may count, the start and stop of the core, and the stop of those that may count."""
 
@@ -120,6 +124,7 @@ class Search:
         self.finder, self.context, self.key = finder, context, key
         self._filed_in, self._filed_under = finder.view, key
         self.found = found = Selection(finder.view, context)
+        self.has_enough: HasEnough | None = None
         self.is_void = any(part is None for part in key)
         if self.is_void:
             return
@@ -276,17 +281,23 @@ class Search:
                 context.left_out.append(True)
                 uncertain_matches = islice(uncertain_matches, context.most_open)
             elif count > (context.most_uncertain if context.fine else 0):
-                found.unexamined += intervals.size(lo, hi)
-                found.unvalued = True
-                found.why.append(Unexamined(intervals, lo, hi))
+                self._leave_unvalued(intervals, lo, hi)
                 continue
-            for uncertain in uncertain_matches:
+            for examined, uncertain in enumerate(uncertain_matches):
+                if examined in _CHECKPOINTS and self.has_enough and self.has_enough(found, intervals.depth):
+                    self._leave_unvalued(intervals, lo, hi)
+                    break
                 if uncertain.hole:
                     self._take_hole(uncertain, fate, certain)
                 elif not context.is_trigger(event := uncertain.events[0]):
                     self._consider(event, finder.takes(event, context, self.key), fate, inclusive)
         for pool, (size, kinds) in certain.items():
             found.least_lost += max(0, size - (pool.size - pool.holds(kinds)))
+
+    def _leave_unvalued(self, intervals: IntervalIndex, lo: float, hi: float) -> None:
+        self.found.unexamined += intervals.size(lo, hi)
+        self.found.unvalued = True
+        self.found.why.append(Unexamined(intervals, lo, hi))
 
     def _take_hole(self, uncertain: UncertainMatch, fate: Fate | None, certain: dict[Pool, Any]) -> None:
         context, hole = self.context, uncertain.hole

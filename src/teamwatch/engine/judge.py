@@ -46,7 +46,8 @@ class Judge:
     @cached_property
     def calls(self) -> dict[Lookup, LookupCall]:
         nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function != NEAREST)
-        return {node: LookupCall(self.index, node, self.rule.scope) for node in nodes}
+        limits = {node: limit for node, _, limit in filter(None, [self._comparison])}
+        return {node: LookupCall(self.index, node, self.rule.scope, limits.get(node)) for node in nodes}
 
     @cached_property
     def spacings(self) -> dict[Lookup, "Spacing"]:
@@ -111,9 +112,15 @@ class Judge:
     @cached_property
     def threshold(self) -> tuple[LookupCall, str, Any] | None:
         """The parts of a rule that is just `lookup > limit` or `>=`, if more events never lower that lookup."""
+        if self._comparison and (call := self.calls.get(self._comparison[0])) and call.operator.grows:
+            return call, *self._comparison[1:]
+        return None
+
+    @property
+    def _comparison(self) -> tuple[Lookup, str, Any] | None:
         match self.rule.deny:
-            case Op(op=">" | ">=" as symbol, args=(Lookup() as node, Const(value=limit))) if node in self.calls:
-                return (self.calls[node], symbol, limit) if self.calls[node].operator.grows else None
+            case Op(op=">" | ">=" as symbol, args=(Lookup() as node, Const(value=limit))):
+                return node, symbol, limit
         return None
 
     @cached_property

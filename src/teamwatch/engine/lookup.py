@@ -17,7 +17,7 @@ from teamwatch.engine.index import Index
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
 from teamwatch.engine.stretches import FindStretch, stretch_finder, uncancelled
-from teamwatch.engine.uncertainty import Tie, Unexamined
+from teamwatch.engine.uncertainty import Depth, Tie, Unexamined
 from teamwatch.engine.view import Keys, ViewSpec
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Flaw, Unknown, unknown_for
@@ -31,8 +31,9 @@ TOTALS = ("count", "sum", "distinct")
 
 
 class LookupCall:
-    def __init__(self, index: Index, node: Lookup, scope: str) -> None:
-        self.node = node
+    def __init__(self, index: Index, node: Lookup, scope: str, limit: Any = None) -> None:
+        """With a `limit`, the rule only asks whether the value passes it."""
+        self.node, self.limit = node, limit
         self.operator: Operator = function_module(node.function).Function(node)
         self.finders = [
             Finder(
@@ -151,6 +152,7 @@ class LookupCall:
             if self.operator.searches_alone:
                 search.take_whole_series()
                 return [search.found]
+            search.has_enough = self._has_enough
             if self.untils and not search.is_void:
                 self.untils[step].search(search, inclusive, newest_only)
             else:
@@ -161,6 +163,13 @@ class LookupCall:
                 search.take_trigger()
             selections.append(search.found)
         return selections
+
+    def _has_enough(self, found: Selection, depth: Depth) -> bool:
+        if self.operator.has_enough(found, depth):
+            return True
+        # Holes can only raise the upper bound, and past the limit it does not matter by how much.
+        is_total = self.limit is not None and self.node.function in TOTALS and depth > Depth.KNOWN_EVENTS
+        return is_total and bool(logic.span(self.operator.bounds(found))[1] > self.limit)
 
     def _carefully(self, trigger: Event, context: Context) -> Any:
         context.effort.renew()

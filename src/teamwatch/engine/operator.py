@@ -10,6 +10,7 @@ from teamwatch.engine.index import Index
 from teamwatch.engine.selection import Selection
 from teamwatch.engine.series import Series
 from teamwatch.engine.stretches import Stretch
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup
 
@@ -41,6 +42,10 @@ class Operator(ABC):
     @abstractmethod
     def bounds(self, *found: Selection) -> Any:
         """A value that covers every history, from a Selection for each selector."""
+
+    def has_enough(self, found: Selection, depth: Depth) -> bool:
+        """Whether the bounds are already those that any further uncertain matches of this depth would give."""
+        return False
 
     def may_widen(self, so_far: Any, with_new_key: Any, size: int) -> bool:
         """With the trigger's key unknown, whether a key that has `size` events could widen the bounds."""

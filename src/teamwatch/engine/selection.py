@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from heapq import merge
+from math import inf
 from typing import Any, NamedTuple
 
 from teamwatch.engine.context import Context
@@ -50,6 +51,8 @@ class Selection:
     """Whether some of those lie outside `ranges`."""
     lumped: bool = False
     """The trigger's key is unknown, so `ranges` holds the events of every key."""
+    in_doubt_until: float = -inf
+    """Of cancellers: those that were left out may cancel any event up to this time."""
     cancelled_by: Event | None = None
     why: list[object] = field(default_factory=list)
 

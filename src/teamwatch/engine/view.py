@@ -17,7 +17,7 @@ from teamwatch.engine.uncertainty import Depth, IntervalIndex, UncertainMatch
 from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.hidden import Hidden
 from teamwatch.evidence.values import Unknown
-from teamwatch.policy.tree import BOOL, Branch, Node, Op, Read, Selector, depends_on_trigger, reads
+from teamwatch.policy.tree import AMOUNT, BOOL, Branch, Node, Op, Read, Selector, depends_on_trigger, reads
 
 Key = tuple[Any, ...]
 _ANYONE = object()
@@ -95,6 +95,8 @@ class View:
         self._filed: dict[Event | Hole, tuple[IntervalIndex, UncertainMatch]] = {}
         self._uncertain_at = [0] * len(Depth)
         self._widest: int | None = None
+        self.may_add_surely = False
+        """Whether it has had an uncertain match that can raise the least value of a sum of amounts."""
 
     def _test(self, kind: str, compiler: Compiler, with_trigger: bool) -> Evaluate | None:
         def conditions(branch: Branch) -> tuple[Node, ...]:
@@ -188,6 +190,8 @@ class View:
         uncertain = UncertainMatch([event], event.lo, event.hi, Depth.KNOWN_EVENTS, why=logic.reasons(*parts))
         group = self._group(key) if any(isinstance(part, Unknown) for part in key) else ("key", *key)
         self._file(event, group, uncertain)
+        if truth is True and group[0] == "key" and self.spec.field and self.spec.field.type == AMOUNT:
+            self.may_add_surely |= logic.span(value)[0] > 0
         return True
 
     def remove(self, event: Event) -> None:

@@ -5,6 +5,7 @@ from teamwatch.engine.logic import Truth
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
 from teamwatch.engine.series import Series
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
 
@@ -23,6 +24,9 @@ class Function(Operator):
         if selection.least or selection.contenders > 1:
             return True
         return Unknown(tuple(selection.why)) if selection.most else False
+
+    def has_enough(self, found: Selection, depth: Depth) -> bool:
+        return depth > Depth.KNOWN_EVENTS and found.most > 0
 
     def may_widen(self, so_far: Any, with_new_key: Any, size: int) -> bool:
         return not isinstance(so_far, Unknown)

@@ -8,6 +8,7 @@ from teamwatch.engine.logic import between, may_be_absent, plus, reasons, span, 
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection, most_in
 from teamwatch.engine.series import Series, add_exactly
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.tree import AMOUNT, Lookup
 
@@ -57,6 +58,13 @@ class Function(Operator):
         if selection.unvalued or selection.series is None:
             return 0, inf
         return 0, reduce(add_exactly, (selection.series.total(*stretch) for stretch in selection.ranges), 0)
+
+    def has_enough(self, found: Selection, depth: Depth) -> bool:
+        if depth is Depth.KNOWN_EVENTS and found.view.may_add_surely:
+            return False
+        taken = (*found.sure, *found.maybe, *(capacity.placeholders[0] for capacity in found.capacities))
+        spans = (span(found.value(event)) for event in taken)
+        return any(high == inf and (self.grows or low == -inf) for low, high in spans)
 
     def may_widen(self, so_far: Any, with_new_key: Any, size: int) -> bool:
         low, high = span(so_far)
