@@ -11,7 +11,6 @@ from teamwatch.engine.context import Context, Effort
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.logic import span
-from teamwatch.engine.series import order_of
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Event
 from teamwatch.policy.tree import Lookup, Node, Op, lookups
@@ -72,7 +71,7 @@ def _climb(breach: Breach, judge: Judge, context: Context, node: Lookup, bound: 
         limit, may_reach = limit - 1, True
     totals, so_far = {}, Fraction(total)
     try:
-        for event in sorted(events, key=order_of(judge.clock), reverse=True):
+        for event in sorted(events, key=judge.clock.total_order, reverse=True):
             totals[event] = float(so_far)
             step = found.value(event) if node.function == "sum" else 1
             so_far -= Fraction(step) if isinstance(step, _Number) else 0

@@ -11,7 +11,6 @@ from teamwatch.engine.finder import MOST_EXAMINED_ROUGHLY, MOST_TIED, Fate, Find
 from teamwatch.engine.index import Index
 from teamwatch.engine.occupancy import Occupancy
 from teamwatch.engine.selection import Selection
-from teamwatch.engine.series import order_of
 from teamwatch.engine.uncertainty import Tie
 from teamwatch.engine.view import Key, ViewSpec
 from teamwatch.evidence.clock import ranks
@@ -61,7 +60,7 @@ def survives(event: Event, cancellers: Selection) -> logic.Truth:
         if not clock.precedes(canceller, event):
             if canceller is not event:
                 why.append(Tie(event, canceller))
-        elif clock.ordered or canceller.hi + clock.skew < event.lo:
+        elif clock.ordered or canceller.hi + clock.slack < event.lo:
             break
     if cancellers.unexamined and not _all_precede(cancellers, event):
         return Unknown((*cancellers.why, *why) or (event.hole or Tie(event),))
@@ -165,7 +164,7 @@ class UntilBy:
         context, found, series = search.context, search.found, search.found.series
         assert self._occupancy
         assert series
-        at = ranks(context.trigger)[0] if context.clock.ordered else context.trigger.lo - context.clock.skew
+        at = ranks(context.trigger)[0] if context.clock.ordered else context.trigger.lo - context.clock.slack
         at = inf if context.at_end else at
         sweep = self._occupancy.sweeps[search.key]
         sweep.move(at)
@@ -186,7 +185,7 @@ class UntilBy:
             search.leave_unexamined([(first, last)], doubtful)
             search.found.why += find_cancellers(self.finder, context).why or [Tie(context.trigger)]
         else:
-            search.examine([*sorted(living, key=order_of(context.clock)), *series.events[born:last]], fate, inclusive)
+            search.examine([*sorted(living, key=context.clock.total_order), *series.events[born:last]], fate, inclusive)
 
     def _is_settled(self, search: Search, at: float) -> bool:
         """Whether every event that cancels before the trigger has certainly done so by `at`."""

@@ -8,7 +8,6 @@ from teamwatch.detectors import mask
 from teamwatch.engine.context import Context, Effort
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.operator import MOST_WITNESSES
-from teamwatch.engine.series import order_of
 from teamwatch.engine.showing import is_private, show, show_as
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.times import show_span
@@ -77,7 +76,7 @@ class _Explanation:
         if context.tied_triggers:
             self._events.update(dict.fromkeys(context.tied_triggers.may_be_last))
         self._events.pop(trigger, None)
-        events = sorted(self._events, key=order_of(context.clock)) + ([] if context.at_end else [trigger])
+        events = sorted(self._events, key=context.clock.total_order) + ([] if context.at_end else [trigger])
         subject = ", ".join([*self._scope(), *self._keys])
         count = max(len(events), self._most_witnesses)
         return Breach(

@@ -147,7 +147,7 @@ class Search:
         if self.context.tied_triggers:
             return self.context.tied_triggers.tolerance if series else clock.slack
         trigger = self.context.trigger
-        return clock.slip + (0 if series and series.writer == (trigger.writer or trigger.agent) else clock.skew)
+        return clock.margin(series is not None and series.writer == (trigger.writer or trigger.agent))
 
     def edges(self, series: Series) -> Edges:
         context, trigger, tolerance = self.context, self.context.trigger, self.tolerance(series)

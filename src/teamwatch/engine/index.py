@@ -4,7 +4,6 @@ from bisect import bisect_left
 from collections import defaultdict
 from itertools import chain
 from math import inf
-from operator import attrgetter
 from typing import Protocol
 
 from teamwatch.engine.compiler import Compiler
@@ -29,7 +28,7 @@ class Index:
         self.ordered = mission.clock.ordered
         self.compiler = Compiler(schema, mission, Bindings())
         self.followers: list[Follower] = []
-        self._order = attrgetter("rank" if self.ordered else "hi")
+        self._order = self.clock.position
         self._events: dict[str, list[Event]] = defaultdict(list)
         self._in_order: dict[str, int] = {}
         """For a kind whose events may be out of order, how many of the first of them are not."""

@@ -11,7 +11,6 @@ from teamwatch.engine.announced import Announced
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.reach import Reach, reaches, triggers_beside, triggers_between
 from teamwatch.engine.screen import screened
-from teamwatch.engine.series import order_of
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.waiting import Waiting
 from teamwatch.engine.watermark import Watermark
@@ -35,22 +34,22 @@ class Invalidation:
         self._judge, self._watermark, self._waiting, self._announced = judge, watermark, waiting, announced
         self._mission, self._clock = judge.index.mission, judge.clock
         self._ends: dict[object, Event] = {}
-        self._slip, self._agent_count = self._clock.slip, 0
+        self._slack, self._agent_count = self._clock.slack, 0
 
     def of(self, changes: Changes, judged_until: float, with_triggers: bool) -> Invalidated:
         """The changes are in the index already. No trigger from `judged_until` on has an entry to invalidate."""
         since = inf if judged_until == -inf else self._earliest_affected(changes, judged_until)
-        self._slip = self._clock.slip
+        self._slack = self._clock.slack
         if not with_triggers:
             return Invalidated(since, [])
         due = dict.fromkeys(self._new_triggers(changes) if self._judge.when else self._new_ends(changes))
         due.update(dict.fromkeys(self._waiting.due(changes)))
         is_unsorted = len(due) > 1 and self._judge.when
-        return Invalidated(since, sorted(due, key=order_of(self._clock)) if is_unsorted else list(due))
+        return Invalidated(since, sorted(due, key=self._clock.total_order) if is_unsorted else list(due))
 
     def _earliest_affected(self, changes: Changes, judged_until: float) -> float:
         judge, kinds = self._judge, self._judge.kinds_read
-        if self._slip != self._clock.slip:
+        if self._slack != self._clock.slack:
             return -inf
         earliest = min((event.lo for event in (*changes.added, *changes.removed) if event.kind in kinds), default=inf)
         if judge.spacings and (inference := self._mission.inference):
@@ -98,12 +97,12 @@ class Invalidation:
         elif is_afresh:
             # Every trigger is new, so none needs reaching.
             triggers = [e for e in changes.added if e.kind in when.kinds and when.matches(e, None) is True]
-            yield from screened(judge, sorted(triggers, key=order_of(self._clock)), Depth.KNOWN_EVENTS, are_all=False)
+            yield from screened(judge, sorted(triggers, key=self._clock.total_order), Depth.KNOWN_EVENTS, are_all=False)
         for event in () if is_batch or is_afresh else changes.added:
             is_newest = not changes.removed and self._is_newest_of_agent(event)
             if event.kind in when.kinds and when.matches(event, None) is True:
                 yield event
-                if judge.judges_ties and (self._clock.skew or not is_newest or event.lo != event.hi):
+                if judge.judges_ties and (self._clock.slack or not is_newest or event.lo != event.hi):
                     yield from judge.later_tied_triggers(event, is_newest)
             is_past_reach = is_newest and judge.past_is_final and len(changes.added) == 1 and judge.only_looks_back
             for reach in () if is_past_reach else self._reaches:

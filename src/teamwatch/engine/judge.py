@@ -190,7 +190,7 @@ class Judge:
         if not self.judges_ties or not self.alike.holds(trigger):
             return None
         clock, series = self.clock, self._series_of(trigger)
-        tolerance = clock.slip + (0 if self.index.has_one_clock(self.rule.scope) else clock.skew)
+        tolerance = clock.margin(self.index.has_one_clock(self.rule.scope))
         stop = bisect_right(series.ats, trigger.hi)
         if only_if_last and series.events[stop - 1] is not trigger:
             return None

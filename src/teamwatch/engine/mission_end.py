@@ -50,16 +50,16 @@ class MissionEnd:
         if isinstance(owner, Someone):
             return -inf, inf
         # Under a guard an agent's lines are on two clocks.
-        slip = clock.slack if mission.acts else clock.slip
+        own_margin = clock.margin(is_one_clock=not mission.acts)
         is_alone = len(mission.streams) == 1 and clock_of in mission.streams and not mission.acts
-        last_hi = max(self._last[1], own_hi) + clock.slip + (0 if is_alone else clock.skew)
+        last_hi = max(self._last[1], own_hi) + clock.margin(is_alone)
         is_closed = mission.assume_complete and not is_live
         if owner is not None:
             if owner not in self._running:
-                return own_lo - slip, own_hi + slip
-            return own_lo - slip, last_hi if is_closed and owner not in self._unvouched else inf
+                return own_lo - own_margin, own_hi + own_margin
+            return own_lo - own_margin, last_hi if is_closed and owner not in self._unvouched else inf
         unheard = [hole for first in mission.missing() for hole in mission.holes_of(first.agent)]
         is_over = not (self._running or unheard) or (
             is_closed and not self._unvouched and all(hole.presumed for hole in unheard)
         )
-        return max(own_lo - slip, self._last[0] - clock.slack), last_hi if is_over else inf
+        return max(own_lo - own_margin, self._last[0] - clock.slack), last_hi if is_over else inf

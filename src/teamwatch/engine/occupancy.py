@@ -102,13 +102,13 @@ class Occupancy:
                 self._revisit_before(event)
 
     def _at(self, event: Event) -> float:
-        at: float = event.rank if self._clock.ordered else event.hi
+        at: float = self._clock.position(event)
         return at
 
     def _place(self, event: Event) -> None:
         clock, death, unordered = self._clock, inf, False
         if series := self._cancels.series(self._members_by.key_of(event)):
-            start, stop = series.around(event, clock, clock.skew)
+            start, stop = series.around(event, clock, clock.slack)
             # Among very many of doubtful order it is left to each evaluation, which may have no need to know.
             if unordered := stop - start > _MOST_TIED:
                 start = stop
@@ -131,8 +131,8 @@ class Occupancy:
         first = 0
         # Whatever certainly precedes an earlier canceller was dead already.
         if others := self._cancels.series(key):
-            earlier = others.around(canceller, clock, clock.skew)[0]
+            earlier = others.around(canceller, clock, clock.slack)[0]
             if earlier:
-                first = series.around(others.events[earlier - 1], clock, clock.skew)[0]
-        for event in series.events[first : series.around(canceller, clock, clock.skew)[1]]:
+                first = series.around(others.events[earlier - 1], clock, clock.slack)[0]
+        for event in series.events[first : series.around(canceller, clock, clock.slack)[1]]:
             self._place(event)

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
-from operator import attrgetter
 
 import msgspec
 
@@ -16,7 +15,6 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.lost_triggers import judge_lost_trigger
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.screen import may_be_breach, screened
-from teamwatch.engine.series import order_of
 from teamwatch.engine.uncertainty import Depth, Lasting, Tie, Unexamined
 from teamwatch.engine.watermark import Span
 from teamwatch.evidence.event import Agent, Cause, Event, Hole, Someone, hole_order
@@ -129,7 +127,7 @@ class _Scan:
         new = [t for t in every if t.hi >= known_until or t in clear.exceptions] if known_until > since else every
         are_all = (since, until) == (-inf, inf) and len(new) == len(every)
         triggers, start, last = screened(judge, new, self._depth, are_all), 0, -inf
-        at = attrgetter("rank" if judge.clock.ordered else "hi")
+        at = judge.clock.position
         while start < len(triggers) and not self._has_enough:
             stop = bisect_right(triggers, at(triggers[min(start + _BATCH, len(triggers)) - 1]), key=at)
             doubtful = self._not_plainly_kept(triggers[start:stop], self._depth)
@@ -176,7 +174,7 @@ class _Scan:
             context.trigger = trigger
             if (truth := deny(trigger, context)) is not False:
                 left[trigger] = truth
-        return {trigger: left[trigger] for trigger in sorted(left, key=order_of(judge.clock))}
+        return {trigger: left[trigger] for trigger in sorted(left, key=judge.clock.total_order)}
 
     def _find_breaches(self, triggers: list[Event]) -> None:
         """What is certain with the holes is true with the holes empty, so that is tried first."""

@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from math import ceil, floor, inf
-from operator import attrgetter, sub
+from operator import sub
 
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.logic import ORDERINGS
@@ -40,7 +40,7 @@ def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -
             for run in _runs(alike):
                 if exceeds(_most(judge, call, series, run), limit):
                     left += run
-    return sorted(left, key=attrgetter("rank" if judge.clock.ordered else "hi"))
+    return sorted(left, key=judge.clock.position)
 
 
 def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:
@@ -50,7 +50,7 @@ def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:
             call, clock = judge.calls[node], judge.clock
         case _:
             return triggers
-    at, slack = (attrgetter("rank"), 0) if clock.ordered else (attrgetter("hi"), clock.slack)
+    at, slack = clock.position, 0 if clock.ordered else clock.slack
     keys = call.keys_of(triggers)
     firsts = {key: series.ats[0] + slack if (series := call.finders[0].view.series(key)) else inf for key in set(keys)}
     return [one for one, key in zip(triggers, keys, strict=True) if one.flawed or at(one) <= firsts[key]]

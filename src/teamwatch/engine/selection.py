@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from teamwatch.engine.context import Context
 from teamwatch.engine.occupancy import Sweep
-from teamwatch.engine.series import Series, order_of
+from teamwatch.engine.series import Series
 from teamwatch.engine.view import View
 from teamwatch.evidence.event import Event, Hole, Pool
 
@@ -84,7 +84,7 @@ class Selection:
     def newest_first(self, before: Event | None = None) -> Iterator[Event]:
         """The certain events, passing quickly over those of the core that certainly follow `before`."""
         clock = self.context.clock
-        order = order_of(clock)
+        order = clock.total_order
         if self.sweep:
             return iter(sorted([*self.sweep.alive, *self.sure], key=order, reverse=True))
         events, stop = self.series.events if self.series else [], self.stop

@@ -6,7 +6,7 @@ from itertools import accumulate, compress
 from operator import attrgetter, eq
 from typing import Any
 
-from teamwatch.evidence.clock import Clock, ranks
+from teamwatch.evidence.clock import Clock, ranks, stamp_order
 from teamwatch.evidence.event import Event
 from teamwatch.policy.numbers import EXACT
 
@@ -20,15 +20,6 @@ def add_exactly(one: Any, other: Any) -> Any:
 
 def subtract_exactly(one: Any, other: Any) -> Any:
     return one - other if type(one) is int and type(other) is int else EXACT.subtract(one, other)
-
-
-def stamp_order(event: Event) -> tuple[Any, ...]:
-    """A total order that does not depend on the order of arrival."""
-    return event.hi, event.writer or event.agent, event.place, "" if event.place else repr(event.content())
-
-
-def order_of(clock: Clock) -> Any:
-    return attrgetter("rank") if clock.ordered else stamp_order
 
 
 def count_in(counts: dict[Any, int], value: Any) -> None:

@@ -139,9 +139,7 @@ class Spacing:
         own, own_why = self._own_capacity(context)
         for agent in self._candidates(own, context):
             if agent != trigger.agent and (counts := self._counts(agent, context)) is not False:
-                tolerance = context.clock.slip + (
-                    0 if (trigger.writer or trigger.agent) == agent else context.clock.skew
-                )
+                tolerance = context.clock.margin((trigger.writer or trigger.agent) == agent)
                 if presence := self._presence(agent, trigger.lo - tolerance, trigger.hi + tolerance, context):
                     ranges = [apart(own, capacity, self._is_flat) for capacity in presence.capacities]
                     if (least := min(ranges)[0]) <= self._reach + 0.001:

@@ -20,7 +20,7 @@ class History:
     certain: Stays
     possible: Stays
     version: int = -1
-    slip: int = 0
+    slack: int = 0
 
 
 class _ChangeLog:
@@ -62,8 +62,8 @@ class State:
     def history(self, context: Context, depth: Depth) -> History:
         starts, stops = self.starts.begin(context), self.stops.begin(context)
         history = self._histories.get((starts.key, depth))
-        if history is None or history.slip != self._clock.slip:
-            history = History(Stays(True, self._clock), Stays(False, self._clock), slip=self._clock.slip)
+        if history is None or history.slack != self._clock.slack:
+            history = History(Stays(True, self._clock), Stays(False, self._clock), slack=self._clock.slack)
             if any(isinstance(part, Unknown) for part in starts.key):
                 context.effort.spend(
                     sum(intervals.count(-inf, inf) for s in (starts, stops) for intervals in s.intervals(depth))

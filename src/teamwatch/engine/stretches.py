@@ -31,7 +31,7 @@ def stretch_finder(index: Index, finder: Finder, scope: str, holds_trigger: bool
         if (series := view.by_key.get(key) or view.series(key)) is None:
             return _NOTHING
         ats, now = series.ats, trigger.hi
-        tolerance = clock.slip if own_clock else clock.skew + clock.slip
+        tolerance = clock.margin(own_clock)
         if not ordered:
             stop = bisect_left(ats, now - tolerance)
             after = bisect_right(series.floors, now + tolerance, stop)

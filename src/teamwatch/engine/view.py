@@ -132,7 +132,7 @@ class View:
         """The keys that have this many events, each with its events from the earliest."""
         groups = {key: events for key, events in self._unsorted.items() if len(events) >= at_least}
         groups |= {key: series.events for key, series in self.by_key.items() if len(series.events) >= at_least}
-        order = attrgetter("rank" if self._mission.clock.ordered else "hi")
+        order = self._mission.clock.position
         return {key: sorted(events, key=order) for key, events in groups.items()}
 
     def _sizes(self) -> Iterator[int]:

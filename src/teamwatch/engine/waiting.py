@@ -81,7 +81,7 @@ class Waiting:
         """The tail's moving can settle nothing until it has passed this time."""
         if self._any_move_matters or (self._clock.ordered and tail.ranks[0] < trigger.rank):
             return -inf
-        tolerance = self._clock.slip if tail.agent == (trigger.writer or trigger.agent) else self._clock.slack
+        tolerance = self._clock.margin(tail.agent == (trigger.writer or trigger.agent))
         limits = [trigger.hi + tolerance + (finder.ahead or 0) for finder in self._judge.finders]
         return min((time for time in limits if time >= tail.lo), default=-inf)
 

@@ -76,7 +76,7 @@ class Acts:
             self._append(msgspec.structs.replace(act, lo=act.time, hi=act.time, flawed=act.flawed & ~INEXACT_TIME))
 
     def vouch(self, reported: Iterable[str], count: int, until: float, has_ended: bool) -> None:
-        """The guard's word that it had let `count` acts through by then."""
+        """Takes the guard's marker, which says that it had let `count` acts through by then."""
         self._count, self._until = max(self._count, count), max(self._until, until)
         self.kinds = self.kinds.difference(reported)
         self.has_ended |= has_ended

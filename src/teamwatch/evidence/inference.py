@@ -3,19 +3,20 @@
 Like the holes themselves it depends on the lines alone, and is worked out again only from the earliest change.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from math import inf
 from typing import Any
 
 from teamwatch.evidence.crossings import Crossings
-from teamwatch.evidence.dues import Due
 from teamwatch.evidence.event import Cause, Changes, Event, Hole, hole_order
 from teamwatch.evidence.fixes import as_range
 from teamwatch.evidence.schema import Schema, schema_of
 from teamwatch.evidence.stream import Stream
-from teamwatch.evidence.timeline import HoleLine, Timeline
+from teamwatch.evidence.timeline import HoleLine, Timeline, latest_time
 from teamwatch.evidence.track import Track
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
@@ -26,7 +27,7 @@ MayHold = Callable[[Hole, str], bool]
 
 
 @dataclass
-class _News:
+class _Updates:
     added: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
     removed: dict[str, list[Event]] = field(default_factory=lambda: defaultdict(list))
     opened: list[Hole] = field(default_factory=list)
@@ -44,25 +45,25 @@ class Inference:
 
     def follow(self, changes: Changes, streams: dict[str, Stream], final_before: float) -> None:
         """Adds to the changes what follows from them. What lies before `final_before` is left as it is."""
-        news: dict[Any, _News] = defaultdict(_News)
+        updates: dict[Any, _Updates] = defaultdict(_Updates)
         for event in changes.added:
             if event.kind in self._kinds:
-                news[event.agent].added[event.kind].append(event)
+                updates[event.agent].added[event.kind].append(event)
         for event in changes.removed:
             if event.kind in self._kinds:
-                news[event.agent].removed[event.kind].append(event)
+                updates[event.agent].removed[event.kind].append(event)
         for hole in changes.closed:
             if hole.hi != inf:
-                news[hole.agent].closed.append(hole)
+                updates[hole.agent].closed.append(hole)
         for hole in changes.opened:
             if hole.hi != inf:
-                news[hole.agent].opened.append(hole)
-        for agent in dict.fromkeys([*changes.heard, *news]):
+                updates[hole.agent].opened.append(hole)
+        for agent in dict.fromkeys([*changes.heard, *updates]):
             if agent in streams and agent != SERVICE:
                 if agent not in self._trails:
                     self._trails[agent] = trail = _Trail(agent, self._schema, self._kinds, self._may_hold, *self._flags)
                     self.tracks |= {agent: trail.track} if trail.track else {}
-                self._trails[agent].follow(news[agent], streams[agent], final_before, changes)
+                self._trails[agent].follow(updates[agent], streams[agent], final_before, changes)
         for hole in changes.closed:
             self.holes.pop(hole, None)
         self.holes.update((hole, None) for hole in changes.opened if hole.origin or hole.cause is Cause.OVERDUE)
@@ -93,14 +94,14 @@ class _Trail:
             Crossings(agent, schema, self.track, in_order) if self.track and policy.derived_kinds else None
         )
 
-    def follow(self, news: _News, stream: Stream, final_before: float, changes: Changes) -> None:
+    def follow(self, updates: _Updates, stream: Stream, final_before: float, changes: Changes) -> None:
         changed = {}
-        for kind in {*news.added, *news.removed}:
-            self._timelines[kind].change(news.added[kind], news.removed[kind])
-            changed[kind] = min(event.lo for event in (*news.added[kind], *news.removed[kind]))
-        self._review_dues(changed, news, stream, changes)
-        self._holes.change(news.opened, news.closed)
-        since = min([*changed.values(), *(hole.lo for hole in (*news.opened, *news.closed))], default=inf)
+        for kind in {*updates.added, *updates.removed}:
+            self._timelines[kind].change(updates.added[kind], updates.removed[kind])
+            changed[kind] = min(event.lo for event in (*updates.added[kind], *updates.removed[kind]))
+        self._review_dues(changed, updates, stream, changes)
+        self._holes.change(updates.opened, updates.closed)
+        since = min([*changed.values(), *(hole.lo for hole in (*updates.opened, *updates.closed))], default=inf)
         if track := self.track:
             since = min(since, self._review_endless(stream))
             if POSITION in changed:
@@ -121,15 +122,15 @@ class _Trail:
             if self._crossings:
                 self._crossings.derive(first_leg, changes)
 
-    def _review_dues(self, changed: dict[str, float], news: _News, stream: Stream, changes: Changes) -> None:
+    def _review_dues(self, changed: dict[str, float], updates: _Updates, stream: Stream, changes: Changes) -> None:
         if self._dues and not self._has_forgotten:
             self._start = stream.earliest()
         for kind, due in self._dues.items():
             if self._may_hold(Hole(self._agent, Cause.OVERDUE), kind):
                 closed, opened = due.review(changed.get(kind, inf), self._start, stream.latest()[1])
                 changes.swap(closed, opened)
-                news.closed += closed
-                news.opened += opened
+                updates.closed += closed
+                updates.opened += opened
 
     def _review_endless(self, stream: Stream) -> float:
         """The time from which a hole without end has come, gone or moved. A plain tail lies after every fix."""
@@ -184,3 +185,36 @@ class _Trail:
 
 def _ranges(values: Any) -> dict[str, object]:
     return {name: as_range(value) for name, value in values.items()}
+
+
+class Due:
+    """A kind that is due every so often. A longer stretch without one is a hole, from when it fell due."""
+
+    def __init__(self, agent: str, kind: str, every: int, timeline: Timeline) -> None:
+        self._agent, self._kinds, self._every, self._timeline = agent, frozenset([kind]), every, timeline
+        self._holes: list[Hole] = []
+        self._start = inf
+
+    def review(self, since: float, start: float, heard: float) -> tuple[list[Hole], list[Hole]]:
+        """The holes closed and opened, by changes from `since` on. The agent was there from `start` until `heard`."""
+        if start != self._start:
+            self._start, since = start, -inf
+        first = self._timeline.index_at(since)
+        marks = [(event.lo, event.hi) for event in self._timeline.events[max(0, first - 1) :]]
+        marks = [(start, start)] * (not first) + marks + [(heard, heard)]
+        kept = bisect_left(self._holes, marks[0][1] + 1, key=latest_time) if first else 0
+        old = {(hole.lo, hole.hi): hole for hole in self._holes[kept:]}
+        del self._holes[kept:]
+        opened = []
+        for (earlier, _), (_, later) in pairwise(marks):
+            if -inf < earlier + self._every < later < inf:
+                if (hole := old.pop((earlier + self._every, later), None)) is None:
+                    hole = Hole(self._agent, Cause.OVERDUE, earlier + self._every, later, kinds=self._kinds)
+                    opened.append(hole)
+                self._holes.append(hole)
+        return list(old.values()), opened
+
+    def forget(self, before: float) -> None:
+        """After the timeline has."""
+        if (events := self._timeline.events) and events[0].hi < before:
+            del self._holes[: bisect_left(self._holes, events[0].hi + 1, key=latest_time)]

@@ -173,7 +173,7 @@ class Intake:
         elif kind == CORRECTED:
             self._correct(mission, data)
         elif kind == GUARD:
-            mission.add_guard_word(*self._reader.guard_word(data))
+            mission.add_guard_marker(*self._reader.guard_marker(data))
         mission.is_closed |= kind == "@closed"
         return mission
 

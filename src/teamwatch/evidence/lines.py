@@ -74,6 +74,8 @@ class Holds(NamedTuple):
     kinds: frozenset[str]
 
 
+TRACE_PREFIX = "trace:"
+"""Begins the name of a mission that is an OpenTelemetry trace. An export keeps the name."""
 TRANSCRIPT_KINDS = frozenset({"message", "tool_call", "tool_result"})
 
 

@@ -10,7 +10,7 @@ from teamwatch.wording import quote
 _place, _kind = attrgetter("place"), attrgetter("kind")
 
 
-class Feud(Exception):
+class ContradictoryMarks(Exception):
     """Two marks each fit the events but not each other, so that neither can be believed."""
 
 
@@ -29,10 +29,10 @@ def vet_marks(marks: list[Mark], events: list[Event], previous: Mark | None, cou
             continue
         is_adjacent = previous is not None and (not after or events[after - 1].place <= previous.place)
         if previous and is_adjacent and _falls(previous.time, mark.time):
-            raise Feud
+            raise ContradictoryMarks
         if mark.counts is not None:
             if any(count < 0 for count in lost_between(counted, mark).values()):
-                raise Feud
+                raise ContradictoryMarks
             counted = mark
         previous = mark
 

@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING
 
 from teamwatch.evidence.acts import Actor, Acts
 from teamwatch.evidence.broken import BrokenLines
-from teamwatch.evidence.clock import Clock
+from teamwatch.evidence.clock import Clock, Slip
 from teamwatch.evidence.event import Agent, BareMark, Cause, Changes, Event, Hole, Mark, Someone
 from teamwatch.evidence.lateness import Lateness
-from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Holds
+from teamwatch.evidence.lines import TRACE_PREFIX, TRANSCRIPT_KINDS, Holds
 from teamwatch.evidence.receipts import Receipts
 from teamwatch.evidence.schema import Misspelt, schema_of
-from teamwatch.evidence.slip import Slip
 from teamwatch.evidence.stream import Stream
-from teamwatch.evidence.traces import TRACE_PREFIX
 from teamwatch.evidence.unread import Unread
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE, SERVICE_MEMBER
@@ -108,7 +106,7 @@ class Mission:
         self.hear(event.agent).note_unnumbered([event.time])
         self.has_misspelt |= isinstance(event, Misspelt)
 
-    def add_guard_word(self, reported: Iterable[str], count: int, until: int, has_ended: bool) -> None:
+    def add_guard_marker(self, reported: Iterable[str], count: int, until: int, has_ended: bool) -> None:
         self._guard().vouch(reported, count, until, has_ended)
 
     def _guard(self) -> Acts:

@@ -10,7 +10,7 @@ from operator import attrgetter, lt
 
 from teamwatch.evidence import stamps
 from teamwatch.evidence.event import PLACES_PER_BOOT, Changes, Event, Mark, Point, Position, mark_order
-from teamwatch.evidence.marks import Feud, vet_marks
+from teamwatch.evidence.marks import ContradictoryMarks, vet_marks
 
 _place = attrgetter("place")
 
@@ -29,7 +29,7 @@ class Numbering:
         self.top = 0
         """The highest place that any line has claimed."""
         self._end: Mark | None = None
-        self._feuding = False
+        self._marks_disagree = False
 
     @property
     def ended(self) -> bool:
@@ -80,13 +80,13 @@ class Numbering:
         elif not events and not marks:
             return None
         else:
-            start = 0 if self._feuding else self._first_affected(events, marks)
+            start = 0 if self._marks_disagree else self._first_affected(events, marks)
         self.events[start:] = sorted(self.events[start:] + events, key=_place) if self.events[start:] else events
         if self.has_falls or not stamps.rise(self.events, start):
             self.has_falls = True
             start = stamps.spread(self.events, start, self._changes)
         since = self.events[start - 1].place if start else -1
-        if self._feuding or events or start < len(self.events) or len(self.conflicts) > conflicts:
+        if self._marks_disagree or events or start < len(self.events) or len(self.conflicts) > conflicts:
             return self._vet(marks, (since,))
         # Marks alone, after every event, leave the marks before them as they are.
         return self._vet(marks, min(map(mark_order, [marks[0], *filter(None, [self._end])])))
@@ -96,39 +96,39 @@ class Numbering:
         return bisect_left(self.events, min(places), key=_place)
 
     def _new_marks(self, marks: list[Mark]) -> list[Mark]:
-        news: dict[Position, Mark] = {}
+        unseen: dict[Position, Mark] = {}
         for mark in marks:
             key = mark_order(mark)
             if not any(_holds(known, key) for known in (self.marks, self.rejected)):
-                news.setdefault(key, mark)
-        return sorted(news.values(), key=mark_order)
+                unseen.setdefault(key, mark)
+        return sorted(unseen.values(), key=mark_order)
 
     def _new_events(self, events: list[Event], is_rising: bool) -> list[Event]:
         known = self.events
         follows = not (known and events and events[0].place <= known[-1].place)
         if follows and not self.conflicts and (is_rising or len(set(map(_place, events))) == len(events)):
             return events
-        news: list[Event] = []
+        unseen: list[Event] = []
         for event in events:
-            twin = news[-1] if news and news[-1].place == event.place else None
+            twin = unseen[-1] if unseen and unseen[-1].place == event.place else None
             if twin is None and not follows:
                 index = bisect_left(known, event.place, key=_place)
                 twin = known[index] if index < len(known) and known[index].place == event.place else None
             if twin is None and event.place not in self.conflicts:
-                news.append(event)
+                unseen.append(event)
                 continue
             self._changes.removed.append(event)
             if twin and event.place not in self.conflicts and twin.content() != event.content():
                 self.conflicts[event.place] = twin, event
                 insort(self.conflict_places, event.place)
                 self._changes.removed.append(twin)
-                if news and news[-1] is twin:
-                    news.pop()
-        return news
+                if unseen and unseen[-1] is twin:
+                    unseen.pop()
+        return unseen
 
-    def _vet(self, news: list[Mark], since: Position) -> Position:
+    def _vet(self, unseen: list[Mark], since: Position) -> Position:
         """Vets the new marks, and again those from `since` on."""
-        marks = news.copy()
+        marks = unseen.copy()
         for known in (self.marks, self.rejected):
             marks += _cut(known, since)
         _cut(self.counted, since)
@@ -136,12 +136,12 @@ class Numbering:
         previous, counted = (known[-1] if known else None for known in (self.marks, self.counted))
         try:
             vet_marks(marks, self.events, previous, counted, self.top)
-            self._feuding = False
-        except Feud:
+            self._marks_disagree = False
+        except ContradictoryMarks:
             marks = sorted(self.marks + self.rejected + marks, key=mark_order)
             for mark in marks:
                 mark.fault = "the agent's heartbeats contradict one another"
-            self.marks, self.counted, self.rejected, self._feuding, since = [], [], [], True, (-1,)
+            self.marks, self.counted, self.rejected, self._marks_disagree, since = [], [], [], True, (-1,)
         self.rejected += [mark for mark in marks if mark.fault]
         trusted = [mark for mark in marks if not mark.fault]
         self.marks += trusted

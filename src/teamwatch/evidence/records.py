@@ -198,7 +198,7 @@ class RecordReader:
         setattr(event, slot, name)
         event.flawed |= UNKNOWN_VALUE
 
-    def guard_word(self, data: Mapping[str, Any]) -> tuple[list[str], int, int, bool]:
+    def guard_marker(self, data: Mapping[str, Any]) -> tuple[list[str], int, int, bool]:
         """Which kinds are reported, how many acts there were, by when, and whether there will be no more."""
         reported, time = data.get("reported"), self._stamp(data, self._source["time"])
         count = _whole(data.get("acts"), 0)

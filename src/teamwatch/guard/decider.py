@@ -17,7 +17,7 @@ from teamwatch.guard.names import SENT_UNASKED, unknown_name
 from teamwatch.guard.objections import Objection, worded
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.state import KEY, RESERVATION, UNAPPROVED, GuardState, is_same_act, merged
-from teamwatch.guard.waiting import Ask, Waiting, is_only_too_soon
+from teamwatch.guard.waiting import Ask, AwaitedEvidence, is_only_too_soon
 from teamwatch.policy import Policy
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
@@ -44,7 +44,7 @@ class Decider:
 
     def _start_again(self) -> None:
         self._state = GuardState(self._policy, self.ledger.hider, self.ledger.keeps_snapshots)
-        self._waiting = Waiting(self._state.reported.mission) if self._state.reported else None
+        self._waiting = AwaitedEvidence(self._state.reported.mission) if self._state.reported else None
         self._unsaved, self._snapshot_due = 0, LINES_TO_A_SNAPSHOT
 
     def decide(self, request: Request) -> Decision:

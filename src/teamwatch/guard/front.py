@@ -9,8 +9,7 @@ from typing import Any, Self
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.guard import audit
-from teamwatch.guard.arguments import plain_fields
-from teamwatch.guard.decision import Action, Decision, Request
+from teamwatch.guard.decision import Action, Decision, Request, plain_fields
 from teamwatch.guard.local import LocalGuard, Missions
 from teamwatch.guard.remote import RemoteGuard
 from teamwatch.guard.repairs import Correction, Release

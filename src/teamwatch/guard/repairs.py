@@ -9,8 +9,8 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.times import read_stamp, show_stamp
 from teamwatch.fabric.fields import checked_kind, checked_name
-from teamwatch.guard.arguments import plain_fields
 from teamwatch.guard.decider import Decider
+from teamwatch.guard.decision import plain_fields
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.state import UNAPPROVED, GuardState, fields_of, merged

@@ -201,7 +201,7 @@ def _driver_of_acts(policy: Policy, rules: list[Rule]) -> Driver:
 
 def _driver_of_reports(intake: Intake, rules: list[Rule]) -> Driver:
     # No act that is yet to come can bear on the one that is being decided.
-    intake.mission(None).add_guard_word(intake.policy.reported, 0, 0, has_ended=True)
+    intake.mission(None).add_guard_marker(intake.policy.reported, 0, 0, has_ended=True)
     (driver := Driver(intake.schema, intake.mission(None), rules)).apply()
     return driver
 

@@ -13,7 +13,7 @@ Ask = Callable[[list[str], float], None]
 _MAY_COME = (Cause.SILENT, Cause.UNHEARD, Cause.LOST)
 
 
-class Waiting:
+class AwaitedEvidence:
     def __init__(self, evidence: Mission) -> None:
         self._evidence = evidence
         self._silence = evidence.policy.silence / MICROSECONDS

@@ -7,9 +7,9 @@ from typing import Any
 from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import PLACES_PER_BOOT, Cause, Event, Hole, Someone
+from teamwatch.evidence.lines import TRACE_PREFIX
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds, show_span, show_stamp
-from teamwatch.evidence.traces import TRACE_PREFIX
 from teamwatch.evidence.values import Flaw
 from teamwatch.policy.links import SERVICE
 from teamwatch.policy.positions import lack_of_place

@@ -16,8 +16,7 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.fabric.signing import is_genuine
 from teamwatch.fabric.wire import LARGEST_LINE, Seal
-from teamwatch.guard.arguments import plain_fields
-from teamwatch.guard.decision import Action, Decision, Request
+from teamwatch.guard.decision import Action, Decision, Request, plain_fields
 from teamwatch.guard.local import LocalGuard
 from teamwatch.policy import Policy
 from teamwatch.service.access import SECRET_VARIABLE, Access, Bearer, Denied, bearer_of

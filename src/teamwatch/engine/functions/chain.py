@@ -80,7 +80,7 @@ class _Search:
     def _candidates(self, selection: Selection, path: list[Event]) -> Iterator[Event]:
         clock, best = self._clock, None
         for event in selection.newest_first(before=path[-1] if path else None):
-            is_outdone = best and (clock.ordered or event.hi + clock.skew < best.lo)
+            is_outdone = best and (clock.ordered or event.hi + clock.slack < best.lo)
             if is_outdone or self.tries > MOST_STEPS_TRIED:
                 break
             if self._fits(event, path):

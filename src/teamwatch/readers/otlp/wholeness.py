@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from teamwatch.evidence.traces import TRACE_PREFIX
+from teamwatch.evidence.lines import TRACE_PREFIX
 from teamwatch.readers.otlp.acts import NOBODY, Act, stamp
 from teamwatch.readers.otlp.span import Span
 from teamwatch.wording import plural
