@@ -25,6 +25,7 @@ bench: .venv/bench .venv/peers brokers
 	$(BIN)/python benchmarks/live_throughput.py
 	$(BIN)/python benchmarks/live_latency.py
 	$(BIN)/python benchmarks/scale_out.py
+	$(BIN)/python benchmarks/idle_service.py
 
 # RTAMT pins libraries that clash with ours.
 .venv/peers:
