@@ -2,7 +2,7 @@
 
 import pytest
 
-from teamwatch.engine import effort
+from teamwatch.engine import context
 from teamwatch.evidence.clock import Clock
 from tests.support import judged, policy
 
@@ -27,8 +27,8 @@ def one_day(size):
 def test_comparisons_grow_in_step_with_the_log(deny, monkeypatch):
     compared, precedes = [], Clock.precedes
     monkeypatch.setattr(Clock, "precedes", lambda *events: compared.append(1) or precedes(*events))
-    monkeypatch.setattr(effort, "RESERVE", 500)
-    monkeypatch.setattr(effort.Effort.__init__, "__defaults__", (500,))
+    monkeypatch.setattr(context, "RESERVE", 500)
+    monkeypatch.setattr(context.Effort.__init__, "__defaults__", (500,))
     costs = []
     for size in (500, 2000):
         compared.clear()
@@ -39,7 +39,7 @@ def test_comparisons_grow_in_step_with_the_log(deny, monkeypatch):
 
 
 def test_a_certain_breach_is_found_after_the_reserve_is_spent(monkeypatch):
-    monkeypatch.setattr(effort.Effort.__init__, "__defaults__", (0,))
+    monkeypatch.setattr(context.Effort.__init__, "__defaults__", (0,))
     lines = [*one_day(500), {"agent": "a", "time": 9, "kind": "pay", "to": "y", "amount": 1}]
     rule = judged(policy("pay", "not seen(approve, per=to, until=pay)"), lines, assume_complete=True)
     assert [incident.time for incident in rule.incidents] == [9]
