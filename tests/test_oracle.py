@@ -13,6 +13,7 @@ from tests.oracle import faults
 from tests.oracle.doubt import is_beyond_doubt
 from tests.oracle.evaluator import judge_rule
 from tests.oracle.fairness import is_fair, unfair_entries
+from tests.oracle.long_missions import long_scenario
 from tests.oracle.macros import with_macros
 from tests.oracle.model import SECOND, Event, History, Policy, Rule, exact
 from tests.oracle.possible import PossibleHistories
@@ -404,3 +405,15 @@ def test_the_draws_move_the_horizon_only_where_an_end_is_lost(is_ended, verdicts
 
 def test_decimals_are_read_as_written():
     assert exact(0.1) + exact(0.2) == Fraction(3, 10)
+
+
+def test_long_missions_are_fair_and_meet_their_limits_late_or_never():
+    outcomes = Counter()
+    for seed in range(25):
+        mission = long_scenario(seed, sizes=[200])
+        assert len(mission.history.events) == 200
+        assert is_fair(mission.policy, mission.recording)
+        for name, found in mission.truth.items():
+            if name.startswith("long"):
+                outcomes["never" if not found.broken else "late" if min(found.broken) >= 100 else "early"] += 1
+    assert min(outcomes["never"], outcomes["late"], outcomes["early"]) >= 8

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.oracle.engine import Trial
+from tests.oracle.long_missions import long_scenario
 from tests.oracle.precision import TARGET, examine, needless_share
 from tests.oracle.properties import PROPERTIES
 from tests.oracle.scenarios import scenario
@@ -10,6 +11,8 @@ from tests.oracle.shrinking import explain
 
 MISSIONS = 250
 LOSSY_MISSIONS = 40
+LONG = [(seed, 150) for seed in range(6)]
+"""Seeds, each with a number of events."""
 RARE = (8568, 19801, 22825, 24004, 30035, 61836)
 """Missions that test what the first few thousand do not."""
 
@@ -36,6 +39,12 @@ def test_property(promise, trials):
     if failing:
         pytest.fail(explain(promise, failing), pytrace=False)
     assert tested >= MISSIONS // 50, "too few scenarios put this property to the test"
+
+
+@pytest.mark.parametrize(("seed", "size"), LONG)
+def test_properties_of_a_long_mission(seed, size):
+    trial = Trial(long_scenario(seed, sizes=[size]))
+    assert sum(promise(trial) for promise in PROPERTIES) >= 4, "too few properties are put to the test"
 
 
 def test_no_drawn_history_contradicts_a_definite_verdict(findings):

@@ -36,9 +36,10 @@ def test_a_trigger_whose_time_is_uncertain_keeps_the_window_of_its_earliest_time
     assert under_horizon(rules, lines, 6).verdict == judged(rules, lines).verdict == "unknown"
 
 
-def test_triggers_tied_across_the_edge_of_the_archive_are_one_incident():
+@pytest.mark.parametrize("halves", range(40, 47))
+def test_triggers_tied_across_the_edge_of_the_archive_are_one_incident(halves):
     pays = [(agent, time, "pay", ONE) for agent, time in [("c", 12), ("c", 12.5), ("b", 13)]]
-    lines = log(*pays, *positions("abc", [half / 2 for half in range(34, 46)]), agents="abc")
+    lines = log(*pays, *positions("abc", [half / 2 for half in range(34, halves)]), agents="")
     rules = policy("pay", "count(pay, within=4) > 1", agents=list("abc"), skew=1)
     archived = under_horizon(rules, lines, 7, assume_complete=True)
     assert archived.incident_count == judged(rules, lines, assume_complete=True).incident_count == 1
@@ -77,6 +78,12 @@ def test_an_old_doubt_stays_for_a_lookup_with_no_window(deny, old):
     lines = log(*old, *positions("ab", range(7, 30)), ("a", 30, "approve"), counts=False)
     rules = policy("approve", deny, skew=1)
     assert under_horizon(rules, lines, 5).verdict == judged(rules, lines).verdict == "unknown"
+
+
+def test_each_key_keeps_an_event_of_its_own():
+    approvals = [("a", 1, "approve", {"to": "x"}), ("a", 2, "approve", {"to": "y"})]
+    lines = log(*approvals, *positions("ab", range(3, 30)), ("a", 30, "pay", {**ONE, "to": "x"}))
+    assert under_horizon(policy("pay", "not seen(approve, per=to)"), lines, 5).verdict == "no_violation"
 
 
 def test_evidence_from_behind_the_horizon_is_named_as_such():
