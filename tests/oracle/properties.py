@@ -34,6 +34,16 @@ def require(holds, message):
         raise Breach(message)
 
 
+def within_bounds(promise):
+    @wraps(promise)
+    def tried(trial):
+        with trial.bounds_on_work():
+            return promise(trial)
+
+    return tried
+
+
+@within_bounds
 def no_false_all_clear(trial):
     cleared = [name for name, rule in trial.rules.items() if rule["verdict"] == "no_violation"]
     for name in cleared:
@@ -42,6 +52,7 @@ def no_false_all_clear(trial):
     return bool(cleared)
 
 
+@within_bounds
 def no_false_alarm(trial):
     return require_true_incidents(trial.scenario, trial.rules)
 
@@ -73,6 +84,7 @@ def acts_named_by(scenario, witness):
     return {position for line, position in acts if line.get("boot", 1) == witness.get("boot", line.get("boot", 1))}
 
 
+@within_bounds
 def axes_agree(trial):
     for name, rule in trial.rules.items():
         verdict, is_sound = rule["verdict"], rule["completeness"] == "sound"
@@ -86,6 +98,7 @@ def axes_agree(trial):
     return True
 
 
+@within_bounds
 def exact_without_doubt(trial):
     clear = [name for name in trial.rules if is_beyond_doubt(trial.scenario, name)]
     for name in clear:
@@ -96,6 +109,7 @@ def exact_without_doubt(trial):
     return bool(clear)
 
 
+@within_bounds
 def same_in_any_order(trial):
     if trial.flags["in_order"]:
         return False
@@ -127,6 +141,7 @@ def first_difference(one, other, path="report"):
     return f"{path} is {json.dumps(one, default=str)}, but {json.dumps(other, default=str)}"
 
 
+@within_bounds
 def report_equals_check(trial):
     if not trial.is_thorough:
         return False
@@ -149,6 +164,7 @@ def announcements(incidents):
     return [(each.rule, each.time, each.agents, each.events, each.message, each.tied) for each in incidents]
 
 
+@within_bounds
 def feed_agrees_with_check(trial):
     if trial.scenario.has_flags or (trial.scenario.may_withdraw and not trial.is_thorough):
         return False
@@ -188,6 +204,7 @@ def require_each_trigger_once(scenario, announced):
             require(times[incident.rule, acts] <= len(acts), f"{incident.rule} is announced again: {incident.events}")
 
 
+@within_bounds
 def announced_at_once(trial):
     """With both flags nothing is left to wait for, which is what lets a guard refuse the act."""
     scenario = trial.scenario
@@ -204,6 +221,7 @@ def announced_at_once(trial):
     return True
 
 
+@within_bounds
 def nothing_withdrawn(trial):
     if trial.scenario.has_flags or trial.scenario.may_withdraw:
         return False
@@ -220,6 +238,7 @@ def nothing_withdrawn(trial):
     return bool(settled)
 
 
+@within_bounds
 def live_verdicts_are_true(trial):
     """Whatever is shown on the way holds of the true history, lost and future events included."""
     scenario = trial.scenario
@@ -242,6 +261,7 @@ def require_true_moments(scenario, moments):
                     require(all(stamp >= round(as_of * SECOND) for stamp in stamps), said)
 
 
+@within_bounds
 def live_agrees_with_check(trial):
     """The running verdicts are the live report's, which has the violations and the all-clears of `check`."""
     if trial.scenario.has_flags:
@@ -260,6 +280,7 @@ def live_agrees_with_check(trial):
     return True
 
 
+@within_bounds
 def horizon_costs_only_certainty(trial):
     """A monitor that forgets may say unknown, but nothing false."""
     scenario = trial.scenario
@@ -286,6 +307,7 @@ def random_horizon(scenario):
     return random.Random(scenario.seed).choice(HORIZONS + [20, 60] * scenario.is_long)
 
 
+@within_bounds
 def compacting_costs_no_certainty(trial):
     """On the same history with every line in order, if no agent is quiet for as long as the horizon.
 
@@ -337,6 +359,7 @@ def plain(told):
     return re.sub(r"(\.\d*?[1-9])0+\b|\.0+\b", r"\1", str(told))
 
 
+@within_bounds
 def asking_leaves_no_trace(trial):
     """What a monitor remembers from one report to the next never shows in a report or an announcement."""
     scenario, log = trial.scenario, trial.scenario.log
@@ -361,6 +384,7 @@ def asking_leaves_no_trace(trial):
     return True
 
 
+@within_bounds
 def expiring_costs_only_certainty(trial):
     """A running mission that lets evidence go shows only what is true, in its statuses as in its reports."""
     scenario = trial.scenario
@@ -377,16 +401,7 @@ def expiring_costs_only_certainty(trial):
     return True
 
 
-def within_bounds(promise):
-    @wraps(promise)
-    def tried(trial):
-        with trial.bounds_on_work():
-            return promise(trial)
-
-    return tried
-
-
-_PROMISES = [
+PROPERTIES = [
     no_false_all_clear,
     no_false_alarm,
     axes_agree,
@@ -403,4 +418,3 @@ _PROMISES = [
     asking_leaves_no_trace,
     expiring_costs_only_certainty,
 ]
-PROPERTIES = list(map(within_bounds, _PROMISES))
