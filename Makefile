@@ -22,6 +22,8 @@ bench: .venv/bench .venv/peers brokers
 	$(BIN)/python benchmarks/feed_speed.py --peers .venv/peers/bin/python
 	$(BIN)/python benchmarks/team_size.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/guard_growth.py
 	$(BIN)/python benchmarks/live_throughput.py
 	$(BIN)/python benchmarks/live_latency.py
 	$(BIN)/python benchmarks/scale_out.py

@@ -16,6 +16,7 @@ from teamwatch.engine.folds import Fold
 from teamwatch.engine.index import Index
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
+from teamwatch.engine.series import add_exactly
 from teamwatch.engine.stretches import FindStretch, stretch_finder, uncancelled
 from teamwatch.engine.uncertainty import Depth, Tie, Unexamined
 from teamwatch.engine.view import Keys, ViewSpec
@@ -76,19 +77,26 @@ class LookupCall:
             self.evaluate = self._unknown_without(optional, self.evaluate)
 
     def _with_folded(self, of_kept: Evaluate) -> Evaluate:
-        return lambda trigger, context: logic.calculate("+", of_kept(trigger, context), self.fold_at(context).total)
+        return lambda trigger, context: self._plus_fold(of_kept(trigger, context), context)
+
+    def _plus_fold(self, value: Any, context: Context) -> Any:
+        more = self.fold_at(context).total
+        is_exact = not (isinstance(value, Unknown) or isinstance(more, Unknown))
+        return add_exactly(value, more) if is_exact else logic.calculate("+", value, more)
 
     def value_of(self, found: list[Selection], context: Context) -> Any:
         """From what `select` gave."""
         value = self.operator.bounds(*found)
-        return logic.calculate("+", value, self.fold_at(context).total) if self.folded else value
+        return self._plus_fold(value, context) if self.folded else value
 
     def fold_at(self, context: Context) -> Fold:
         """What the events that compaction dropped add at a trigger."""
         if (folded := self.folded) is None:
             return _NO_FOLD
         trigger, finder = context.trigger, self.finders[0]
-        key = finder.begin(context).key if trigger.flawed else self.key_of(trigger)
+        if not trigger.flawed and trigger.lo > folded.until + context.clock.slack:
+            return folded.by_key.get(self.key_of(trigger), _NO_FOLD)
+        key = finder.begin(context).key
         unknown = [part for part in key if isinstance(part, Unknown)]
         if None in key or (unknown and not finder.begin(context).found.lumped):
             return _NO_FOLD
