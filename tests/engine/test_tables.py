@@ -20,10 +20,10 @@ def add(mission, lines):
 
 def test_an_event_stamped_later_within_the_skew_reopens_a_clear_trigger():
     monitor = teamwatch.Monitor(policy("pay", "seen(approve)", skew=1), assume_complete=True)
-    monitor.feed({"agent": "a", "time": 10, "kind": "pay", **ONE})
-    monitor.feed({"agent": "b", "time": 10.4, "kind": "position"})
+    monitor.feed({"agent": "a", "seq": 1, "time": 10, "kind": "pay", **ONE})
+    monitor.feed({"agent": "b", "seq": 1, "time": 10.4, "kind": "position"})
     assert rule_in(monitor.report()).verdict == "no_violation"
-    monitor.feed({"agent": "b", "time": 10.5, "kind": "approve"})
+    monitor.feed({"agent": "b", "seq": 2, "time": 10.5, "kind": "approve"})
     assert rule_in(monitor.report()).verdict == "unknown"
 
 

@@ -16,7 +16,6 @@ from teamwatch.engine.folds import Fold
 from teamwatch.engine.index import Index
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
-from teamwatch.engine.series import add_exactly
 from teamwatch.engine.stretches import FindStretch, stretch_finder, uncancelled
 from teamwatch.engine.uncertainty import Depth, Tie, Unexamined
 from teamwatch.engine.view import Keys, ViewSpec
@@ -82,7 +81,7 @@ class LookupCall:
     def _plus_fold(self, value: Any, context: Context) -> Any:
         more = self.fold_at(context).total
         is_exact = not (isinstance(value, Unknown) or isinstance(more, Unknown))
-        return add_exactly(value, more) if is_exact else logic.calculate("+", value, more)
+        return logic.plus(value, more) if is_exact else logic.calculate("+", value, more)
 
     def value_of(self, found: list[Selection], context: Context) -> Any:
         """From what `select` gave."""

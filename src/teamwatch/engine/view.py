@@ -191,7 +191,7 @@ class View:
         group = self._group(key) if any(isinstance(part, Unknown) for part in key) else ("key", *key)
         self._file(event, group, uncertain)
         if truth is True and group[0] == "key" and self.spec.field and self.spec.field.type == AMOUNT:
-            self.may_add_surely |= logic.span(value)[0] > 0
+            self.may_add_surely |= value is not None and logic.span(value)[0] > 0
         return True
 
     def remove(self, event: Event) -> None:
