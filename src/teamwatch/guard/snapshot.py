@@ -3,7 +3,6 @@
 It is plain MessagePack, and holds acts only as they are stored. The store keeps it under a checksum.
 """
 
-from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -35,16 +34,19 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
     settled: dict[str, int | None]
 
 
-@cache
-def _code() -> str:
+def _hash_of_code() -> str:
     """Any change to the code that decides may change what a state means, whatever the version's number."""
     root = Path(__file__).parent.parent
     files = sorted(file for package in _PACKAGES for file in (root / package).rglob("*.py"))
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
+_CODE = _hash_of_code()
+"""Taken on import, since an upgrade may replace the files under a running process."""
+
+
 def _maker(state: GuardState) -> str:
-    return f"{VERSION} {_code()} {state.policy.digest}"
+    return f"{VERSION} {_CODE} {state.policy.digest}"
 
 
 def can_save(state: GuardState) -> bool:
