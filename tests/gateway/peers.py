@@ -90,9 +90,9 @@ def parcels_in(url, channel="up"):
         except NotFoundError:
             return found
 
-    # The server leaves a request unanswered if it comes while the stream is being made.
+    # A server that is starting may turn a client away, or leave a request unanswered while the stream is being made.
     for _ in range(5):
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, nats.errors.NoServersError):
             return on_nats(url, read)
     return on_nats(url, read)
 
