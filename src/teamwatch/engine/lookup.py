@@ -95,9 +95,10 @@ class LookupCall:
         trigger, finder = context.trigger, self.finders[0]
         if not trigger.flawed and trigger.lo > folded.until + context.clock.slack:
             return folded.by_key.get(self.key_of(trigger), _NO_FOLD)
-        key = finder.begin(context).key
+        search = finder.begin(context)
+        key = search.key
         unknown = [part for part in key if isinstance(part, Unknown)]
-        if None in key or (unknown and not finder.begin(context).found.lumped):
+        if search.is_void or (unknown and not search.found.lumped):
             return _NO_FOLD
         fold = _NO_FOLD if unknown else folded.by_key.get(key, _NO_FOLD)
         why = logic.reasons(*unknown)
