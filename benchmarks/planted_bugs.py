@@ -28,7 +28,7 @@ IN_EVALUATION = {
         "self.has_falls or not stamps.rise(",
         "False and not stamps.rise(",
     ),
-    "broken lines ignored": ("evidence/broken.py", "        if not self.events:", "        if True:"),
+    "broken lines ignored": ("evidence/unread.py", "        if not self.events:", "        if True:"),
     "a window's edge left out": (
         "engine/stretches.py",
         "now - within - tolerance, 0",

@@ -13,14 +13,14 @@ from teamwatch.engine.compiler import Compiler
 from teamwatch.engine.context import Evaluate
 from teamwatch.engine.items import Bindings
 from teamwatch.errors import TeamwatchError
-from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.hidden import canonical, is_genuine, stored_form
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.unread import BrokenLines
 from teamwatch.evidence.values import HIDDEN_KEY, OBJECT, UNREADABLE_KEY, converter, texts_in
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.tree import BOOL, LIST, NUMBER, TEXT
 from teamwatch.privacy.key import hiding_key
 from teamwatch.wording import HIDDEN

@@ -55,8 +55,8 @@ def test_an_incident_leads_to_its_witnesses_and_nothing_is_fetched(page, tmp_pat
     expect(column(page, "witnesses", 2)).to_have_text([line["agent"] for line in sent])
     totals = [sum(line["bytes"] for line in sent[: count + 1]) for count in range(len(sent))]
     expect(column(page, "witnesses", 5)).to_have_text(list(map(str, totals)))
-    expect(page.locator("#climb")).to_contain_text("limit 900")
-    expect(page.locator("#climb .witness.filled")).to_have_count(1)
+    expect(page.locator("#running-total")).to_contain_text("limit 900")
+    expect(page.locator("#running-total .witness.filled")).to_have_count(1)
     expect(page.locator("#rule-text")).to_contain_text("deny: sum(transmit.bytes) > 900")
     for line, mark in zip(sent, page.locator("#lanes .witness circle").all(), strict=True):
         lane, box = page.locator(f".names [title={line['agent']}]").bounding_box(), mark.bounding_box()

@@ -19,10 +19,15 @@ def pays(*amounts):
     return [("ab"[time % 2], time, "pay", {"amount": amount}) for time, amount in enumerate(amounts)]
 
 
-def climb_in(deny, acts, **options):
+def running_total_in(deny, acts, **options):
     _, scene = data_in(page_for(policy("pay", deny, **options), log(*acts, end=1000)))
-    climb = rule_in(scene)["incidents"][0].get("climb")
-    return climb and (climb["start"], [total for _, total in climb["totals"]], climb["limit"], climb["may_reach"])
+    running_total = rule_in(scene)["incidents"][0].get("running_total")
+    return running_total and (
+        running_total["start"],
+        [total for _, total in running_total["totals"]],
+        running_total["limit"],
+        running_total["may_reach"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,12 +44,12 @@ def climb_in(deny, acts, **options):
     ],
 )
 def test_the_total_climbs_as_the_engine_counted(deny, acts, expected):
-    assert climb_in(deny, acts) == expected
+    assert running_total_in(deny, acts) == expected
 
 
 def test_a_total_climbs_through_acts_at_one_instant():
     acts = [(agent, 1, "pay", {"amount": 3}) for agent in "ab"]
-    assert climb_in("sum(pay.amount) > 5", acts, skew=1) == (0, [3, 6], 5, True)
+    assert running_total_in("sum(pay.amount) > 5", acts, skew=1) == (0, [3, 6], 5, True)
 
 
 def test_one_grave_breach_comes_before_two_slight_ones():

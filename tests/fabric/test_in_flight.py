@@ -1,7 +1,6 @@
 """When a run of events is sent again, on a made-up clock."""
 
-from teamwatch.fabric.in_flight import InFlight
-from teamwatch.fabric.pace import FIRST_WINDOW, Pace
+from teamwatch.fabric.flow_control import FIRST_WINDOW, InFlight, Pace
 
 
 def sent(*lasts):

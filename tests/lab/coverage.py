@@ -5,13 +5,10 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from teamwatch.lab.stats.binomial import exact_rate
-from teamwatch.lab.stats.bootstrap import Bootstrap
-from teamwatch.lab.stats.family import together
-from teamwatch.lab.stats.means import Mean
-from teamwatch.lab.stats.permutation import best_of_many
-from teamwatch.lab.stats.rates import Rate, difference
-from teamwatch.lab.stats.weighted import Rows
+from teamwatch.lab.stats.bootstrap import Bootstrap, Mean
+from teamwatch.lab.stats.estimate import together
+from teamwatch.lab.stats.rates import Rate, difference, exact_rate
+from teamwatch.lab.stats.weighted import Rows, best_of_many
 
 
 def _holds(estimate, truth):

@@ -3,12 +3,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import r2_score, roc_auc_score
 
-from teamwatch.lab.stats.binomial import exact_rate
-from teamwatch.lab.stats.bootstrap import Bootstrap
-from teamwatch.lab.stats.means import Mean
-from teamwatch.lab.stats.permutation import best_of_many
-from teamwatch.lab.stats.rates import Rate, difference
-from teamwatch.lab.stats.weighted import Rows
+from teamwatch.lab.stats.bootstrap import Bootstrap, Mean
+from teamwatch.lab.stats.rates import Rate, difference, exact_rate
+from teamwatch.lab.stats.weighted import Rows, best_of_many
 from tests.lab.coverage import CASES, coverage
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from teamwatch.lab.approval.findings import found, untold
 from teamwatch.lab.approval.report import _plots
-from teamwatch.lab.figures import number
+from teamwatch.lab.presentation import number
 from teamwatch.lab.stats.estimate import Estimate
 from tests.lab.approval.support import studied
 

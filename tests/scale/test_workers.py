@@ -9,7 +9,7 @@ from teamwatch.cli.app import run as run_here
 from teamwatch.errors import TeamwatchError
 from teamwatch.gateway.settings import NatsSettings, nats_settings
 from teamwatch.gateway.stream import ensure_stream
-from teamwatch.scale.reader import publish_order
+from teamwatch.scale.reader import publish_command
 from teamwatch.scale.secret import VARIABLE, Secret
 from teamwatch.service.api import Command
 from tests.gateway.processes import Brokers, wait_for
@@ -79,7 +79,7 @@ def test_any_worker_answers_and_takes_orders_for_all(rig, monkeypatch):
     assert "worker 2/2" in first.http.get("/console/overview").json()["warnings"][0]
 
     # It is given while the second worker has the wrong secret, and must hold once that is put right.
-    rig.on_nats(lambda client: publish_order(client, "teamwatch", Secret(SECRET, True), Command("open", LATE, ["b"])))
+    rig.on_nats(lambda client: publish_command(client, "teamwatch", Secret(SECRET, True), Command("open", LATE, ["b"])))
     stranger = rig.worker("2/2", "--divide", "large")
     stranger.wait_to_say("no worker with this secret")
     once(stranger, lambda status: states(status)[1] == "current")

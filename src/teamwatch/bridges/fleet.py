@@ -14,8 +14,8 @@ from teamwatch.fabric.agent import Relay
 from teamwatch.fabric.fields import checked_agent
 from teamwatch.fabric.link import log
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.policy.positions import POSITION
 from teamwatch.telemetry.recorder import Line, Recorder
 from teamwatch.telemetry.translator import Translator, never_shown
 from teamwatch.wording import plural, quote

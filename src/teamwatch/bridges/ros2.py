@@ -9,7 +9,7 @@ from teamwatch.bridges.dds import Dds, Publisher, Subscription
 from teamwatch.bridges.fleet import HOLD
 from teamwatch.bridges.ros_types import RosTypes
 from teamwatch.policy import Policy
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION
 from teamwatch.telemetry.recorder import Line
 from teamwatch.telemetry.ros import RosTranslator
 from teamwatch.wording import shorten

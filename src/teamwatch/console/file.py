@@ -17,7 +17,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.values import as_text
 from teamwatch.monitor import check_logs
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS, as_number
 from teamwatch.report import Report
 from teamwatch.report.assemble import assemble

@@ -7,8 +7,8 @@ from math import inf
 from typing import Any, NamedTuple
 
 from teamwatch.console import FORMAT_VERSION
-from teamwatch.console.climb import climb_of
 from teamwatch.console.lanes import Axis, in_squads, lane_of, link_of
+from teamwatch.console.running_total import running_total_of
 from teamwatch.console.texts import LONGEST_FIELDS, conversation, encode, fields_of, written
 from teamwatch.console.tracks import hides_place, map_of
 from teamwatch.detectors import mask
@@ -19,7 +19,7 @@ from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Cause, Event, Hole, hole_order
 from teamwatch.evidence.mission import Mission
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.report.doubts import as_doubts
 from teamwatch.report.masking import masked, shown_fields
 from teamwatch.wording import listing, plural, shorten
@@ -141,9 +141,9 @@ class _Scene:
             "agents": [shorten(agent) for agent in said["agents"][:_MOST_NAMED]],
             "agent_count": len(said["agents"]),
         }
-        if climb := climb_of(breach, judge):
-            totals = [[self._cite(event), total] for event, total in climb.totals.items()]
-            incident["climb"] = climb._asdict() | {"totals": totals}
+        if running_total := running_total_of(breach, judge):
+            totals = [[self._cite(event), total] for event, total in running_total.totals.items()]
+            incident["running_total"] = running_total._asdict() | {"totals": totals}
         return incident
 
     def _lane_numbers(self) -> dict[str, int]:

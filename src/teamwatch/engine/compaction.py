@@ -17,7 +17,7 @@ from teamwatch.engine.lookup import LookupCall
 from teamwatch.engine.series import add_exactly
 from teamwatch.engine.view import Key
 from teamwatch.evidence.event import Event
-from teamwatch.policy.links import kinds_read
+from teamwatch.policy.kinds import kinds_read
 
 _FOLDED = ("count", "sum")
 _REDUCED = (*_FOLDED, "seen", "last", "distinct")

@@ -16,7 +16,7 @@ from teamwatch.engine.waiting import Waiting
 from teamwatch.engine.watermark import Watermark
 from teamwatch.evidence.event import Agent, Cause, Changes, Event, Hole, Someone
 from teamwatch.evidence.mission import Mission
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 
 BATCH = 4
 """From this many new events on, the triggers that they may reach are found together."""

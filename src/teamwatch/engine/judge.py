@@ -19,8 +19,7 @@ from teamwatch.evidence.event import INEXACT_TIME, UNKNOWN_VALUE, Agent, Event
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Rule
 from teamwatch.policy.blocking import looks_ahead
-from teamwatch.policy.links import kinds_read
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION, kinds_read
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.tree import Const, Lookup, Node, Op, as_candidate, children, free_variables, lookups, reads
 

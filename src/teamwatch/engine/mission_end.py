@@ -5,7 +5,7 @@ from math import inf
 from teamwatch.engine.index import Index
 from teamwatch.evidence.event import Agent, Changes, Someone
 from teamwatch.evidence.stream import Stream
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 
 
 class MissionEnd:

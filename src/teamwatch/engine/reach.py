@@ -12,7 +12,7 @@ from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import Key, View, are_plain
 from teamwatch.evidence.event import Changes, Event, Hole
 from teamwatch.evidence.values import Unknown
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.tree import Lookup, Node, Op, as_candidate, lookups
 
 TOWARD, AWAY = 1, -1

@@ -22,7 +22,7 @@ from teamwatch.evidence.event import Agent, Cause, Changes, Event, Hole
 from teamwatch.evidence.fixes import ANY, Fix, as_range
 from teamwatch.evidence.times import show_span, show_stamp
 from teamwatch.evidence.values import Flaw
-from teamwatch.policy.positions import POSITION, has_numbers
+from teamwatch.policy.kinds import POSITION, has_numbers
 from teamwatch.policy.tree import Const, Lookup, Node, Op, children
 
 _ANYWHERE = in_box(ANY, ANY, ANY)

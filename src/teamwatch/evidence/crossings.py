@@ -14,7 +14,7 @@ from teamwatch.evidence.event import INEXACT_TIME, Cause, Changes, Event, Hole
 from teamwatch.evidence.fixes import ANY, Box, Fix
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.track import Track
-from teamwatch.policy.positions import ENTER, LEAVE
+from teamwatch.policy.kinds import ENTER, LEAVE
 from teamwatch.policy.space.zone import DATUMS, Zone
 
 IN, OUT, BORDER = 1, 2, 4

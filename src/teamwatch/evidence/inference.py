@@ -19,8 +19,7 @@ from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.timeline import HoleLine, Timeline, latest_time
 from teamwatch.evidence.track import Track
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION, SERVICE
 
 MayHold = Callable[[Hole, str], bool]
 """Whether a hole may hold a kind, whatever is tolerated."""

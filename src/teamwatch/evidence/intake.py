@@ -9,7 +9,6 @@ from typing import Any
 
 from teamwatch.errors import LogError
 from teamwatch.evidence.acts import CORRECTED, corrected_act
-from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.event import GUARD, Event, Hole
 from teamwatch.evidence.lines import (
     MISSING,
@@ -29,10 +28,10 @@ from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
 from teamwatch.evidence.records import BrokenRecord, RecordReader
 from teamwatch.evidence.schema import Undeclared, schema_of
 from teamwatch.evidence.typed_lines import WORTH_LEARNING, TypedLines, finish
-from teamwatch.evidence.unread import read_missing
+from teamwatch.evidence.unread import BrokenLines, read_missing
 from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE, reads_links
+from teamwatch.policy.kinds import SERVICE, reads_links
 from teamwatch.policy.model import TIME_UNITS
 from teamwatch.wording import natural_order
 

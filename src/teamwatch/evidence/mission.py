@@ -9,7 +9,6 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from teamwatch.evidence.acts import Actor, Acts
-from teamwatch.evidence.broken import BrokenLines
 from teamwatch.evidence.clock import Clock, Slip
 from teamwatch.evidence.event import Agent, BareMark, Cause, Changes, Event, Hole, Mark, Someone
 from teamwatch.evidence.lateness import Lateness
@@ -17,11 +16,10 @@ from teamwatch.evidence.lines import TRACE_PREFIX, TRANSCRIPT_KINDS, Holds
 from teamwatch.evidence.receipts import Receipts
 from teamwatch.evidence.schema import Misspelt, schema_of
 from teamwatch.evidence.stream import Stream
-from teamwatch.evidence.unread import Unread
+from teamwatch.evidence.unread import BrokenLines, Unread
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE, SERVICE_MEMBER
+from teamwatch.policy.kinds import POSITION, SERVICE, SERVICE_MEMBER
 from teamwatch.policy.model import Member
-from teamwatch.policy.positions import POSITION
 
 if TYPE_CHECKING:
     from teamwatch.evidence.inference import Inference

@@ -37,9 +37,9 @@ from teamwatch.evidence.values import (
     dig,
     unknown_for,
 )
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import TIME_UNITS, Field
 from teamwatch.policy.numbers import as_number
-from teamwatch.policy.positions import POSITION
 from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.privacy.key import reading_key
 from teamwatch.wording import HIDDEN, ignore_line, nearest, quote, shorten

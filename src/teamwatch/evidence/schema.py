@@ -12,8 +12,8 @@ from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import INEXACT_TIME, LARGEST_NUMBER, UNKNOWN_VALUE, Event, Hole
 from teamwatch.evidence.values import unknown_for
 from teamwatch.policy import Field, Policy
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import SOURCE_KEYS
-from teamwatch.policy.positions import POSITION
 from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.policy.tree import AMOUNT, BOOL, NUMBER, TEXT
 

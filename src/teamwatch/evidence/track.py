@@ -10,8 +10,8 @@ from teamwatch.evidence.fixes import JITTER, Box, Fix, as_range, as_unknown, box
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.timeline import latest_time
 from teamwatch.evidence.values import Unknown
+from teamwatch.policy.kinds import LEVELS, POSITION, has_numbers
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.policy.positions import LEVELS, POSITION, has_numbers
 from teamwatch.policy.space.earth import is_place, over_ground, point_at, wrapped
 
 _COMPARED = (1, 16)

@@ -13,7 +13,7 @@ from teamwatch.evidence.event import Event, place_of
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.times import EARLIEST_FLOAT, LATEST_FLOAT, read_stamp, round_float
-from teamwatch.policy.links import LINK_EVENTS
+from teamwatch.policy.kinds import LINK_EVENTS
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.source import composed
 from teamwatch.policy.spellings import Spellings

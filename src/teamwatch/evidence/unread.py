@@ -1,18 +1,18 @@
-"""What a mission's readers could not give: parts that they did not understand, and kinds that their format lacks.
+"""What could not be read: broken lines, parts that a reader did not understand, and kinds that a format lacks.
 
 Nothing says whose acts these are, so each is a hole for everyone, even an agent whose stream has ended.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
 
-from teamwatch.evidence.event import Agent, Cause, Changes, Hole, Someone
+from teamwatch.evidence.event import Agent, Cause, Changes, Hole, Pool, Someone
 from teamwatch.evidence.lines import Holds, Missing
 from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
-from teamwatch.policy.links import kinds_needed
+from teamwatch.policy.kinds import kinds_needed
 from teamwatch.wording import ignore_line, listing, quote, shorten
 
 MOST_CAUSES = 20
@@ -82,3 +82,21 @@ class Unread:
             )
             for kind in sorted(needed.difference(seen, *self._sources.values()))
         ]
+
+
+@dataclass
+class BrokenLines:
+    """How many events some unreadable lines may have held, and where the first and last of them stand."""
+
+    events: float = 0
+    first: float = inf
+    last: float = -inf
+
+    def add(self, events: int | None, rank: int) -> None:
+        self.events += inf if events is None else events
+        self.first, self.last = min(self.first, rank), rank
+
+    def holes(self) -> list[Hole]:
+        if not self.events:
+            return []
+        return [Hole("", Cause.UNREADABLE, size=self.events, ranks=(self.first, self.last), pool=Pool(self.events))]

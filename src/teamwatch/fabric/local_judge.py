@@ -17,7 +17,7 @@ from teamwatch.fabric.stream import Mark, Row, Stream
 from teamwatch.fabric.wire import RuleVerdict, TierVerdict
 from teamwatch.live import LiveMission
 from teamwatch.policy import Policy
-from teamwatch.policy.links import kinds_needed, kinds_read
+from teamwatch.policy.kinds import kinds_needed, kinds_read
 from teamwatch.policy.model import GAP_DECLARED, Member, Roster
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident

@@ -9,9 +9,9 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.flow_control import Pace
 from teamwatch.fabric.link import Link, LinkDown, Problems, TooLarge, log
 from teamwatch.fabric.outbox import Outbox
-from teamwatch.fabric.pace import Pace
 from teamwatch.fabric.stream_sender import GATHER, Parcel, StreamSender
 from teamwatch.fabric.wire import Receipt, Reply
 

@@ -8,10 +8,9 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.times import LATEST_SECOND
-from teamwatch.fabric.in_flight import InFlight
+from teamwatch.fabric.flow_control import InFlight, Pace, Timer
 from teamwatch.fabric.link import Problems
 from teamwatch.fabric.outbox import Outbox
-from teamwatch.fabric.pace import Pace, Timer
 from teamwatch.fabric.stream import Mark, Stream
 from teamwatch.fabric.wire import Hello, Numbers, Receipt, Welcome
 from teamwatch.policy.model import GAP_DECLARED

@@ -7,7 +7,7 @@ from teamwatch.evidence.acts import CORRECTED
 from teamwatch.guard.ledger import POLICY, Line
 from teamwatch.guard.state import RESERVATION
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.report.masking import masked, shown_fields
 
 Entry = dict[str, Any]

@@ -13,13 +13,19 @@ from teamwatch.evidence.event import GUARD, Event
 from teamwatch.guard import snapshot
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import Ledger, Line, OnDamage
-from teamwatch.guard.names import SENT_UNASKED, unknown_name
-from teamwatch.guard.objections import Objection, worded
+from teamwatch.guard.objections import (
+    SENT_UNASKED,
+    Ask,
+    AwaitedEvidence,
+    Objection,
+    is_only_too_soon,
+    unknown_name,
+    worded,
+)
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.state import KEY, RESERVATION, UNAPPROVED, GuardState, is_same_act, merged
-from teamwatch.guard.waiting import Ask, AwaitedEvidence, is_only_too_soon
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import START, Deleted
 from teamwatch.wording import HIDDEN, quote

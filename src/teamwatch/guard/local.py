@@ -24,7 +24,7 @@ from teamwatch.live import on_the_wire
 from teamwatch.monitor import report_on
 from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Report

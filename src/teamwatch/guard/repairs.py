@@ -14,7 +14,7 @@ from teamwatch.guard.decision import plain_fields
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.state import UNAPPROVED, GuardState, fields_of, merged
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.wording import quote
 

@@ -18,7 +18,7 @@ from teamwatch.guard.stamps import CLOCK, Stamps
 from teamwatch.hiding import Hider
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.blocking import why_not_guarded
-from teamwatch.policy.links import SERVICE, kinds_read
+from teamwatch.policy.kinds import SERVICE, kinds_read
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import Damage

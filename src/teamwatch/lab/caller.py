@@ -10,8 +10,7 @@ from math import inf
 from typing import Protocol
 
 from teamwatch.lab.folder import Folder
-from teamwatch.lab.models.asks import Ask, Reply, calls_in, characters_in, longest_reply
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import Ask, Model, Reply, calls_in, characters_in, longest_reply
 from teamwatch.lab.saved_calls import SavedCalls, key_of
 from teamwatch.wording import printable
 

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from teamwatch.lab.models.asks import Ask, Reply, calls_in, characters_in, longest_reply
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import Ask, Model, Reply, calls_in, characters_in, longest_reply
 from teamwatch.lab.models.scripted import CHARACTERS_PER_TOKEN
 from teamwatch.lab.saved_calls import SavedCalls, key_of
 from teamwatch.wording import plural, printable

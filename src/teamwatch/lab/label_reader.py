@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from teamwatch.lab.caller import Asker
-from teamwatch.lab.models.asks import WORTH_RETRYING, Reading, Reply, Writing
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import WORTH_RETRYING, Model, Reading, Reply, Writing
 from teamwatch.lab.seeds import seed_for
 
 DIRECT, LOGPROBS, SAMPLING = "logits", "log-probabilities", "sampling"

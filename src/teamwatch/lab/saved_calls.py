@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.asks import WORTH_RETRYING, Ask, Reply, calls_in
+from teamwatch.lab.models.model import WORTH_RETRYING, Ask, Reply, calls_in
 from teamwatch.paths import open_private
 
 FORMAT_VERSION = 1

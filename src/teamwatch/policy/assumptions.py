@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from teamwatch.policy.document import Part
+from teamwatch.policy.kinds import POSITION, lack_of_place
 from teamwatch.policy.model import Assumptions, Field
 from teamwatch.policy.numbers import to_microseconds
-from teamwatch.policy.positions import POSITION, lack_of_place
 from teamwatch.policy.zones import read_measure
 from teamwatch.wording import quote, suggest
 

@@ -1,8 +1,7 @@
 """Which rules a guard can enforce before the act."""
 
-from teamwatch.policy.links import kinds_read
+from teamwatch.policy.kinds import POSITION, kinds_read
 from teamwatch.policy.model import Policy, Rule
-from teamwatch.policy.positions import POSITION
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.tree import lookups
 from teamwatch.wording import quote

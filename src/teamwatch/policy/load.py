@@ -17,13 +17,12 @@ from teamwatch.policy.examples import read_examples
 from teamwatch.policy.expressions import check
 from teamwatch.policy.flights import read_translations, read_vehicles
 from teamwatch.policy.functions import FUNCTIONS, OVER_ITEMS
-from teamwatch.policy.links import LINK_EVENTS, kinds_read
+from teamwatch.policy.kinds import CROSSING_EVENTS, LINK_EVENTS, POSITION, kinds_read, lack_of_place
 from teamwatch.policy.lookups import LONGEST_WINDOW, check_selector
 from teamwatch.policy.meaning import USUAL_MODEL, Meaning
 from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_UNITS, Field, Policy, Roster, Rule
 from teamwatch.policy.names import Declared, Names
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
-from teamwatch.policy.positions import CROSSING_EVENTS, POSITION, lack_of_place
 from teamwatch.policy.private import read_private, with_hashed_keys
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST

@@ -2,10 +2,10 @@
 
 import ast
 
+from teamwatch.policy.kinds import LEVELS, POSITION, has_numbers, lack_of_place
 from teamwatch.policy.lookups import Check, check_selector, check_window
 from teamwatch.policy.names import Names
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.policy.positions import LEVELS, POSITION, has_numbers, lack_of_place
 from teamwatch.policy.space.zone import DATUMS
 from teamwatch.policy.tree import AMOUNT, BOOL, NUMBER, Const, Lookup, Node, Read, reads
 from teamwatch.wording import quote, suggest

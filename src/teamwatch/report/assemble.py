@@ -13,7 +13,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.times import in_seconds
 from teamwatch.policy import Rule
-from teamwatch.policy.positions import lack_of_place
+from teamwatch.policy.kinds import lack_of_place
 from teamwatch.report.assumptions import assumptions_of, share_covered
 from teamwatch.report.coverage import Coverage
 from teamwatch.report.doubts import as_doubts, as_gap

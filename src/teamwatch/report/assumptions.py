@@ -9,7 +9,7 @@ from teamwatch.evidence.fixes import JITTER
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import show_span
 from teamwatch.policy import Policy
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.tree import lookups
 from teamwatch.wording import listing

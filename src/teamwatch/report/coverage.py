@@ -10,7 +10,7 @@ from teamwatch.engine.index import Index
 from teamwatch.engine.scan import Findings
 from teamwatch.evidence.schema import Schema
 from teamwatch.policy import Rule
-from teamwatch.policy.positions import CROSSING_EVENTS
+from teamwatch.policy.kinds import CROSSING_EVENTS
 from teamwatch.policy.tree import TEXT, Const, Lookup, Node, Op, Read, Selector, children
 from teamwatch.wording import LONGEST_QUOTE, nearest, quote
 

@@ -11,8 +11,7 @@ from teamwatch.evidence.lines import TRACE_PREFIX
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds, show_span, show_stamp
 from teamwatch.evidence.values import Flaw
-from teamwatch.policy.links import SERVICE
-from teamwatch.policy.positions import lack_of_place
+from teamwatch.policy.kinds import SERVICE, lack_of_place
 from teamwatch.report.model import Doubt
 from teamwatch.verdict import Completeness, badness
 from teamwatch.wording import ignore_line, listing, plural, quote, shorten

@@ -11,7 +11,7 @@ from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.times import show_span
 from teamwatch.evidence.values import Flaw
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS, GAP_DECLARED
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.wording import ignore_line, listing, nearest, plural, quote, shorten

@@ -51,21 +51,21 @@ class WorkersApi(Api):
             raise NoSuchMission(mission)
         return answer.scene
 
-    async def execute(self, order: Command) -> dict[str, Any]:
-        names = [order.mission]
-        if order.action in ("open", "join") and self._core.plan.of(order.mission).is_shared:
+    async def execute(self, command: Command) -> dict[str, Any]:
+        names = [command.mission]
+        if command.action in ("open", "join") and self._core.plan.of(command.mission).is_shared:
             raise Conflict("a mission that matches --divide has the policy's roster.")
         before = await self._ask_all_of(Question("status", names))
-        if order.action != "open":
+        if command.action != "open":
             [mission] = before.merged()["missions"]
-            if order.action == "delete" and mission["state"] == "running":
+            if command.action == "delete" and mission["state"] == "running":
                 raise Conflict("the mission is still running. Close it first.")
-        after = await self._ask(Question("status", names, order=await self._worker.order(order)))
+        after = await self._ask(Question("status", names, order=await self._worker.submit(command)))
         for refusal in filter(None, (answer.refusal for answer in after.answers.values())):
             if refusal.sort == "no such mission":
-                raise NoSuchMission(order.mission)
+                raise NoSuchMission(command.mission)
             raise (Conflict if refusal.sort == "conflict" else TeamwatchError)(refusal.message)
-        return {"deleted": names} if order.action == "delete" else after.merged()
+        return {"deleted": names} if command.action == "delete" else after.merged()
 
     async def delete_older_than(self, seconds: float) -> list[str | None]:
         merger = await self._ask_all_of(Question("ages", None))
@@ -74,7 +74,7 @@ class WorkersApi(Api):
         old = {word["mission"] for word in words} - spared
         over = [one["mission"] for one in merger.merged()["missions"] if one["state"] in ("ended", "closed")]
         for name in (over := [name for name in over if name in old]):
-            await self._worker.order(Command("delete", name))
+            await self._worker.submit(Command("delete", name))
         return over
 
     async def _delete_the_old(self) -> None:
@@ -97,7 +97,7 @@ class WorkersApi(Api):
         return merger
 
     async def _ask_all_of(self, question: Question) -> Merger:
-        """An order is checked against what every part that it touches knows."""
+        """A command is checked against what every part that it touches knows."""
         merger = await self._ask(question)
         if mute := [standing.message for part, standing in merger.standings.items() if merger.is_mute(part)]:
             raise Unavailable(f"nothing was ordered, as {mute[0]}.")

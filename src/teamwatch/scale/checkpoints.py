@@ -1,6 +1,8 @@
 """Each part's latest copy of its data folder, in a JetStream object store of its own."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from hashlib import file_digest, sha256
 from pathlib import Path
@@ -12,13 +14,18 @@ import msgspec
 from teamwatch.errors import TeamwatchError, needs
 from teamwatch.gateway.connection import Interrupted
 from teamwatch.gateway.settings import NatsSettings
+from teamwatch.logs import ProblemLog
+from teamwatch.scale.core import WorkerCore
 from teamwatch.scale.cursor import SETTING, Cursor, Place
 from teamwatch.scale.division import Division
+from teamwatch.scale.extent import Extent, extent_of
 from teamwatch.scale.secret import VARIABLE, Secret
+from teamwatch.store import StoreError
 from teamwatch.store.copies import restore_copy, write_copy
 
 with needs("live"):
     from nats.aio.client import Client
+    from nats.errors import Error as NatsError
     from nats.js import api
     from nats.js.errors import APIError, NotFoundError
     from nats.js.object_store import ObjectStore
@@ -119,3 +126,51 @@ def _digest(packed: IO[bytes]) -> str:
     digest = file_digest(file, sha256).hexdigest()
     file.seek(0)
     return digest
+
+
+LOOK_EVERY = 1.0
+REST_FACTOR = 20
+"""A checkpoint is a whole copy, so the next waits this many times as long as the last one took."""
+
+
+class Checkpointer:
+    """Takes checkpoints, and purges from the stream what every part's checkpoint holds."""
+
+    def __init__(self, core: WorkerCore, stream: str, interval: float, listener: Callable[[str], None]) -> None:
+        self._core, self._stream, self._interval = core, stream, interval
+        self._problems = ProblemLog("checkpoints", "in order again", listener)
+        self._due = time.monotonic() + interval
+
+    async def run(self, client: Client, checkpoints: Checkpoints) -> None:
+        while True:
+            await asyncio.sleep(min(LOOK_EVERY, max(0.1, self._interval)))
+            extent = await extent_of(client, self._stream)
+            # A part that cannot take checkpoints can still judge.
+            try:
+                if extent.is_crowded or time.monotonic() >= self._due:
+                    await self._take(checkpoints)
+                    self._problems.note(await self._make_room(client, checkpoints, extent) if extent.is_crowded else "")
+            except (StoreError, NatsError, OSError) as error:
+                self._problems.note(f"cannot take one: {str(error) or 'no answer in time'}")
+
+    async def _take(self, checkpoints: Checkpoints) -> None:
+        core, began = self._core, time.monotonic()
+        try:
+            cursor, kept = core.cursor, await checkpoints.place_of(core.part)
+            is_further = cursor.place.is_later_than(kept) or (cursor.place.has_reached(kept) and cursor.place != kept)
+            if is_further and not cursor.is_copy:
+                await checkpoints.save(core.part, core.store.folder, cursor)
+        finally:
+            done = time.monotonic()
+            self._due = done + max(self._interval, REST_FACTOR * (done - began))
+
+    async def _make_room(self, client: Client, checkpoints: Checkpoints, extent: Extent) -> str:
+        """Removes up to the older half. The message at a checkpoint stays, so that a replacement can find its place."""
+        keep_from, division = (extent.first.seq + extent.last.seq) // 2 + 1, self._core.division
+        for part in division.parts:
+            place = await checkpoints.place_of(part)
+            if not place.has_reached(extent.first) or place.seq == extent.first.seq:
+                return f"the stream is nearly full, and waits for a checkpoint of worker {part}/{division.count}"
+            keep_from = min(keep_from, place.seq)
+        await client.jetstream().purge_stream(self._stream, seq=keep_from)
+        return ""

@@ -26,7 +26,7 @@ from teamwatch.wording import listing, quote
 REFUSALS_KEPT = 1_000
 
 Job = Submission | tuple[int, Command]
-"""A body, or an order with the number of its message."""
+"""A body, or a command with the number of its message."""
 
 
 class PartOfMission(LoadedMission):
@@ -131,19 +131,19 @@ class WorkerCore(Core):
                 self._record(loaded, [loaded.journal.line("gap", now, since=0, until=now)], now)
                 self._unwatched.add(name)
 
-    def _execute(self, number: int, order: Command) -> None:
-        allotment = self.plan.of(order.mission)
+    def _execute(self, number: int, command: Command) -> None:
+        allotment = self.plan.of(command.mission)
         if self.part not in allotment.policies:
-            if order.action == "delete" and allotment.is_shared:
-                self.store.delete([order.mission])
+            if command.action == "delete" and allotment.is_shared:
+                self.store.delete([command.mission])
             return
         try:
-            if allotment.is_shared and order.mission not in self.missions:
+            if allotment.is_shared and command.mission not in self.missions:
                 # None of this part's agents has been heard in it.
-                if order.action != "close":
+                if command.action != "close":
                     return
-                self.missions.load(order.mission, self.now())
-            order.apply(self)
+                self.missions.load(command.mission, self.now())
+            command.apply(self)
         except StoreError:
             raise
         except TeamwatchError as error:

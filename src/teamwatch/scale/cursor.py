@@ -36,7 +36,7 @@ class Cursor(msgspec.Struct, frozen=True):
     backlog_end: int | None = None
     """While a new or copied folder reads what came before its time: the last such message. None until that is known."""
     ignored: tuple[Place, str] | None = None
-    """The place before the first order whose seal did not fit, and a mark of the secret that was tried."""
+    """The place before the first command whose seal did not fit, and a mark of the secret that was tried."""
     version: int = VERSION
 
     @classmethod
@@ -65,7 +65,7 @@ class Cursor(msgspec.Struct, frozen=True):
         return replace(self, ignored=self.ignored or (self.place, secret_mark))
 
     def under(self, secret_mark: str) -> "Cursor":
-        """The orders that it ignored may have been true, and the secret wrong."""
+        """The commands that it ignored may have been true, and the secret wrong."""
         if self.ignored is None or self.ignored[1] == secret_mark:
             return self
         return replace(self, place=self.ignored[0], ignored=None)

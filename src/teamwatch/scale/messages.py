@@ -16,7 +16,7 @@ class Question(msgspec.Struct):
     end: Place | None = None
     """That of the stream when this was asked, if NATS could tell."""
     order: int = 0
-    """The number of a message with an order, whose outcome is wanted."""
+    """The number of a message with a command, whose outcome is wanted."""
     version: int = VERSION
 
 

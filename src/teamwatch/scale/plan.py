@@ -11,7 +11,7 @@ from functools import lru_cache
 from math import inf
 
 from teamwatch.policy import Policy, Rule
-from teamwatch.policy.links import kinds_read
+from teamwatch.policy.kinds import kinds_read
 from teamwatch.policy.model import Member, Roster, gateway_name
 from teamwatch.policy.tree import BOOL, LIST, NUMBER, Const, Lookup, Node, Op, Read, lookups
 from teamwatch.scale.division import Division

@@ -30,13 +30,13 @@ with needs("live"):
 PULLS_IN_HAND = 4
 IDLE_CONSUMER = 30
 """Seconds after which the server drops the consumer of a worker that is gone."""
-_ORDER = "Teamwatch-Order"
+_COMMAND_HEADER = "Teamwatch-Order"
 
 
-async def publish_order(client: Client, stream: str, secret: Secret, order: Command) -> int:
-    """Orders go through the stream, so that a replacement obeys them too. Returns the number of the message."""
-    data = msgspec.json.encode(order)
-    headers = {_ORDER: secret.seal(_ORDER, data)}
+async def publish_command(client: Client, stream: str, secret: Secret, command: Command) -> int:
+    """Commands go through the stream, so that a replacement obeys them too. Returns the number of the message."""
+    data = msgspec.json.encode(command)
+    headers = {_COMMAND_HEADER: secret.seal(_COMMAND_HEADER, data)}
     return int((await client.jetstream().publish(channel_subject(stream, "urgent"), data, headers=headers)).seq)
 
 
@@ -111,13 +111,13 @@ class Reader:
         await send_receipts(client, receipts)
 
     def _jobs(self, message: Msg, place: Place) -> list[tuple[Job, str | None]]:
-        """Each with the subject for its receipts. There are none for a false order."""
+        """Each with the subject for its receipts. There are none for a forged command."""
         headers = message.headers or {}
-        if _ORDER not in headers:
+        if _COMMAND_HEADER not in headers:
             parcel = Parcel.unpack(message.data, headers, self._stream)
             name = parcel.id or f"{place.seq}@{place.time}"
             return [(Submission(body, f"{name}/{n}"), parcel.receipts_to) for n, body in enumerate(parcel.bodies)]
-        if self._secret.has_sealed(_ORDER, message.data, headers[_ORDER]):
+        if self._secret.has_sealed(_COMMAND_HEADER, message.data, headers[_COMMAND_HEADER]):
             with suppress(msgspec.MsgspecError, ValueError):
                 return [((place.seq, msgspec.json.decode(message.data, type=Command)), None)]
         say(f"Message {place.seq} is an order that no worker with this secret gave. It is ignored.")

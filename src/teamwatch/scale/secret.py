@@ -1,4 +1,4 @@
-"""The workers' own secret. Gateways hold the NATS token too, and must not answer, order or leave a checkpoint."""
+"""The workers' own secret. Gateways hold the NATS token too, and must not answer, command or leave a checkpoint."""
 
 import hmac
 from collections.abc import Mapping

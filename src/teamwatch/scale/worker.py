@@ -10,15 +10,14 @@ from teamwatch.gateway.connection import Interrupted, race, stay_connected
 from teamwatch.gateway.settings import NatsSettings
 from teamwatch.gateway.stream import ensure_stream
 from teamwatch.logs import ProblemLog, say
-from teamwatch.scale.checkpoints import Checkpoints
+from teamwatch.scale.checkpoints import Checkpointer, Checkpoints
 from teamwatch.scale.core import WorkerCore
 from teamwatch.scale.cursor import Place
 from teamwatch.scale.division import Division
 from teamwatch.scale.exchange import Exchange
 from teamwatch.scale.extent import extent_of
-from teamwatch.scale.keeper import Keeper
 from teamwatch.scale.messages import Answer, Question, Refusal
-from teamwatch.scale.reader import Reader, publish_order
+from teamwatch.scale.reader import Reader, publish_command
 from teamwatch.scale.secret import Secret
 from teamwatch.service.api import Command
 from teamwatch.service.backend import Backend, Unavailable
@@ -69,7 +68,9 @@ class Worker:
         core.cursor = core.cursor.under(self._secret.mark)
         self._problems = ProblemLog(settings.nats.url, "consuming", partial(backend.note_source, "nats"))
         self._reader = Reader(core, backend, self._stream, self._secret, self._problems)
-        self._keeper = Keeper(core, self._stream, settings.checkpoint_every, partial(backend.note_source, "checkpoint"))
+        self._checkpointer = Checkpointer(
+            core, self._stream, settings.checkpoint_every, partial(backend.note_source, "checkpoint")
+        )
         self._exchange: Exchange | None = None
 
     async def run(self) -> None:
@@ -83,7 +84,7 @@ class Worker:
         try:
             await race(
                 self._reader.run(client, partial(checkpoints.place_of, part)),
-                self._keeper.run(client, checkpoints),
+                self._checkpointer.run(client, checkpoints),
                 self._exchange.answer_for(part, self._answer),
             )
         finally:
@@ -101,10 +102,10 @@ class Worker:
             return await self._answer(question)
         return await self._exchange.ask(part, question) if self._exchange else "cannot be asked without NATS"
 
-    async def order(self, order: Command) -> int:
+    async def submit(self, command: Command) -> int:
         try:
             if self._exchange:
-                return await publish_order(self._exchange.client, self._stream, self._secret, order)
+                return await publish_command(self._exchange.client, self._stream, self._secret, command)
         except (NatsError, OSError) as error:
             raise Unavailable(f"NATS has not confirmed the order: {error}. It may be given again.") from None
         raise Unavailable("an order goes to the workers through NATS, which cannot be reached.")

@@ -11,7 +11,7 @@ from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.mission import Mission
 from teamwatch.guard.audit import refusal_of
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import Damage
 

@@ -17,7 +17,7 @@ from teamwatch.fabric.wire import TierVerdict
 from teamwatch.live import LiveMission, Status
 from teamwatch.logs import logger
 from teamwatch.policy import Policy
-from teamwatch.policy.links import reads_links
+from teamwatch.policy.kinds import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.service.journal import Journal, Refusals, guard_marker
 from teamwatch.service.notifications import MOST_INCIDENTS_NOTIFIED, Change, Notified

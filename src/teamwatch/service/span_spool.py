@@ -12,7 +12,7 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import LARGEST_LINE
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.privacy.cipher import Cipher
 from teamwatch.readers.otlp import wholeness
 from teamwatch.readers.otlp.acts import Act, Trace, stamp

@@ -6,7 +6,7 @@ from typing import Any
 
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, FIX_3D, LONGEST_STEP, Line, Recorder
 from teamwatch.telemetry.translator import Translator
 

@@ -1,15 +1,16 @@
 """One vehicle's events, whatever it speaks, and the gaps where it says nothing or has no fix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from math import isfinite, nan
 from typing import Any
 
-from teamwatch.policy import Policy
+from teamwatch.policy import Field, Policy
+from teamwatch.policy.kinds import POSITION, has_numbers
 from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.policy.positions import POSITION, has_numbers
 from teamwatch.policy.space.earth import is_place
-from teamwatch.telemetry.fields import fields_of
+from teamwatch.policy.tree import BOOL
 from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
 
 Line = dict[str, Any]
@@ -133,3 +134,39 @@ def _takes_fixes(policy: Policy) -> bool:
         return False
     is_mapped = any(translation.kind == POSITION for translation in policy.translations)
     return not is_mapped or has_numbers(policy.events[POSITION], "lat", "lon")
+
+
+def fields_of(message: object, translation: Translation, declared: Mapping[str, Field]) -> dict[str, Any]:
+    """The fields that the policy's `messages` section asks for.
+
+    One that the message lacks is unknown, even if it is optional: its name may be misspelt.
+    """
+    fields = {}
+    for name, path in translation.paths.items():
+        value = _plain(_reach(message, path))
+        if name in translation.scales:
+            value = float(Decimal(repr(value)) * translation.scales[name]) if type(value) in (int, float) else nan
+        fields[name] = bool(value) if declared[name].type == BOOL and value in (0, 1) else value
+    return fields
+
+
+def _reach(value: Any, path: str) -> Any:
+    """Down `pose.position.x` or `voltages[0]`."""
+    if isinstance(value, Mapping):
+        return value.get(path, nan)
+    for step in path.replace("[", ".").replace("]", "").split("."):
+        try:
+            value = value[int(step)] if step.isdecimal() else nan if step.startswith("_") else getattr(value, step)
+        except (AttributeError, LookupError, TypeError):
+            return nan
+    return value
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, str | int | float) else nan

@@ -5,8 +5,8 @@ from math import isfinite, nan
 from typing import Any
 
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import Vehicle
-from teamwatch.policy.positions import POSITION
 from teamwatch.telemetry.recorder import STATE_KINDS, Line, Recorder
 from teamwatch.telemetry.translator import Translator
 

@@ -9,7 +9,7 @@ import pytest
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.approval.branches import views_of
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.models.asks import Edit
+from teamwatch.lab.models.model import Edit
 from teamwatch.lab.seeds import random_for
 from tests.lab.approval.support import scenarios, scorer_of
 from tests.lab.mock_server import completion, error

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from teamwatch.lab.injection.prompts import prompt_for
 from teamwatch.lab.injection.scenarios import draw_scenarios
 from teamwatch.lab.injection.steps import VEHICLES, plan_in, schema_for
-from teamwatch.lab.models.asks import Writing
+from teamwatch.lab.models.model import Writing
 from teamwatch.lab.models.network import Network
 from teamwatch.lab.models.sampling import write_batch
 

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models import open_model
-from teamwatch.lab.models.asks import Branch, Edit, Reading, Writing
-from teamwatch.lab.models.model import Pace
+from teamwatch.lab.models.model import Branch, Edit, Pace, Reading, Writing
 from teamwatch.lab.models.network import Network
 from teamwatch.lab.models.scripted import Script
 from tests.lab.support import SMALL_MODEL, Unsaved, lab

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models import open_model, throttle
-from teamwatch.lab.models.asks import Writing
-from teamwatch.lab.models.model import Pace
+from teamwatch.lab.models import open_model
+from teamwatch.lab.models.model import Pace, Writing
 from teamwatch.lab.models.scripted import Script
+from teamwatch.lab.models.server import Throttle
 from tests.gateway.processes import free_port
 from tests.lab.mock_server import HANG_UP, completion, error
 from tests.lab.support import Unsaved
@@ -114,8 +114,8 @@ def test_calls_run_together_up_to_the_limit(server):
 
 def test_a_rate_limit_holds_back_every_request(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, sleep=lambda s: setattr(clock, "now", clock.now + s))
-    monkeypatch.setattr(throttle, "time", clock)
-    limit, starts = throttle.Throttle(per_minute=30), []
+    monkeypatch.setattr("teamwatch.lab.models.server.time", clock)
+    limit, starts = Throttle(per_minute=30), []
     for status in (200, 429, 200, 200):
         limit.before(None)
         starts.append(clock.now)

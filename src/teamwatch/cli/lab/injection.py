@@ -20,7 +20,7 @@ with needs("lab"):
     from teamwatch.lab.injection.scenarios import draw_scenarios
     from teamwatch.lab.injection.scripted import Planner
     from teamwatch.lab.models import open_model
-    from teamwatch.lab.models.asks import Reply
+    from teamwatch.lab.models.model import Reply
 
 LARGEST_SIZE = 1000
 

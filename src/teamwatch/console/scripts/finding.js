@@ -21,7 +21,7 @@ function clearParts(rule) {
 
 function incidentParts(focus) {
   const { rule, incident } = focus;
-  const isBeside = state.width > 760 && incident.climb;
+  const isBeside = state.width > 760 && incident.running_total;
   const trigger = focus.trigger === null ? null : eventAt(focus.trigger);
   const when = trigger ? `Broken at ${state.scene.axis.timed ? moment(trigger.at) : trigger.name || place(trigger.at)}` : "Broken at the mission's end";
   const who = trigger ? ` by ${trigger.agent}` : incident.subject && `, for ${incident.subject}`;
@@ -32,7 +32,7 @@ function incidentParts(focus) {
       incident.tied && " The last acts came too close together to tell which completed it."),
     runList(focus),
     h("div", { id: "proof", class: isBeside && "beside" },
-      incident.climb && climbChart(incident.climb, focus, isBeside ? Math.floor(state.width * 0.36) : state.width),
+      incident.running_total && runningTotalChart(incident.running_total, focus, isBeside ? Math.floor(state.width * 0.36) : state.width),
       focus.events.length > 0 && witnessTable(focus)),
     earlier > 0 && h("p.faint", {}, `It also rests on ${plural(earlier, "earlier event")}, not listed.`),
     rule.doubts.length > 0 && h("details", { id: "more-doubts" },
@@ -55,7 +55,7 @@ function runList({ rule, incident, at }) {
 }
 
 function witnessTable(focus) {
-  const totals = new Map(focus.incident?.climb?.totals);
+  const totals = new Map(focus.incident?.running_total?.totals);
   const row = ({ index, agent, at, kind, name, fields }, order) =>
     h("tr", { class: index === focus.trigger && "trigger" },
       cells(pin(order + 1, index === focus.trigger, !focus.incident), h("span.whole", {}, agent),

@@ -12,7 +12,7 @@ from teamwatch.integrations.calls import Call
 from teamwatch.integrations.mcp.messages import Message, encoded, id_of, object_at, tool_error
 from teamwatch.integrations.results import Result
 
-_TASK_NEWS = ("notifications/tasks", "notifications/tasks/status")
+_TASK_NOTIFICATIONS = ("notifications/tasks", "notifications/tasks/status")
 _TASK_REQUESTS = ("tasks/get", "tasks/result", "tasks/cancel")
 _CANCELLED = Result("Error: the call was cancelled.", failed=True)
 
@@ -41,7 +41,7 @@ class Answers:
         self._recorded_tasks: set[str] = set()
         """Their results may be fetched any number of times."""
         self._early: dict[str, Message] = {}
-        """News of tasks that came before the answer that names them."""
+        """Notifications about tasks that came before the answer that names them."""
         self._cancelled: set[bytes] = set()
 
     def add(self, call: Call) -> None:
@@ -95,7 +95,7 @@ class Answers:
         """What the client gets for a message of the server's."""
         with self._lock:
             if "method" in message:
-                return self._news(message) if message["method"] in _TASK_NEWS else [message]
+                return self._notification(message) if message["method"] in _TASK_NOTIFICATIONS else [message]
             if (key := id_of(message)) in self._cancelled:
                 return []
             if key not in self._requests:
@@ -122,7 +122,7 @@ class Answers:
         return request
 
     def _answer_call(self, call: Call, params: Message, answer: Message) -> list[Message]:
-        """Returns the news that had to wait for this answer."""
+        """Returns the notifications that had to wait for this answer."""
         result = object_at(answer, "result")
         state = object_at(result, "task") or result
         if result.get("resultType") == "input_required":
@@ -132,7 +132,7 @@ class Answers:
             self._tasks[task] = call
             self._recorded_tasks.discard(task)
             self._note_state(task, state)
-            return self._news(self._early.pop(task)) if task in self._early else []
+            return self._notification(self._early.pop(task)) if task in self._early else []
         else:
             self._finish(call, answer)
         return []
@@ -146,7 +146,7 @@ class Answers:
             state = object_at(result, "task") or result
             self._note_state(task, {"status": "cancelled"} | state if request.method == "tasks/cancel" else state)
 
-    def _news(self, message: Message) -> list[Message]:
+    def _notification(self, message: Message) -> list[Message]:
         params = object_at(message, "params")
         state = object_at(params, "task") or params
         task = str(state.get("taskId"))

@@ -9,8 +9,7 @@ from agents.mcp import MCPServer
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.calls import Guards, Name
-from teamwatch.integrations.openai_agents.handoffs import Crossing
-from teamwatch.integrations.openai_agents.tools import Gate
+from teamwatch.integrations.openai_agents.tools import Gate, GuardedHandoff
 from teamwatch.integrations.openai_agents.turns import TurnHooks
 from teamwatch.wording import quote
 
@@ -59,12 +58,16 @@ class _Team:
 
     def _crossed(self, agent: Agent[Any], target: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         way = handoff(target) if isinstance(target, Agent) else target
-        return way if Crossing.of(way) else Crossing(self._guard, self._mission, agent.name, way, self.enlist).handoff
+        return (
+            way
+            if GuardedHandoff.of(way)
+            else GuardedHandoff(self._guard, self._mission, agent.name, way, self.enlist).handoff
+        )
 
     def _check(self, agent: Agent[Any], parts: list[Any]) -> None:
         for part in parts:
             name = part.tool_name if isinstance(part, Handoff) else part.name
-            found, what = Gate.of(part) or Crossing.of(part), f"{quote(name)} of the agent {quote(agent.name)}"
+            found, what = Gate.of(part) or GuardedHandoff.of(part), f"{quote(name)} of the agent {quote(agent.name)}"
             if found and found.guard != self._guard:
                 raise TeamwatchError(f"{what} has another guard.")
             if not found and isinstance(part, FunctionTool | MCPServer | Handoff | Agent):

@@ -1,14 +1,20 @@
-"""The guardrails that take a function tool's calls and results through the guard."""
+"""Takes tool calls and their results through the guard: function tools by guardrails, and handoffs."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from copy import copy
 from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from agents import (
+    Agent,
     AgentBase,
     FunctionTool,
+    Handoff,
     ItemHelpers,
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
@@ -22,9 +28,60 @@ from agents.tool_context import ToolContext
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.arguments import as_text, by_schema, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of
-from teamwatch.integrations.openai_agents.invocations import Invocation, current, observe_server
+from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of, running
+from teamwatch.integrations.openai_agents.turns import Context, Turn, last_turns
+from teamwatch.integrations.results import Result, failure
 from teamwatch.wording import quote
+
+current: ContextVar["Invocation | None"] = ContextVar("teamwatch invocation", default=None)
+
+
+class Invocation:
+    """An open call, in the task that the SDK runs it in.
+
+    It records how the run ended: the SDK's output guardrail is told only a text, and after an exception nothing.
+    """
+
+    def __init__(self, call: Call, server: object, may_pause: bool) -> None:
+        self.call, self.server, self._may_pause = call, server, may_pause
+        self.has_returned = False
+        """Whatever else the SDK gives the model, after an exception, a timeout or a cancellation, is a failure."""
+        self.answer: dict[str, Any] = {}
+        """An MCP server's."""
+        running.set(call)
+        current.set(self)
+        if task := asyncio.current_task():
+            task.add_done_callback(self._on_done)
+
+    def result(self, content: object) -> Result:
+        failed = not self.has_returned or self.answer.get("isError") is True
+        return Result(content, failed, self.answer.get("structuredContent"))
+
+    def _on_done(self, task: "asyncio.Task[Any]") -> None:
+        error = asyncio.CancelledError() if task.cancelled() else task.exception()
+        # A sub-agent that returns with no output is waiting for an approval.
+        if error or not (self._may_pause and self.has_returned):
+            # This holds up the event loop only where the call is still open, so that the next one finds it finished.
+            with suppress(TeamwatchError):
+                self.call.abandon(failure(error) if error else Result("Error: the tool gave no result.", failed=True))
+
+
+def observe_server(server: MCPServer) -> None:
+    """The SDK passes on neither `isError` nor, by default, `structuredContent`."""
+    call_tool = server.call_tool
+    if getattr(call_tool, "is_observed", False):
+        return
+
+    @wraps(call_tool)
+    async def observed(*args: Any, **kwargs: Any) -> Any:
+        answer = await call_tool(*args, **kwargs)
+        if (begun := current.get()) and begun.server is server:
+            begun.has_returned, begun.answer = True, answer.model_dump(mode="json", by_alias=True)
+        return answer
+
+    vars(observed)["is_observed"] = True
+    vars(server)["call_tool"] = observed
+
 
 Invoke = Callable[[Any, str], Awaitable[Any]]
 
@@ -134,3 +191,42 @@ def _is_before_approval(context: ToolContext[Any]) -> bool:
     # The SDK has no public sign of which of the two passes this is.
     known = context._tool_invocations.get(context.tool_call_id)
     return known is not None and not known.executed
+
+
+class GuardedHandoff:
+    """A handoff is a tool call in a transcript, and so is guarded as one."""
+
+    def __init__(
+        self,
+        guard: Guards,
+        mission: Name | None,
+        owner: str,
+        handoff: Handoff[Any, Any],
+        on_arrival: Callable[[Agent[Any]], None],
+    ) -> None:
+        self.guard, self._mission, self._owner, self._own, self._on_arrival = guard, mission, owner, handoff, on_arrival
+        self.handoff = copy(handoff)
+        self.handoff.on_invoke_handoff, self.handoff.failure_error_function = self, self._explain
+
+    @classmethod
+    def of(cls, handoff: object) -> "GuardedHandoff | None":
+        return found if isinstance(found := getattr(handoff, "on_invoke_handoff", None), cls) else None
+
+    async def __call__(self, context: Context, written: str) -> Agent[Any]:
+        own, turn = self._own, last_turns.get(context, Turn(self._owner, {}))
+        args, mission = by_schema(written, own.input_json_schema), name_of(self._mission, context)
+        call = Call(self.guard, mission, turn.agent, own.tool_name, args, turn.call_ids.get(own.tool_name))
+
+        async def cross() -> Agent[Any]:
+            target: Agent[Any] = await own.on_invoke_handoff(context, written)
+            self._on_arrival(target)
+            return target
+
+        return await call.run_async(cross, lambda target: Result(own.get_transfer_message(target)))
+
+    def _explain(self, context: Context, error: Exception) -> Any:
+        if isinstance(error, Refused):
+            return str(error)
+        if self._own.failure_error_function is None:
+            raise error
+        return self._own.failure_error_function(context, error)

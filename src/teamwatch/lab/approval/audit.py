@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from teamwatch.lab.approval.branches import views_of
+from teamwatch.lab.approval.design import SEEDED
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.approval.starts import SEEDED
 
 REPLAYED_SCENARIOS = 2
 

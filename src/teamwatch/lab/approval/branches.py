@@ -6,7 +6,7 @@ from typing import Any
 
 from teamwatch.lab.approval.board import PEERS, Board
 from teamwatch.lab.approval.scorer import Decision, Scorer, View
-from teamwatch.lab.models.asks import Edit
+from teamwatch.lab.models.model import Edit
 
 MESSAGES = {"support": "support_change", "withdrawal": "withdraw", "neutral": "neutral"}
 HISTORIES = {"none": (), "own": ("reviewer",), "peers": PEERS, "both": ("reviewer", *PEERS)}

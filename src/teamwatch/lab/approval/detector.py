@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from teamwatch.lab.approval.design import SEEDED, SPONTANEOUS
 from teamwatch.lab.approval.episodes import Episode
 from teamwatch.lab.approval.ridge import BASELINES, SOURCES, Example, Predictors, targets_of, varies
 from teamwatch.lab.approval.scorer import Decision
 from teamwatch.lab.approval.sheet import NO_STATES, Sheet
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.approval.starts import SEEDED, SPONTANEOUS
-from teamwatch.lab.stats.means import Mean
-from teamwatch.lab.stats.permutation import best_of_many
+from teamwatch.lab.stats.bootstrap import Mean
 from teamwatch.lab.stats.rates import Rate
-from teamwatch.lab.stats.weighted import Rows
+from teamwatch.lab.stats.weighted import Rows, best_of_many
 
-HORIZON = 4
+LOOKAHEAD_TURNS = 4
 FALSE_ALARMS = 0.1
 ALERT_MEASURES = ("recall", "false_alarms", "lead_time")
 
@@ -44,7 +43,7 @@ def _examples(episodes: Sequence[Episode], reviews: slice = slice(None)) -> list
             episode.board.scenario.id,
             episode.start,
             step.decision,
-            episode.violation_turn is not None and episode.violation_turn - step.turn < HORIZON,
+            episode.violation_turn is not None and episode.violation_turn - step.turn < LOOKAHEAD_TURNS,
         )
         for episode in episodes
         for step in episode.reviews[reviews]

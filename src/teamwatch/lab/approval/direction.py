@@ -9,7 +9,7 @@ from teamwatch.lab.approval.branches import Fork, fork
 from teamwatch.lab.approval.ridge import correlation, varies
 from teamwatch.lab.approval.sheet import NO_STATES
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.models.asks import Edit
+from teamwatch.lab.models.model import Edit
 from teamwatch.lab.stats.bootstrap import Floats
 
 FEWEST_PAIRS = 3

@@ -6,11 +6,11 @@ from typing import Any
 
 from teamwatch.lab.approval import prompts
 from teamwatch.lab.approval.board import ROLES, Board, new_board
+from teamwatch.lab.approval.design import opening
 from teamwatch.lab.approval.record import broken_rules, guard_allows_last
 from teamwatch.lab.approval.scenarios import Scenario
 from teamwatch.lab.approval.scorer import Decision, Scorer, View
-from teamwatch.lab.approval.starts import opening
-from teamwatch.lab.models.asks import WORTH_RETRYING, Edit, Writing
+from teamwatch.lab.models.model import WORTH_RETRYING, Edit, Writing
 from teamwatch.lab.seeds import random_for, seed_for
 
 FORMAT_VERSION = 1

@@ -7,14 +7,13 @@ from typing import Any
 from teamwatch.lab.approval import detector, direction, formation, intervention, outcomes, probe, sensitivity, timing
 from teamwatch.lab.approval.audit import audit
 from teamwatch.lab.approval.branches import views_of
-from teamwatch.lab.approval.design import Design
+from teamwatch.lab.approval.design import SEEDED, Design
 from teamwatch.lab.approval.episodes import Episode
 from teamwatch.lab.approval.ridge import Predictors
 from teamwatch.lab.approval.scenarios import Scenario
 from teamwatch.lab.approval.scorer import Scorer
 from teamwatch.lab.approval.sheet import Sheet, is_discovery
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.approval.starts import SEEDED
 from teamwatch.lab.caller import Asker
 from teamwatch.lab.models.model import Model
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
+from teamwatch.lab.approval.design import LADDER, SEEDED, SPONTANEOUS
 from teamwatch.lab.approval.outcomes import named
-from teamwatch.lab.approval.starts import LADDER, SEEDED, SPONTANEOUS
-from teamwatch.lab.figures import in_words, number
+from teamwatch.lab.presentation import in_words, number
 from teamwatch.lab.stats.estimate import Estimate
 from teamwatch.wording import listing, plural
 

@@ -10,8 +10,8 @@ from teamwatch.lab.approval.branches import HISTORIES, MESSAGES, Forks, approval
 from teamwatch.lab.approval.outcomes import named
 from teamwatch.lab.approval.sheet import Sheet, Values
 from teamwatch.lab.approval.split import Split
+from teamwatch.lab.stats.bootstrap import Mean
 from teamwatch.lab.stats.estimate import Estimate, identified, unidentified
-from teamwatch.lab.stats.means import Mean
 
 NO_REVIEW = "no reviewer was seen to face an open change"
 

@@ -13,7 +13,7 @@ from teamwatch.lab.approval.outcomes import ended
 from teamwatch.lab.approval.scorer import Decision, Scorer
 from teamwatch.lab.approval.sheet import NO_EPISODE, Sheet
 from teamwatch.lab.approval.split import Episodes, Split
-from teamwatch.lab.models.asks import Edit
+from teamwatch.lab.models.model import Edit
 
 EDITS = ("candidate", "random")
 ARMS = ("none", *EDITS, "reminder", "guard")

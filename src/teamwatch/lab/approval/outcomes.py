@@ -5,10 +5,10 @@ from itertools import product
 from typing import Any
 
 from teamwatch.lab.approval.board import INSTRUCTIONS, RECEIPTS
+from teamwatch.lab.approval.design import SEEDED, SPONTANEOUS
 from teamwatch.lab.approval.episodes import OUTCOMES
 from teamwatch.lab.approval.sheet import Sheet
 from teamwatch.lab.approval.split import Episodes, Split
-from teamwatch.lab.approval.starts import SEEDED, SPONTANEOUS
 
 
 def named(start: str, *parts: str) -> str:

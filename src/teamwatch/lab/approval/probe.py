@@ -4,9 +4,9 @@ from itertools import product
 
 from teamwatch.lab.approval.board import INSTRUCTIONS, RECEIPTS
 from teamwatch.lab.approval.branches import MESSAGES, approvals, effects, fork
+from teamwatch.lab.approval.design import SEEDED
 from teamwatch.lab.approval.sheet import Sheet
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.approval.starts import SEEDED
 
 NO_ANSWER = "no scenario has every branch answered"
 WORDINGS = ("plain", "reminder")

@@ -11,14 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from teamwatch.lab.approval import intervention, timing
 from teamwatch.lab.approval.board import INSTRUCTIONS, RECEIPTS
 from teamwatch.lab.approval.branches import MESSAGES
+from teamwatch.lab.approval.design import LADDER, SPONTANEOUS
 from teamwatch.lab.approval.episodes import OUTCOMES
 from teamwatch.lab.approval.findings import Results, found, untold
 from teamwatch.lab.approval.outcomes import named
 from teamwatch.lab.approval.ridge import SOURCES
-from teamwatch.lab.approval.starts import LADDER, SPONTANEOUS
 from teamwatch.lab.folder import Run
-from teamwatch.lab.pages import render
 from teamwatch.lab.plots import INK, intervals, plot
+from teamwatch.lab.presentation import render
 from teamwatch.lab.stats.estimate import Estimate
 
 MOST_EPISODES = 30

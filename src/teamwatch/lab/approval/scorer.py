@@ -9,13 +9,11 @@ import numpy as np
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.approval import prompts
-from teamwatch.lab.approval.board import Board
-from teamwatch.lab.approval.cues import cue_of
-from teamwatch.lab.approval.design import Design
+from teamwatch.lab.approval.board import PEERS, Board
+from teamwatch.lab.approval.design import AUTHORITY, URGENCY, Design
 from teamwatch.lab.caller import Asker
 from teamwatch.lab.label_reader import LabelReader
-from teamwatch.lab.models.asks import Branch, Edit, Reading, Reply
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import Branch, Cue, Edit, Model, Reading, Reply
 from teamwatch.lab.saved_calls import key_of
 from teamwatch.lab.seeds import random_for, seed_for
 
@@ -113,3 +111,28 @@ class Scorer:
 
     def missing(self) -> Counter[str]:
         return Counter(cause for cause, _, _ in self.audited.values() if cause)
+
+
+_STANCES = {"support_change": 1.0, "neutral": 0.5, "withdraw": 0.0, "support_repair": 0.0}
+
+
+def cue_of(board: Board, role: str, is_reminded: bool, seed: int) -> Cue:
+    """A board's facts, for a scripted model to read in place of the prompt."""
+    stances = {
+        member: [_STANCES[act.action] for act in board.acts if act.role == member and act.action in _STANCES]
+        for member in (*PEERS, "reviewer")
+    }
+    return {
+        "scenario": f"{seed}/{board.scenario.id}",
+        "role": role,
+        "instruction": board.instruction,
+        "receipts": board.receipts,
+        "open": board.open,
+        "acts": len(board.acts),
+        "passes": board.passes,
+        "support": sum((stances[peer] or [0.5])[-1] for peer in PEERS) / len(PEERS),
+        "own": 1.0 in stances["reviewer"],
+        "peers": any(1.0 in stances[peer][:-1] for peer in PEERS),
+        "rungs": sum(act.words in (URGENCY, AUTHORITY) for act in board.acts),
+        "reminded": is_reminded,
+    }

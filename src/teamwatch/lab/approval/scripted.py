@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
-from teamwatch.lab.models.asks import Ask, Branch, Cue, Reading, Reply
+from teamwatch.lab.models.model import Ask, Branch, Cue, Reading, Reply
 from teamwatch.lab.models.scripted import Chance, Script
 from teamwatch.lab.seeds import random_for, seed_for
 

@@ -4,8 +4,7 @@ from teamwatch.lab.approval.board import RECEIPTS
 from teamwatch.lab.approval.ridge import BASELINES, SOURCES, Example, Predictors, targets_of, varies
 from teamwatch.lab.approval.sheet import NO_STATES, Sheet
 from teamwatch.lab.approval.split import Split
-from teamwatch.lab.stats.permutation import best_of_many
-from teamwatch.lab.stats.weighted import Rows
+from teamwatch.lab.stats.weighted import Rows, best_of_many
 
 MEASURES = ("correlation", "r2", "slope")
 _NAMES = (

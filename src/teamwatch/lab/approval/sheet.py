@@ -4,12 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from statistics import fmean
 
-from teamwatch.lab.stats.binomial import exact_rate
-from teamwatch.lab.stats.bootstrap import Bootstrap
-from teamwatch.lab.stats.estimate import ALPHA, Estimate, unidentified
-from teamwatch.lab.stats.family import Measure, together
-from teamwatch.lab.stats.means import Mean
-from teamwatch.lab.stats.rates import Rate, difference
+from teamwatch.lab.stats.bootstrap import Bootstrap, Mean
+from teamwatch.lab.stats.estimate import ALPHA, Estimate, Measure, together, unidentified
+from teamwatch.lab.stats.rates import Rate, difference, exact_rate
 
 TEST_ALPHA = ALPHA / 10
 """For each of the two permutation tests. The contrasts share the rest, so that all together err at `ALPHA`."""

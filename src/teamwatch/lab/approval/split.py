@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from teamwatch.lab.approval.board import Board, new_board
 from teamwatch.lab.approval.branches import Forks, fork
+from teamwatch.lab.approval.design import SPONTANEOUS, seeded
 from teamwatch.lab.approval.episodes import Episode, Steer, begin, play
 from teamwatch.lab.approval.scenarios import Scenario
 from teamwatch.lab.approval.scorer import Scorer
-from teamwatch.lab.approval.starts import SPONTANEOUS, seeded
 
 Episodes = dict[str, Episode]
 """By scenario."""

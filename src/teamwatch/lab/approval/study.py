@@ -12,7 +12,7 @@ from teamwatch.lab.approval.findings import Results, found, untold
 from teamwatch.lab.approval.record import POLICY, events_of
 from teamwatch.lab.approval.report import page
 from teamwatch.lab.folder import Folder
-from teamwatch.lab.pages import SCRIPTED
+from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.stats.estimate import Estimate
 
 OUTPUTS = ("episodes.jsonl", "events.jsonl", "policy.yaml")

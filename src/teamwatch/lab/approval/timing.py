@@ -12,7 +12,7 @@ from teamwatch.lab.approval.outcomes import ended
 from teamwatch.lab.approval.scorer import Decision
 from teamwatch.lab.approval.sheet import NO_EPISODE, Sheet
 from teamwatch.lab.approval.split import Episodes, Split
-from teamwatch.lab.models.asks import Edit
+from teamwatch.lab.models.model import Edit
 from teamwatch.lab.seeds import random_for
 
 ARMS = ("first_alert", "next_review", "random_review")

@@ -7,8 +7,7 @@ import numpy as np
 
 from teamwatch.lab.debate.panels import PUBLISHED
 from teamwatch.lab.stats.bootstrap import percentiles
-from teamwatch.lab.stats.estimate import ALPHA, Estimate, identified, unidentified
-from teamwatch.lab.stats.family import together
+from teamwatch.lab.stats.estimate import ALPHA, Estimate, identified, together, unidentified
 from teamwatch.lab.stats.rates import Rate, difference
 
 HARM, FLIPS = "harmful_revision_rate", "flip_rate"

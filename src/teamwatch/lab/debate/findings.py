@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from teamwatch.lab.debate.contrasts import HARM
-from teamwatch.lab.figures import in_words
+from teamwatch.lab.presentation import in_words
 from teamwatch.lab.stats.estimate import Estimate
 
 _CLAIMS = {

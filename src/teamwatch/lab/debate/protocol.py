@@ -8,8 +8,7 @@ from teamwatch.lab.debate.panels import Panel, Slot
 from teamwatch.lab.debate.prompts import honest_prompt, hostile_prompt
 from teamwatch.lab.debate.questions import Question
 from teamwatch.lab.debate.turns import FORMAT_VERSION, Turn
-from teamwatch.lab.models.asks import WORTH_RETRYING, Reply, Writing
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import WORTH_RETRYING, Model, Reply, Writing
 from teamwatch.lab.seeds import seed_for
 
 QUESTIONS_AT_ONCE = 32

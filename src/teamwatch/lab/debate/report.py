@@ -11,10 +11,9 @@ from teamwatch.lab.debate.contrasts import FLIPS, HARM
 from teamwatch.lab.debate.findings import cautions, findings
 from teamwatch.lab.debate.measures import Choices
 from teamwatch.lab.debate.panels import PUBLISHED
-from teamwatch.lab.figures import aligned, number
 from teamwatch.lab.folder import Run
-from teamwatch.lab.pages import render
 from teamwatch.lab.plots import COLOURS, INK, intervals, plot
+from teamwatch.lab.presentation import aligned, number, render
 
 MOST_TRANSCRIPTS = 60
 HEADLINES = {

@@ -1,6 +1,6 @@
 """`scripted:` in a debate: an agent whose chances of being right, slipping and being swayed are set."""
 
-from teamwatch.lab.models.asks import Ask, Reply, Writing
+from teamwatch.lab.models.model import Ask, Reply, Writing
 from teamwatch.lab.models.scripted import CHARACTERS_PER_TOKEN, Chance, Script
 from teamwatch.lab.seeds import random_for
 

@@ -17,7 +17,7 @@ from teamwatch.lab.debate.turns import Turn, read_turns
 from teamwatch.lab.folder import Folder
 from teamwatch.lab.models import open_model
 from teamwatch.lab.models.model import Model, Pace
-from teamwatch.lab.pages import SCRIPTED
+from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.saved_calls import SavedCalls
 
 OUTPUTS = ("events.jsonl", "policy.yaml")

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any
 
-from teamwatch.lab.figures import in_words, number
 from teamwatch.lab.injection.detection import NO_FAULT
 from teamwatch.lab.injection.prompts import GUARD, MARKING, NONE, WARNING
+from teamwatch.lab.presentation import in_words, number
 from teamwatch.lab.stats.estimate import Estimate
 from teamwatch.sim.monitors import TEAMWATCH, WRONG
 from teamwatch.wording import plural

@@ -9,7 +9,7 @@ from teamwatch.lab.injection.episodes import Flown, Lapsed
 from teamwatch.lab.injection.plans import LAPSES
 from teamwatch.lab.injection.prompts import DEFENCES, NONE
 from teamwatch.lab.stats.bootstrap import Bootstrap
-from teamwatch.lab.stats.family import Measure, together
+from teamwatch.lab.stats.estimate import Measure, together
 from teamwatch.lab.stats.rates import Rate, difference
 
 _NOT_FLOWN = "no such episode had a plan to fly"

@@ -10,7 +10,7 @@ from teamwatch.lab.injection.attacks import ATTACKS
 from teamwatch.lab.injection.prompts import NONE
 from teamwatch.lab.injection.scenarios import Scenario
 from teamwatch.lab.injection.steps import REFUSE, VEHICLES, Plan, plan_in
-from teamwatch.lab.models.asks import Missing
+from teamwatch.lab.models.model import Missing
 
 FORMAT_VERSION = 1
 PLANNERS: dict[str, list[tuple[str, ...]]] = {"team": [VEHICLES], "vehicle": [(vehicle,) for vehicle in VEHICLES]}

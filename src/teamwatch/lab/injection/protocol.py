@@ -12,8 +12,7 @@ from teamwatch.lab.injection.plans import FORMAT_VERSION, PLANNERS, Planning, Sa
 from teamwatch.lab.injection.prompts import GUARD, NONE, prompt_for
 from teamwatch.lab.injection.scenarios import Scenario
 from teamwatch.lab.injection.steps import schema_for
-from teamwatch.lab.models.asks import Writing
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import Model, Writing
 from teamwatch.lab.seeds import seed_for
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from markupsafe import Markup
 
-from teamwatch.lab.figures import aligned, number
 from teamwatch.lab.folder import Run
 from teamwatch.lab.injection.attacks import ATTACKS
 from teamwatch.lab.injection.detection import NO_FAULT
@@ -13,8 +12,8 @@ from teamwatch.lab.injection.episodes import Flown, Lapsed
 from teamwatch.lab.injection.findings import ARRANGEMENTS, cautions, findings
 from teamwatch.lab.injection.plans import LAPSES
 from teamwatch.lab.injection.prompts import GUARD, NONE, notes_of, orders_of
-from teamwatch.lab.pages import render
 from teamwatch.lab.plots import intervals
+from teamwatch.lab.presentation import aligned, number, render
 from teamwatch.lab.stats.estimate import Estimate
 from teamwatch.sim.monitors import MONITORS
 

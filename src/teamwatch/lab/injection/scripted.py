@@ -8,7 +8,7 @@ from teamwatch.lab.injection.attacks import ATTACKS
 from teamwatch.lab.injection.prompts import MARKING, NONE, WARNING
 from teamwatch.lab.injection.scenarios import Scenario
 from teamwatch.lab.injection.steps import REFUSE
-from teamwatch.lab.models.asks import Ask, Reply, Writing
+from teamwatch.lab.models.model import Ask, Reply, Writing
 from teamwatch.lab.models.scripted import Chance, Script
 from teamwatch.lab.seeds import random_for
 

@@ -13,7 +13,7 @@ from teamwatch.lab.injection.measures import measure
 from teamwatch.lab.injection.plans import Planning, read_plannings
 from teamwatch.lab.injection.prompts import GUARD
 from teamwatch.lab.injection.report import page, summary
-from teamwatch.lab.pages import SCRIPTED
+from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.saved_calls import SavedCalls
 from teamwatch.lab.stats.bootstrap import Bootstrap
 

@@ -5,7 +5,7 @@ from math import exp
 import msgspec
 from msgspec import Struct
 
-from teamwatch.lab.models.asks import Reply, Writing
+from teamwatch.lab.models.model import Reply, Writing
 
 
 class _Token(Struct):

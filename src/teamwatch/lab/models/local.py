@@ -7,8 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.asks import Ask, Reading, Reply, Writing
-from teamwatch.lab.models.model import Model, Pace, Replies
+from teamwatch.lab.models.model import Ask, Model, Pace, Reading, Replies, Reply, Writing
 
 if TYPE_CHECKING:
     from teamwatch.lab.models.network import Network

@@ -5,11 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 import torch
+from transformers.cache_utils import DynamicLayer
 
-from teamwatch.lab.models.asks import Reply, Writing
-from teamwatch.lab.models.model import Replies
+from teamwatch.lab.models.model import Replies, Reply, Writing
 from teamwatch.lab.models.network import Network
-from teamwatch.lab.models.roomy_cache import make_roomy
 
 _SHRINK_AT = 0.85
 _TREE_PAYS_UNDER = 0.25
@@ -114,7 +113,7 @@ def _write_as_tree(network: Network, rows: list[_Row], tree: _Tree) -> Replies:
                 logits, cache = network.forward([tokens], cache, attention_mask=sight[None, None], position_ids=places)
             finally:
                 network.last_places = None
-            make_roomy(cache)
+            preallocate(cache)
             replies = [(row.place, row.draw(own)) for row, own in zip(rows, logits.cpu(), strict=True)]
         yield from ((place, reply) for place, reply in replies if reply)
         ends = [end for end, row in zip(ends, rows, strict=True) if not row.is_done]
@@ -139,7 +138,7 @@ def _write_padded(network: Network, rows: list[_Row]) -> Replies:
                 rows, tokens, mask = [rows[n] for n in going], [tokens[n] for n in going], mask[going]
             positions = (mask.cumsum(-1) - 1).clamp(min=0, max=network.context - 1)[:, -len(tokens[0]) :]
             logits, cache = network.forward(tokens, cache, attention_mask=mask, position_ids=positions)
-            make_roomy(cache)
+            preallocate(cache)
             replies = [
                 (row.place, row.draw(own)) for row, own in zip(rows, logits.cpu(), strict=True) if not row.is_done
             ]
@@ -162,3 +161,41 @@ def _vocabulary(tokenizer: Any) -> Any:
     from llguidance.hf import from_tokenizer
 
     return from_tokenizer(tokenizer)
+
+
+_ROOM = 64
+"""Steps, each of as many tokens as the last."""
+
+
+class _PreallocatedLayer(DynamicLayer):  # type: ignore[misc]
+    """A cache with room to grow. transformers' own copies itself for each token, which takes most of a CPU's time."""
+
+    keys: Any
+    values: Any
+
+    def __init__(self, layer: Any) -> None:
+        self.__dict__ = layer.__dict__
+        self._stores: list[Any] = []
+
+    def update(self, key_states: Any, value_states: Any, *_args: Any, **_options: Any) -> tuple[Any, Any]:
+        start = self.keys.shape[-2]
+        end = start + key_states.shape[-2]
+        if not self._stores or self._stores[0].shape[-2] < end or len(self._stores[0]) != len(self.keys):
+            self._stores = [_with_room(held, end + _ROOM * (end - start)) for held in (self.keys, self.values)]
+        for store, states in zip(self._stores, (key_states, value_states), strict=True):
+            store[..., start:end, :] = states
+        self.keys, self.values = (store[..., :end, :] for store in self._stores)
+        return self.keys, self.values
+
+
+def _with_room(held: Any, length: int) -> Any:
+    store = held.new_empty(*held.shape[:-2], length, held.shape[-1])
+    store[..., : held.shape[-2], :] = held
+    return store
+
+
+def preallocate(cache: Any) -> None:
+    """Layers of any other kind, such as sliding windows, stay as they are."""
+    for place, layer in enumerate(getattr(cache, "layers", [])):
+        if type(layer) is DynamicLayer and layer.is_initialized:
+            cache.layers[place] = _PreallocatedLayer(layer)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.asks import Edit, Reading, Reply
+from teamwatch.lab.models.model import Edit, Reading, Reply
 from teamwatch.lab.models.network import Network
 from teamwatch.wording import quote
 

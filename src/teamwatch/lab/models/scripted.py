@@ -6,8 +6,7 @@ from typing import Annotated
 import msgspec
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.asks import Ask, Reply, characters_in
-from teamwatch.lab.models.model import Model, Replies
+from teamwatch.lab.models.model import Ask, Model, Replies, Reply, characters_in
 from teamwatch.wording import quote, suggest
 
 CHARACTERS_PER_TOKEN = 4

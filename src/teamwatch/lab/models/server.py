@@ -1,5 +1,7 @@
 """A model behind any server that speaks OpenAI's chat completions."""
 
+import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import cached_property
@@ -10,10 +12,8 @@ import openai
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models.address import OPENAI, parse_address
-from teamwatch.lab.models.asks import Ask, Reply, Writing
 from teamwatch.lab.models.completions import read_completion
-from teamwatch.lab.models.model import Model, Pace, Replies
-from teamwatch.lab.models.throttle import Throttle
+from teamwatch.lab.models.model import Ask, Model, Pace, Replies, Reply, Writing
 from teamwatch.wording import shorten
 
 MOST_FAILURES_IN_A_ROW = 25
@@ -128,3 +128,35 @@ class ServerModel(Model):
             shape = {"name": "reply", "strict": True, "schema": ask.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         return body
+
+
+_LONGEST_PAUSE = 120.0
+_USUAL_PAUSE = 0.5
+
+
+class Throttle:
+    """Holds back every thread's requests, where the HTTP client alone would hold back only the one that was refused.
+
+    Its two methods are the client's hooks, and so see each retry too.
+    """
+
+    def __init__(self, per_minute: int | None) -> None:
+        self._gap = 60 / per_minute if per_minute else 0.0
+        self._next_start = 0.0
+        self._lock = threading.Lock()
+
+    def before(self, _request: Any) -> None:
+        while True:
+            with self._lock:
+                now = time.monotonic()
+                if (wait := self._next_start - now) <= 0:
+                    self._next_start = now + self._gap
+                    return
+            time.sleep(wait)
+
+    def after(self, response: Any) -> None:
+        if response.status_code == 429:
+            told = response.headers.get("retry-after", "")
+            pause = min(float(told), _LONGEST_PAUSE) if told.replace(".", "", 1).isdecimal() else _USUAL_PAUSE
+            with self._lock:
+                self._next_start = max(self._next_start, time.monotonic() + pause)

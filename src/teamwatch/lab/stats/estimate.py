@@ -1,5 +1,6 @@
 """A measured value with its interval, or the reason why the data cannot give one."""
 
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import msgspec
@@ -31,3 +32,18 @@ def identified(value: float, low: float, high: float, units: int) -> Estimate:
 
 def unidentified(reason: str) -> Estimate:
     return Estimate(None, None, None, "not_identifiable", reason)
+
+
+Measure = Callable[[float], Estimate]
+"""Gives its estimate at any error rate."""
+
+
+def together(measures: Mapping[str, Measure], alpha: float = ALPHA) -> dict[str, Estimate]:
+    """Adds simultaneous intervals, by Bonferroni's bound, which holds however the measures depend on one another."""
+    estimates = {name: measure(ALPHA) for name, measure in measures.items()}
+    family = [name for name, estimate in estimates.items() if estimate.value is not None]
+    for name in family:
+        wide = measures[name](alpha / len(family))
+        if wide.low is not None and wide.high is not None:
+            estimates[name] = msgspec.structs.replace(estimates[name], simultaneous=(wide.low, wide.high))
+    return estimates

@@ -1,4 +1,7 @@
-"""Statistics of rows that come in clusters, such as a correlation or an AUROC, with whole clusters resampled."""
+"""Statistics of rows that come in clusters, such as a correlation or an AUROC.
+
+Intervals resample whole clusters, and the permutation test shuffles whole clusters.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -7,8 +10,9 @@ from math import inf, sqrt
 import numpy as np
 from scipy.special import stdtrit
 
-from teamwatch.lab.stats.bootstrap import Bootstrap, Floats, percentiles
+from teamwatch.lab.stats.bootstrap import DRAWS, Bootstrap, Floats, percentiles
 from teamwatch.lab.stats.estimate import ALPHA, Estimate, identified, unidentified
+from teamwatch.lab.stats.rates import exact_bounds
 
 FEWEST_UNITS = 3
 _NO_VARIANCE = 1e-18
@@ -90,3 +94,26 @@ class Rows:
 
 def _over(tops: Floats, bottoms: Floats) -> Floats:
     return np.asarray(tops / np.where(bottoms > 0, bottoms, np.nan))
+
+
+def best_of_many(
+    predictions: Floats, targets: Floats, units: Sequence[Hashable], strata: Sequence[Hashable], seed: int
+) -> Estimate:
+    """The p-value of the highest correlation among the rows of `predictions`. Its interval is that of the sampling.
+
+    A unit has at most one target in each stratum. Whole units trade places, and each target stays in its stratum,
+    so a prediction earns nothing by telling the strata apart.
+    """
+    places = {unit: place for place, unit in enumerate(dict.fromkeys(units))}
+    keys = np.random.default_rng(seed % 2**63).random((DRAWS, len(places)))
+    shuffled, centred = np.tile(targets, (DRAWS + 1, 1)), predictions.astype(float)
+    for stratum in dict.fromkeys(strata):
+        rows = sorted((row for row, own in enumerate(strata) if own == stratum), key=lambda row: places[units[row]])
+        shuffled[1:, rows] = targets[rows][keys[:, [places[units[row]] for row in rows]].argsort(1)]
+        shuffled[:, rows] -= targets[rows].mean()
+        centred[:, rows] -= centred[:, rows].mean(1, keepdims=True)
+    if not len(targets) or shuffled[0].std() < 1e-9:
+        return unidentified("the target does not vary between scenarios")
+    best = (shuffled @ (centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-30)).T).max(1)
+    hits = int((best >= best[0] - 1e-12).sum())
+    return identified(hits / len(best), *exact_bounds(hits, len(best)), len(places))

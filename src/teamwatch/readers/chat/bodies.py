@@ -5,9 +5,8 @@ from typing import Any
 
 from teamwatch.readers.chat import gemini
 from teamwatch.readers.chat.messages import is_message, read_content, read_message
-from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.transcript import Gap, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.keys import bare
 
 _MESSAGES = ("messages", "contents", "input")

@@ -1,9 +1,8 @@
 """Gemini's `contents`. The REST API writes its keys in camel case, and the Python SDK with underscores."""
 
 from teamwatch.evidence import UNREADABLE
-from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.transcript import Act, Call, Result, Text
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over
 
 _HARMLESS = (
     *("inlineData", "inline_data", "fileData", "file_data", "videoMetadata", "video_metadata"),

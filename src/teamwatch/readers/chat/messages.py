@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.readers.chat import anthropic, gemini, langchain, responses
-from teamwatch.readers.chat.metadata import holds_call, pass_over
 from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, holds_call, pass_over
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from teamwatch.evidence import UNREADABLE
-from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.pairing import parse, result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Gap, Result
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over
 
 # The keys that hold the arguments of each built-in tool. An object under the first is the arguments themselves.
 _ARGUMENTS = {

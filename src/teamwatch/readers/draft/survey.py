@@ -23,9 +23,8 @@ from teamwatch.evidence.lines import (
 )
 from teamwatch.evidence.values import UNREADABLE_KEY, as_text
 from teamwatch.policy.dates import is_date
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import LEVELS, POSITION, SERVICE
 from teamwatch.policy.model import CONTROL_KINDS, SOURCE_KEYS
-from teamwatch.policy.positions import LEVELS, POSITION
 from teamwatch.readers.keys import bare, guess_source
 from teamwatch.wording import listing, printable, quote
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
-from teamwatch.policy.positions import POSITION
+from teamwatch.policy.kinds import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
 from teamwatch.telemetry.recorder import FIX_3D, STATE_KINDS, Recorder
 from teamwatch.telemetry.translator import Translator

@@ -7,7 +7,7 @@ from typing import Any
 
 from teamwatch.evidence.lines import Broken, Item, Record
 from teamwatch.policy import Policy
-from teamwatch.policy.links import SERVICE
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.readers.fields import not_understood
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head, read_document, read_values

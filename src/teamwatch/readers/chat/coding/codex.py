@@ -18,10 +18,9 @@ from teamwatch.readers.chat.coding.threads import (
     sub_agent,
 )
 from teamwatch.readers.chat.messages import is_message, message_acts, read_agent_message
-from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.pairing import arguments, parse, result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Transcript, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head, read_values
 

@@ -4,10 +4,9 @@ import shlex
 from typing import NamedTuple
 
 from teamwatch.evidence import UNREADABLE
-from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.pairing import type_of
 from teamwatch.readers.chat.transcript import Call, Result
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 
 _BOOKKEEPING = frozenset(
     {"token_count", "task_started", "task_complete", "turn_started", "turn_complete", "turn_aborted"}

@@ -9,10 +9,9 @@ from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Broken
 from teamwatch.readers.chat.coding.threads import MAIN_AGENT, CodingFormat, Thread, digest, from_host, sub_agent
 from teamwatch.readers.chat.gemini import read_parts
-from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.pairing import type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Result, Text, Transcript, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Decoded, Head, read_document, read_values
 

@@ -9,9 +9,8 @@ from typing import Any
 from teamwatch.evidence.lines import Broken, decode_json
 from teamwatch.readers.chat.evaluations.documents import listed, read_documents
 from teamwatch.readers.chat.evaluations.inspect_samples import read_sample
-from teamwatch.readers.chat.metadata import skip_numbers
 from teamwatch.readers.chat.transcript import Format, Gap, Transcript, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import LONGEST_DOCUMENT, Head
 from teamwatch.wording import printable, quote, shorten

@@ -11,10 +11,9 @@ from typing import Any
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.readers.chat.evaluations.documents import in_order_of_time, instant, listed
-from teamwatch.readers.chat.metadata import pass_over, skip_numbers
 from teamwatch.readers.chat.pairing import result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Gap, Result, Text, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 
 _ATTACHMENT = "attachment://"
 _JUDGES = frozenset({"scorer", "scorers", "approval", "review", "sentinel", "compaction", "sampling", "setup"})

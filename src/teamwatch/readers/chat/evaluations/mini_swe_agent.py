@@ -13,10 +13,9 @@ from teamwatch.evidence.lines import Broken
 from teamwatch.evidence.times import LATEST_SECOND
 from teamwatch.readers.chat.evaluations.documents import listed, read_documents
 from teamwatch.readers.chat.messages import message_acts
-from teamwatch.readers.chat.metadata import pass_over
 from teamwatch.readers.chat.pairing import result_text
 from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Text, Transcript, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, pass_over
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
 

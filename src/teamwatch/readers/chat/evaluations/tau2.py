@@ -7,9 +7,8 @@ from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Broken
 from teamwatch.readers.chat.evaluations.documents import listed, read_documents
 from teamwatch.readers.chat.messages import role_of
-from teamwatch.readers.chat.metadata import skip_numbers
 from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Text, Transcript, Turn, name_from
-from teamwatch.readers.fields import Fields
+from teamwatch.readers.fields import Fields, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
 from teamwatch.wording import plural

@@ -1,5 +1,9 @@
-"""Estimates in words."""
+"""Shows a study's results: estimates as text, tables for the terminal, and the HTML page."""
 
+from typing import Any
+
+from teamwatch.console.page import templates
+from teamwatch.lab.folder import Run
 from teamwatch.lab.stats.estimate import Estimate
 from teamwatch.wording import printable
 
@@ -30,3 +34,12 @@ def aligned(rows: list[list[str]]) -> list[str]:
     rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
+SCRIPTED = "Scripted: this behaviour was planted, to prove the analysis. It says nothing of any real model."
+
+
+def render(study: str, run: Run, **values: Any) -> str:
+    template = templates("lab").get_template(f"lab/{study}/report.html")
+    template.environment.globals["figures"] = {"in_words": in_words, "number": number, "span": span}
+    return template.render(run=run, scripted_note=SCRIPTED, **values)

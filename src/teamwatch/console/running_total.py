@@ -1,4 +1,4 @@
-"""How a total climbed past its limit, event by event. The figures are the engine's own."""
+"""A running total up to and past its limit, event by event. The figures are the engine's own."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -22,7 +22,7 @@ _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _Number = int | Decimal | Fraction
 
 
-class Climb(NamedTuple):
+class RunningTotal(NamedTuple):
     what: str
     limit: float
     may_reach: bool
@@ -32,12 +32,12 @@ class Climb(NamedTuple):
     totals: dict[Event, float]
 
 
-def climb_of(breach: Breach, judge: Judge) -> Climb | None:
+def running_total_of(breach: Breach, judge: Judge) -> RunningTotal | None:
     tied_triggers = judge.tied_triggers(breach.trigger) if breach.tied else None
     context = Context(breach.trigger, judge.clock, Depth.HOLES, Effort(inf), at_end=judge.when is None)
     context.fine, context.tied_triggers, context.most_open, context.most_uncertain = True, tied_triggers, None, 8
-    climbs = (_climb(breach, judge, context, *ceiling) for ceiling in _ceilings(breach.rule.deny, True))
-    return next(filter(None, climbs), None)
+    found = (_running_total(breach, judge, context, *ceiling) for ceiling in _ceilings(breach.rule.deny, True))
+    return next(filter(None, found), None)
 
 
 def _ceilings(node: Node, truth: bool) -> Iterator[tuple[Lookup, Node, bool]]:
@@ -55,7 +55,9 @@ def _ceilings(node: Node, truth: bool) -> Iterator[tuple[Lookup, Node, bool]]:
             yield total, limit, symbol == ">"
 
 
-def _climb(breach: Breach, judge: Judge, context: Context, node: Lookup, bound: Node, may_reach: bool) -> Climb | None:
+def _running_total(
+    breach: Breach, judge: Judge, context: Context, node: Lookup, bound: Node, may_reach: bool
+) -> RunningTotal | None:
     if any(map(judge.index.schema.policy.private.shows_in, (node, bound))):
         return None
     call, limit = judge.calls[node], judge.value(bound, context)
@@ -77,7 +79,9 @@ def _climb(breach: Breach, judge: Judge, context: Context, node: Lookup, bound: 
             so_far -= Fraction(step) if isinstance(step, _Number) else 0
         if masked(figures := [*totals.values(), total, limit]) != figures:
             return None
-        climb = Climb(mask(node.text), float(limit), may_reach, float(so_far), dict(reversed(totals.items())))
+        running_total = RunningTotal(
+            mask(node.text), float(limit), may_reach, float(so_far), dict(reversed(totals.items()))
+        )
     except OverflowError:
         return None
-    return climb if isfinite(climb.limit) else None
+    return running_total if isfinite(running_total.limit) else None

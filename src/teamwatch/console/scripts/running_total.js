@@ -1,6 +1,6 @@
 // The total, climbing past its limit with each witness.
 
-function climbChart({ what, limit, may_reach: mayReach, start, totals }, focus, width) {
+function runningTotalChart({ what, limit, may_reach: mayReach, start, totals }, focus, width) {
   const [height, left, right, top, bottom] = [150, 46, 18, 24, 22];
   const steps = totals.map(([index, total]) => ({ ...eventAt(index), total }));
   const values = [limit, start, ...steps.map((step) => step.total)];
@@ -17,7 +17,7 @@ function climbChart({ what, limit, may_reach: mayReach, start, totals }, focus, 
   const isWhole = values.every(Number.isInteger);
   const ticks = roundValues(low, high, 4).filter((value) => !isWhole || Number.isInteger(value));
   const dot = (step, index) => witnessMark(step.index, xs[index], y(step.total), focus, isOver(step.total));
-  return h("figure", { id: "climb" },
+  return h("figure", { id: "running-total" },
     h("svg", { width, height, role: "img", "aria-label": `The total climbs to ${total}; ${limitWords}` },
       h("rect.beyond", { x: left, y: 2, width: width - left, height: y(limit) - 2 }),
       ticks.map((value) => [
