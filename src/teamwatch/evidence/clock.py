@@ -67,7 +67,7 @@ def ranks(event: Event) -> tuple[float, float]:
     return event.hole.ranks if event.hole else (event.rank, event.rank)
 
 
-class Slip:
+class StampDisorder:
     """In a log that is in order: how far stamps contradict the order of the lines."""
 
     def __init__(self, clock: Clock) -> None:

@@ -16,7 +16,7 @@ from teamwatch.evidence.event import Cause, Changes, Event, Hole, hole_order
 from teamwatch.evidence.fixes import as_range
 from teamwatch.evidence.schema import Schema, schema_of
 from teamwatch.evidence.stream import Stream
-from teamwatch.evidence.timeline import HoleLine, Timeline, latest_time
+from teamwatch.evidence.timeline import HoleTimeline, Timeline, latest_time
 from teamwatch.evidence.track import Track
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION, SERVICE
@@ -37,10 +37,10 @@ class Inference:
     def __init__(self, policy: Policy, assume_complete: bool, in_order: bool, may_hold: MayHold) -> None:
         self.tracks: dict[str, Track] = {}
         self.holes: dict[Hole, None] = {}
-        """Those that it has added to the streams' own."""
+        """The inferred holes, which come in addition to those of the streams."""
         self._schema, self._flags, self._may_hold = schema_of(policy), (assume_complete, in_order), may_hold
         self._kinds = {*policy.assume.due, *policy.assume.tolerate, *[POSITION] * policy.needs_tracks}
-        self._trails: dict[str, _Trail] = {}
+        self._by_agent: dict[str, _AgentInference] = {}
 
     def follow(self, changes: Changes, streams: dict[str, Stream], final_before: float) -> None:
         """Adds to the changes what follows from them. What lies before `final_before` is left as it is."""
@@ -59,22 +59,24 @@ class Inference:
                 updates[hole.agent].opened.append(hole)
         for agent in dict.fromkeys([*changes.heard, *updates]):
             if agent in streams and agent != SERVICE:
-                if agent not in self._trails:
-                    self._trails[agent] = trail = _Trail(agent, self._schema, self._kinds, self._may_hold, *self._flags)
-                    self.tracks |= {agent: trail.track} if trail.track else {}
-                self._trails[agent].follow(updates[agent], streams[agent], final_before, changes)
+                if agent not in self._by_agent:
+                    self._by_agent[agent] = part = _AgentInference(
+                        agent, self._schema, self._kinds, self._may_hold, *self._flags
+                    )
+                    self.tracks |= {agent: part.track} if part.track else {}
+                self._by_agent[agent].follow(updates[agent], streams[agent], final_before, changes)
         for hole in changes.closed:
             self.holes.pop(hole, None)
         self.holes.update((hole, None) for hole in changes.opened if hole.origin or hole.cause is Cause.OVERDUE)
 
     def forget(self, before: float, is_needed: Callable[[Hole], bool]) -> None:
         self.holes = dict.fromkeys(filter(is_needed, self.holes))
-        for trail in self._trails.values():
-            trail.forget(before)
+        for part in self._by_agent.values():
+            part.forget(before)
 
 
-class _Trail:
-    """One agent's part."""
+class _AgentInference:
+    """What is inferred for one agent: its overdue kinds, its track and its zone crossings."""
 
     def __init__(
         self, agent: str, schema: Schema, kinds: Iterable[str], may_hold: MayHold, assume_complete: bool, in_order: bool
@@ -84,7 +86,7 @@ class _Trail:
         self._assume_complete = assume_complete
         self._timelines = {kind: Timeline(in_order) for kind in kinds}
         self._dues = {k: Due(agent, k, every, self._timelines[k]) for k, every in policy.assume.due.items()}
-        self._holes = HoleLine()
+        self._holes = HoleTimeline()
         self._endless: Hole | None = None
         self._start = inf
         self._has_forgotten = False
@@ -214,6 +216,6 @@ class Due:
         return list(old.values()), opened
 
     def forget(self, before: float) -> None:
-        """After the timeline has."""
+        """Call it after the timeline has forgotten the same period."""
         if (events := self._timeline.events) and events[0].hi < before:
             del self._holes[: bisect_left(self._holes, events[0].hi + 1, key=latest_time)]

@@ -63,7 +63,7 @@ class Intake:
         self._flags = assume_complete, in_order
         self._reader = RecordReader(self.schema, self.notices)
         self.rank = 0
-        """That of the last line."""
+        """The rank of the last line."""
         self._anywhere = BrokenLines()
         """The broken lines that may belong to any mission, even one not yet heard of."""
 

@@ -13,7 +13,7 @@ class Lateness:
     before: float = -inf
     """A line stamped before this is late."""
     kinds: set[str] = field(default_factory=set)
-    """What has come late."""
+    """The kinds of the lines that came late."""
     unforeseen: set[str] = field(default_factory=set)
     """Those of `kinds` for which the evidence had left no room, so that they may undo what seemed certain."""
 

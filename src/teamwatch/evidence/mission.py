@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from teamwatch.evidence.acts import Actor, Acts
-from teamwatch.evidence.clock import Clock, Slip
+from teamwatch.evidence.clock import Clock, StampDisorder
 from teamwatch.evidence.event import Agent, BareMark, Cause, Changes, Event, Hole, Mark, Someone
 from teamwatch.evidence.lateness import Lateness
 from teamwatch.evidence.lines import TRACE_PREFIX, TRANSCRIPT_KINDS, Holds
@@ -37,7 +37,7 @@ class Mission:
         self.is_transcript = self.is_live = False
         self.clock = Clock(policy.skew, in_order)
         self.streams: dict[str, Stream] = {}
-        self.slip = Slip(self.clock)
+        self.disorder = StampDisorder(self.clock)
         self.heard_of: Counter[Member] = Counter()
         """How many agents each pattern has turned out to stand for."""
         self.receipts, self.lateness = Receipts(), Lateness()
@@ -90,7 +90,7 @@ class Mission:
         if self.in_order:
             for event in events:
                 if event.time is not None:
-                    self.slip.measure(event, self.streams[event.agent])
+                    self.disorder.measure(event, self.streams[event.agent])
 
     def add_act(self, event: Event, correction: int = 0) -> None:
         """`correction` is the number of the correction that gives it, if one does."""
@@ -336,7 +336,7 @@ class Mission:
         return kind not in hole.tolerated and self.could_hold(hole, kind)
 
     def could_hold(self, hole: Hole, kind: str) -> bool:
-        """Whatever the policy tolerates."""
+        """Whether the hole could hold the kind, ignoring what the policy tolerates."""
         if kind in self.policy.derived_kinds:
             # Beside a hole that has an end, the track tells which crossings may be missing.
             if hole.origin or (hole.hi != inf and isinstance(hole.agent, str)):

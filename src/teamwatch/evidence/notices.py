@@ -19,7 +19,7 @@ class Notices:
             kept[:] = sorted(kept)[:MOST_OF_A_SORT]
 
     def take(self) -> list[str]:
-        """Those kept, without their positions. It is then empty."""
+        """Returns the kept warnings, without their positions, and clears them."""
         taken = [message for kept in self._kept.values() for _, _, message in kept]
         self._kept.clear()
         self._counts.clear()

@@ -47,7 +47,7 @@ class Numbering:
         self.marks[: len(old)] = [mark for mark in self.counted[:1] if mark in old]
 
     def append(self, event: Event) -> bool:
-        """The short way, for an event that is simply the next. False if it is not."""
+        """The fast path, for an event that is next in sequence. Returns False if it is not."""
         if event.place != self.top + 1 or self._end or self.rejected or self.conflicts:
             return False
         last = self.events[-1] if self.events else None

@@ -14,7 +14,7 @@ import msgspec
 from teamwatch.evidence.event import Event
 
 FIRST_LINE_PACKED = 20_000
-"""A smaller file would not repay the classes."""
+"""For a smaller file, generating the packed classes costs more than it saves."""
 
 _KEPT = ("agent", "time", "seq", "line")
 _INHERITED = ("kind", "is_declared", "value_slots", "number_slots", "content", "label")
@@ -26,7 +26,7 @@ _VALUE = "intern(e.{0}) if type(e.{0}) is str and len(e.{0}) <= 40 else e.{0}"
 
 @lru_cache(maxsize=256)
 def packer(whole: type[Event], file: str, rank_ahead: int) -> Callable[[Event], Event]:
-    """For the events of one class and of a first boot. Their ranks are so far ahead of their lines."""
+    """A function that packs first-boot events of class `whole`. An event's rank is its line plus `rank_ahead`."""
     slots, blank = whole.value_slots, Event(agent=None)
     namespace = {name: getattr(blank, name) for name in ("boot", "mission", "message", "flawed", "hole", "writer")}
     namespace |= {name: getattr(whole, name) for name in _INHERITED} | {"file": file, "whole": whole}

@@ -24,7 +24,7 @@ class Timeline:
         self.events[start:] = sorted([e for e in self.events[start:] if e not in gone] + added, key=self._order)
 
     def index_at(self, time: float) -> int:
-        """Of the first event that may be this late."""
+        """The index of the first event that may be at or after this time."""
         return bisect_left(self.events, time, key=latest_time)
 
     def last_by(self, time: float) -> Event | None:
@@ -35,7 +35,7 @@ class Timeline:
         del self.events[: max(0, self.index_at(before) - 1)]
 
 
-class HoleLine:
+class HoleTimeline:
     """Holes that have an end, in the order of their ends."""
 
     def __init__(self) -> None:

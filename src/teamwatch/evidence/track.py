@@ -32,7 +32,7 @@ class Track:
         self.holes: list[Sequence[Hole]] = [()]
         """For each leg, the holes that may hold positions of it."""
         self.excesses: dict[str, Excess] = {}
-        """The first against each speed. That speed then bounds nothing."""
+        """The first violation of each assumed top speed. That speed is then no longer used as a bound."""
         self._unplaced: list[Hole] = []
         self._fields, self._slots, assume = schema.policy.events[POSITION], schema.slots, schema.policy.assume
         self._levels = [(name, schema.slots[name]) for name in LEVELS if has_numbers(self._fields, name)]
@@ -41,7 +41,7 @@ class Track:
         self.speeds = dict(self._declared)
 
     def index_at(self, time: float) -> int:
-        """Of the first fix that may be this late."""
+        """The index of the first fix that may be at or after this time."""
         return bisect_left(self.fixes, time, key=latest_time)
 
     def take(self, events: list[Event], since: float) -> bool:

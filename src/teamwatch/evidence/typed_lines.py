@@ -19,7 +19,7 @@ from teamwatch.policy.source import composed
 from teamwatch.policy.spellings import Spellings
 
 WORTH_LEARNING = 50
-"""So many events of an undeclared kind repay a class for it."""
+"""After this many events of an undeclared kind, it is worth generating a class to decode it."""
 _MOST_LEARNT = 50
 
 
@@ -87,7 +87,7 @@ def _check(run: list[Event], first_line: int, agents: _PlainAgents, zone: tzinfo
 
 
 def finish(events: list[Event], file: str, rank_ahead: int) -> list[Event]:
-    """With the engine's slots filled in. Their ranks are so far ahead of their lines."""
+    """The events, with the engine's slots filled in. Ranks are line numbers plus a constant offset."""
 
     def fill(event: Event) -> Event:
         event.lo = event.hi = event.time

@@ -56,7 +56,7 @@ def trusting(ca: FilePath | None) -> ssl.SSLContext:
 
 
 class Problems:
-    """What stands between an agent and the service: logged when it begins, and on show while it lasts."""
+    """Why an agent cannot reach the service. Each problem is logged when it begins, and shown while it lasts."""
 
     def __init__(self, agent: str) -> None:
         self._agent = agent

@@ -80,7 +80,7 @@ class Outbox:
             raise
 
     def encrypt(self) -> None:
-        """From now on, and what is in it already."""
+        """Encrypts the events already in the outbox, and all later ones."""
         with self._using() as db:
             if self._cipher.is_on:
                 return

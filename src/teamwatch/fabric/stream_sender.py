@@ -87,7 +87,7 @@ class StreamSender:
         return self._last_sent + (GATHER_UNANSWERED if self.in_flight.bytes_in_flight(now) else GATHER)
 
     def assume_lost(self, parked_too: bool = False) -> None:
-        """What is on its way is lost."""
+        """Treats everything in flight as lost, so that it is sent again."""
         self.in_flight.assume_lost(parked_too)
         self._hello, self._end, self._verdict, self._beat_due = Timer(), Timer(), Timer(), -inf
 

@@ -15,6 +15,7 @@ VERSION = 2
 
 _SCHEMA = (
     "CREATE TABLE identity (id TEXT NOT NULL)",
+    # `lane` is the channel, under the column name that existing files have.
     # AUTOINCREMENT, as a row's id goes into a lasting id, and is the judge's cursor.
     """CREATE TABLE spool (id INTEGER PRIMARY KEY AUTOINCREMENT, lane TEXT NOT NULL, digest BLOB NOT NULL UNIQUE,
         body BLOB NOT NULL)""",

@@ -22,7 +22,7 @@ class Spool:
                 database.cipher.decrypt(body)
 
     def recount(self) -> None:
-        """After a transaction that failed."""
+        """Counts the spool's bytes again, as is needed after a failed transaction."""
         query = "SELECT coalesce(sum(length(body)), 0) FROM spool WHERE lane = ?"
         self.used: dict[Channel, int] = {
             channel: self._database.execute(query, (channel,)).fetchone()[0] for channel in CHANNELS

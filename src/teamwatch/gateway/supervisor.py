@@ -112,7 +112,7 @@ def _await_port(child: Child, stopping: threading.Event) -> None:
 
 
 def _require_free(name: str, host: str, port: int) -> None:
-    """Or another program's answer on the port would pass for the child's."""
+    """The port must be free, or another program's answer on it would be taken for the child's."""
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         socket.create_server(address, family=family).close()

@@ -33,7 +33,7 @@ from teamwatch.wording import HIDDEN, quote
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
 MOST_RESTAMPS = 3
 LINES_TO_A_SNAPSHOT = 250
-"""The fewest lines between two. A large state is saved less often, so that saving costs each act as little."""
+"""The fewest lines between snapshots. A large state is saved less often, to keep the cost per act constant."""
 _WITH_RESERVED = " That counts what is reserved."
 _WITHOUT_UNAPPROVED = " That leaves out acts recorded against a rule."
 
@@ -94,7 +94,7 @@ class Decider:
             self.write(self._marker(has_ended=True))
 
     def note(self, kind: str, **fields: object) -> Line:
-        """A line of the guard's own. Call it with the mission locked."""
+        """Builds a line that the guard itself produces, for `write`. Call it with the mission locked."""
         stamps = self._state.stamps
         now = max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last) / MICROSECONDS
         return {"agent": SERVICE, **self._where, "time": now, "kind": kind, **fields}
@@ -318,6 +318,6 @@ class Decider:
 
 
 def _open_doubts(objections: list[Objection]) -> list[object]:
-    """None, if some blocking rule is certainly broken."""
+    """The blocking rules' doubts. Empty if one of those rules is certainly broken, since waiting cannot help."""
     blocking = [one for one in objections if one.rule.mode == "block"]
     return [doubt for one in blocking for doubt in one.doubts] if all(one.doubts for one in blocking) else []

@@ -37,7 +37,7 @@ class Ledger(Protocol):
         """All or none, with the mission locked. They are durable on return, and `unread` does not give them."""
 
     def report(self, line: Line) -> None:
-        """At any time, from any thread. `unread` gives it."""
+        """Adds a line that an agent reported, which `unread` then returns. It is thread-safe and needs no lock."""
 
     def everything(self, on_damage: OnDamage | None = None) -> Iterator[tuple[Line, float]]: ...
 
@@ -47,7 +47,7 @@ class Ledger(Protocol):
     def load_snapshot(self) -> tuple[Position, bytes] | None: ...
 
     def save_snapshot(self, body: bytes) -> None:
-        """Of all the lines that `unread` has given, just after it has given them."""
+        """Saves the state after all the lines that `unread` has returned. Call it straight after `unread`."""
 
 
 class MemoryLedger:

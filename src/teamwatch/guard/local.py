@@ -32,10 +32,10 @@ from teamwatch.store import Damage, StoreError
 from teamwatch.wording import quote
 
 MOST_MISSIONS = 1_000
-"""With a data folder, so many stay in memory."""
+"""With a data folder, at most this many missions stay in memory."""
 AskIn = Callable[[str | None, list[str], float], None]
 Missions = Sequence[str | None] | None
-"""Some, or all."""
+"""Names of missions. None means all."""
 
 
 class LocalGuard:

@@ -92,7 +92,7 @@ class AwaitedEvidence:
         self._first_missed: dict[tuple[str, int, float], float] = {}
 
     def awaited(self, doubts: Sequence[object]) -> list[Hole]:
-        """The holes worth waiting for. One that has stood for `silence` is not waited for by every later act too."""
+        """The holes worth waiting for. One older than `silence` is left out, or it would delay every later act."""
         now, holes = time.monotonic(), []
         known, self._first_missed = self._first_missed, {}
         for hole in doubts:

@@ -22,7 +22,7 @@ class Stamps:
 
     def __init__(self) -> None:
         self.last = -LATEST_SECOND * MICROSECONDS
-        """That of the last act."""
+        """The stamp of the last act."""
         self.offset = 0
         self.steps: list[list[int]] = []
         """For each step back that has not been undone: the reading that it came from, and the offset before it."""

@@ -48,7 +48,7 @@ class GuardState:
         """An act that compaction may have dropped has been corrected."""
         self.count, self.stamps = 0, Stamps()
         self.corrections = 0
-        """How many there have been."""
+        """How many corrections have been recorded."""
         self._corrected: dict[int, Event] = {}
         """By order, the corrected acts that the drivers have yet to get."""
         self.unapproved: dict[int, Event] = {}
@@ -93,7 +93,7 @@ class GuardState:
             raise Damage("The guard's record", f"act {min(count, self.count) + 1} is missing or comes twice")
 
     def settle(self) -> None:
-        """After lines have been taken."""
+        """Brings the drivers up to date. Call it after a run of `take` calls."""
         if (corrected := self._corrected) and not self.needs_replay:
             self._corrected = {}
             old = [event for event in self.driver.index.events() if event.place in corrected]
@@ -123,7 +123,7 @@ class GuardState:
             self.keys.setdefault(agent, {})[line[KEY]] = encode_line(line)
 
     def note_act(self, line: Line, event: Event) -> None:
-        """The drivers must have the event."""
+        """Call it only once the event has been given to the drivers."""
         self.count, self.stamps.last = event.place, max(self.stamps.last, event.time)
         if self.act_lines is not None:
             self.act_lines[event.place] = self.stored(line)

@@ -27,7 +27,7 @@ def call_fields(name: object, args: object) -> dict[str, Any]:
 
 
 def result_fields(result: Result) -> dict[str, Any]:
-    """Without those that it takes from its call."""
+    """A result's fields, other than those that it takes from its call."""
     fields = _read(result.content, result.failed)
     if result.structured is not None:
         fields = _joined(fields, _read(as_text(result.structured), result.failed))

@@ -14,7 +14,7 @@ FINALIZER_PATIENCE = 5.0
 
 
 def complete(step: Callable[[], object]) -> None:
-    """If a signal's exception ends the wait, the step goes on behind it."""
+    """If a signal's exception ends the wait, the step goes on in the background."""
     _started(step).result()
 
 

@@ -129,7 +129,7 @@ def _compared(node: Node) -> tuple[Read | None, tuple[str, ...]]:
 
 
 def _near_miss(text: str, occurring: set[Any], named: set[str]) -> str | None:
-    """A value that the log has, and the policy does not name, which differs from `text` only as a slip would."""
+    """A value that the log has, and the policy does not name, which differs from `text` only as a typo would."""
     if len(text) > LONGEST_QUOTE:
         return None
     folded, stem = text.strip().casefold(), _without_digits(text)

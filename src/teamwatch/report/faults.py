@@ -43,7 +43,7 @@ def note_faults(mission: Mission, findings: Iterable[Findings], notices: Notices
     if mission.in_order and not (mission.clock.ordered or mission.acts):
         message = f"{where}seq shows that the lines are not in their true order, so --in-order is ignored"
         notices.add("logs out of order", message)
-    elif late := mission.slip.worst:
+    elif late := mission.disorder.worst:
         slip = show_span(mission.clock.slip)
         message = f"{where}stamps fall behind the order of the lines by up to {slip} more than skew allows"
         notices.add(

@@ -15,9 +15,9 @@ from teamwatch.wording import quote, suggest
 
 MOST_MISSIONS = 300
 REFRESHES_A_SECOND = 200
-"""Polling has at most so many idle missions judged again, so `as_of` lags where there are many."""
+"""A limit on how many idle missions polling has judged again, so `as_of` lags where there are many."""
 Names = list[str | None] | None
-"""Some missions, or all."""
+"""Names of missions. None means all."""
 
 
 class Controls(Protocol):

@@ -36,7 +36,7 @@ LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 """Between two refreshes of a mission's statuses: so many seconds, and so many times what the last one took."""
 UPKEEP_EVERY = 10.0
 LEAST_TO_COLLECT = 200
-"""So many missions are evicted before the garbage collector is run."""
+"""The garbage collector is run once this many missions have been evicted."""
 FURTHEST_AHEAD = 86400.0
 DELIVERIES_KEPT = 7 * 86400.0
 _OTHERS = "(not on the roster)"

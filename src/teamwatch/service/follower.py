@@ -45,7 +45,7 @@ class Follower(LoadedMission):
             self._last_received = max(self._last_received, batch.received)
 
     def follow_guards(self) -> None:
-        """Here every batch comes from another process."""
+        """In the follower process, every batch was written by another process."""
         for batch in self._unread():
             (self.take_own if batch.is_own and not batch.of_guard else self.take)(batch)
 

@@ -107,7 +107,7 @@ class LoadedMission:
 
     @contextmanager
     def _contained(self) -> Iterator[None]:
-        """One mission's evidence must not stop the service, at this start and every later one."""
+        """Confines a fault to this mission. Otherwise its evidence would stop the service at every start."""
         try:
             yield
         except Exception as error:
@@ -133,7 +133,7 @@ class LoadedMission:
         return [*lines, *share.unnumbered, *(() if is_signed else share.marks)]
 
     def take(self, batch: Batch) -> None:
-        """The batch must be stored."""
+        """Takes in a batch, which must already be stored."""
         if batch.is_own:
             self.journal.read(batch.lines)
         elif batch.of_guard:

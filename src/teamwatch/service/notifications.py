@@ -22,7 +22,7 @@ Change = dict[str, Any]
 class Notified(msgspec.Struct):
     state: str = ""
     verdicts: dict[str, tuple[Verdict, Completeness, bool]] = {}
-    """With each, whether it was said to hold for good."""
+    """By rule, the verdict that was sent, and whether it was final."""
     incidents: dict[str, set[int]] = {}
     """By rule, a checksum of each one's trigger."""
     lost: set[str] = set()

@@ -20,7 +20,7 @@ _DRAFT = "copy.db"
 
 
 def back_up(store: Store, folder: Path) -> None:
-    """Into a folder that is new, and is then a data folder like any other."""
+    """Copies into a new folder, which is then a data folder like any other."""
     with lock(folder), _draft(folder) as draft:
         store.copy_to(draft)
         _adopt(draft, {})
@@ -35,7 +35,7 @@ def write_copy(folder: Path, packed: IO[bytes]) -> None:
 
 
 def restore_copy(folder: Path, packed: IO[bytes], settings: dict[str, str]) -> None:
-    """Into a folder that is new. A kill leaves it so."""
+    """Restores into a new folder. If the process is killed partway, the folder still counts as new."""
     with lock(folder), _draft(folder) as draft:
         with gzip.GzipFile("", "rb", fileobj=packed) as unpacking, open(draft, "wb", opener=open_private) as plain:
             shutil.copyfileobj(unpacking, plain)

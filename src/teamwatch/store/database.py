@@ -61,7 +61,7 @@ UPDATE changes SET change = with_checksum(change);
 PRAGMA user_version = 2
 """
 STRIPES = 64
-"""Missions share so many locks, so that their files do not pile up."""
+"""Missions are hashed onto this many locks, so that lock files do not pile up."""
 
 
 def explained(folder: Path, error: Exception) -> StoreError:

@@ -20,7 +20,7 @@ _OTHER_VALUES["missions"] = ["memo", "status", "report", "warnings"]
 
 
 class Position(NamedTuple):
-    """In a mission's chain: a batch and its checksum."""
+    """A place in a mission's chain of checksums: a batch and its checksum."""
 
     batch: int
     checksum: bytes
@@ -267,7 +267,7 @@ class Store:
         return [name or None for name in sorted((str(name) for (name,) in names), key=natural_order)]
 
     def other_damage(self) -> Iterator[Damage]:
-        """To all that is not a batch."""
+        """Damage to anything other than the batches."""
         try:
             for table, columns in _OTHER_VALUES.items():
                 for column in columns:

@@ -11,7 +11,7 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.wording import printable
 
 FAILURES = (sqlite3.Error, UnicodeDecodeError)
-"""The second comes when an error's message quotes a damaged schema."""
+"""What sqlite3 raises. The second is raised when an error's message quotes a damaged schema."""
 
 
 class StoreError(TeamwatchError):
