@@ -40,6 +40,9 @@ from teamwatch.policy.tree import (
 from teamwatch.privacy.key import reading_key
 from teamwatch.wording import quote
 
+KEYED_SCOPES = ("agent", "squad")
+"""A rule of any other scope sees all the events of its index."""
+
 
 @cache
 def function_module(name: str) -> ModuleType:

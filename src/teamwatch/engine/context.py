@@ -59,6 +59,8 @@ class Context:
     """A rough evaluation bounds doubtful events by their number. A fine one examines each."""
     at_end: bool = False
     """The trigger stands for the end of the mission."""
+    omits_trigger: bool = False
+    """The trigger is not in the index, and only supplies the time and the keys."""
     tied_triggers: TiedTriggers | None = None
     """Set to judge at the instant of whichever of them came last."""
     origin: Event | None = None

@@ -8,7 +8,7 @@ from math import inf
 from typing import Any
 
 from teamwatch.engine import logic
-from teamwatch.engine.compiler import scope_key
+from teamwatch.engine.compiler import KEYED_SCOPES, scope_key
 from teamwatch.engine.context import Context
 from teamwatch.engine.index import Index
 from teamwatch.engine.selection import Capacity, Selection
@@ -65,7 +65,7 @@ class Finder:
         """`by` adds to the key, with values that each search supplies."""
         selector, implied = split_keys(spec.selector)
         pairs: list[tuple[Node, Node]] = list(dict.fromkeys([*per, *implied]))
-        if scope != "mission":
+        if scope in KEYED_SCOPES:
             pairs.insert(0, (scope_key(scope, True), scope_key(scope, False)))
         self.trigger_keys = tuple(ours for ours, _ in pairs)
         self.view = index.view(replace(spec, selector=selector, keys=(*(theirs for _, theirs in pairs), *by)))
@@ -179,7 +179,7 @@ class Search:
     def take_trigger(self) -> None:
         """For a function that counts the trigger itself."""
         context = self.context
-        if not (self.is_void or context.at_end or context.tied_triggers):
+        if not (self.is_void or context.at_end or context.tied_triggers or context.omits_trigger):
             self._keep(context.trigger, self.finder.takes(context.trigger, context, self.key))
 
     def take_series(self, edges: Edges, fate: Fate | None, inclusive: bool, newest_only: bool) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from teamwatch.engine.compiler import scope_key
+from teamwatch.engine.compiler import KEYED_SCOPES, scope_key
 from teamwatch.engine.context import Context, Effort, Evaluate, TiedTriggers
 from teamwatch.engine.finder import Finder
 from teamwatch.engine.index import Index
@@ -40,7 +40,7 @@ class Judge:
         self.effort = Effort()
         self.when = View(ViewSpec(rule.when), index.compiler) if rule.when else None
         """Holds nothing: it serves to test events and holes."""
-        self.scope_keys = () if rule.scope == "mission" else (scope_key(rule.scope, of_trigger=False),)
+        self.scope_keys = (scope_key(rule.scope, of_trigger=False),) if rule.scope in KEYED_SCOPES else ()
 
     @cached_property
     def calls(self) -> dict[Lookup, LookupCall]:

@@ -140,7 +140,9 @@ class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
     """UNKNOWN_VALUE, INEXACT_TIME, both or neither."""
     hole: Any = None
     writer: Any = None
-    """Who numbered and stamped it, if not its agent: GUARD."""
+    """Who numbered and stamped it, if its agent's name does not say: GUARD, or a stream of one mission among many."""
+    approval: Any = None
+    """For an act that a person approved, the `Approval`."""
 
     def content(self) -> tuple[object, ...]:
         """What two lines must share to be the same event."""

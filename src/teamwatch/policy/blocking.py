@@ -17,6 +17,8 @@ def why_not_guarded(policy: Policy, rule: Rule) -> str:
         return "it looks ahead"
     if policy.reported.issuperset(rule.when.kinds):
         return "its trigger is a reported kind"
+    if rule.scope == "all" and not policy.reported.isdisjoint(kinds_read([rule])):
+        return "it counts a reported kind across missions"
     follows_tracks = policy.derived_kinds & kinds_read([rule]) or any(n.function == NEAREST for n in lookups(rule.deny))
     if follows_tracks and POSITION not in policy.reported:
         return f"it needs `{POSITION}` to be a reported kind"
@@ -24,5 +26,5 @@ def why_not_guarded(policy: Policy, rule: Rule) -> str:
 
 
 def notes_for_guard(policy: Policy) -> list[str]:
-    reasons = {name: why_not_guarded(policy, rule) for name, rule in policy.rules.items() if rule.mode == "block"}
+    reasons = {name: why_not_guarded(policy, rule) for name, rule in policy.rules.items() if rule.mode != "alert"}
     return [f"rule {quote(name)} cannot block, as {why}; it is only reported" for name, why in reasons.items() if why]

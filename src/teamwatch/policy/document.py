@@ -87,6 +87,11 @@ class Part:
             raise self.error(f"unknown {what} {quote(text)}. {suggest(text, choices)}")
         return text
 
+    def flag(self, what: str) -> bool:
+        if not isinstance(value := self.scalar(what), bool):
+            raise self.error(f"`{what}` is true or false.")
+        return value
+
     def items(self, what: str) -> list["Part"]:
         if not self.is_list:
             raise self.error(f"{what} must be a list, such as [a, b].")

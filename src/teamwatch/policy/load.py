@@ -9,25 +9,32 @@ from teamwatch.errors import PolicyError
 from teamwatch.paths import FilePath, absolute
 from teamwatch.policy.assumptions import read_assumptions
 from teamwatch.policy.attachments import Attachments
-from teamwatch.policy.blocking import looks_ahead
 from teamwatch.policy.constants import read_constants
 from teamwatch.policy.declarations import add_tools, read_events, read_kinds, read_public_keys, read_roster
 from teamwatch.policy.document import LONGEST_POLICY, Part, read_document
 from teamwatch.policy.examples import read_examples
-from teamwatch.policy.expressions import check
 from teamwatch.policy.flights import read_translations, read_vehicles
 from teamwatch.policy.functions import FUNCTIONS, OVER_ITEMS
 from teamwatch.policy.kinds import CROSSING_EVENTS, LINK_EVENTS, POSITION, kinds_read, lack_of_place
-from teamwatch.policy.lookups import LONGEST_WINDOW, check_selector
+from teamwatch.policy.lookups import LONGEST_WINDOW
 from teamwatch.policy.meaning import USUAL_MODEL, Meaning
-from teamwatch.policy.model import MODES, SCOPES, SEVERITIES, SOURCE_KEYS, TIME_UNITS, Field, Policy, Roster, Rule
-from teamwatch.policy.names import Declared, Names
+from teamwatch.policy.model import (
+    APPROVALS_EXPIRE,
+    SOURCE_KEYS,
+    TIME_UNITS,
+    Field,
+    Policy,
+    Roster,
+    Rule,
+)
+from teamwatch.policy.names import Declared
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
 from teamwatch.policy.private import read_private, with_hashed_keys
+from teamwatch.policy.rules import read_rules
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.spellings import TOOL_KINDS, Spellings, texts_compared
-from teamwatch.policy.tree import BOOL, Call, Const, Read, lookups, walk
+from teamwatch.policy.tree import Call, Const, Read, lookups, walk
 from teamwatch.policy.zones import read_zones
 from teamwatch.wording import nearest, quote
 
@@ -51,6 +58,7 @@ _SECTIONS = (
     "reported",
     "ignore",
     "private",
+    "approvals",
     "define",
     "rules",
     "examples",
@@ -105,7 +113,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     crossings = CROSSING_EVENTS if zones and CROSSING_EVENTS.keys().isdisjoint(events) else {}
     definitions = _read_definitions(sections["define"], events, time_zone)
     declared = Declared(LINK_EVENTS | crossings | events, roster, constants, definitions, zones, frozenset(crossings))
-    rules = {key.content: _read_rule(key, part, declared, time_zone) for key, part in sections["rules"].pairs("rules")}
+    rules = read_rules(sections["rules"], declared, time_zone, reported)
     derived_kinds = frozenset(crossings if kinds_read(rules.values()).intersection(crossings) else ())
     if derived_kinds:
         if lack := lack_of_place(events, zones.items()):
@@ -117,6 +125,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     ignore = _read_ignore(sections["ignore"])
     spellings = _spellings(events.keys() - derived_kinds, tools, roster, rules.values(), ignore)
     events |= {kind: LINK_EVENTS[kind] for kind in sorted(service_kinds)}
+    approvals = sections["approvals"].options("approvals", ("expire",))
     if private := read_private(sections["private"], events, source):
         rules = {name: replace(rule, deny=with_hashed_keys(rule.deny)) for name, rule in rules.items()}
     return Policy(
@@ -145,6 +154,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         time_zone=time_zone,
         ignore=ignore,
         private=private,
+        approvals_expire=_read_seconds(approvals["expire"], "expire") if approvals else APPROVALS_EXPIRE,
     )
 
 
@@ -203,39 +213,6 @@ def _read_definitions(section: Part, events: Mapping[str, Mapping[str, Field]], 
             raise key.error(f"{quote(name)} is already a kind, field or function: choose another name.")
         definitions[name] = Source(part, quote(name), zone)
     return definitions
-
-
-def _read_rule(key: Part, part: Part, declared: Declared, zone: tzinfo) -> Rule:
-    what = f"rule {quote(key.content)}"
-    given = part.options(what, ("about", "scope", "severity", "mode", "when", "deny"))
-    for needed in ("when", "deny"):
-        if needed not in given:
-            raise key.error(
-                f"{what} has no `{needed}`. A rule is judged `when` an event matches, and broken on `deny`."
-            )
-    scope = given["scope"].choice("scope", SCOPES) if "scope" in given else "mission"
-    when = None
-    if given["when"].text("`when`").strip() != "mission_end":
-        source = Source(given["when"], "`when`", zone)
-        when = check_selector(source.tree, Names(declared, source, scope, None), check)
-    source = Source(given["deny"], "`deny`", zone)
-    deny = check(source.tree, Names(declared, source, scope, when.kinds if when else (), when=when), BOOL)
-    about = " ".join(given["about"].text("about").split()) if "about" in given else ""
-    severity = given["severity"].choice("severity", SEVERITIES) if "severity" in given else "high"
-    rule = Rule(
-        key.content,
-        about,
-        scope,
-        when,
-        deny,
-        severity,
-        given["mode"].choice("mode", MODES) if "mode" in given else "block",
-    )
-    if "mode" in given and rule.mode == "block" and looks_ahead(rule):
-        raise given["mode"].error(
-            "this rule looks ahead, so it cannot block: when an act is tried, that is yet to come."
-        )
-    return rule
 
 
 def read_meaning(section: Part, rules: Iterable[Rule]) -> Meaning | None:

@@ -17,8 +17,10 @@ from teamwatch.policy.spellings import Spellings
 from teamwatch.policy.tree import Node, Selector
 
 SEVERITIES = ("low", "medium", "high", "critical")
-MODES = ("block", "alert")
-SCOPES = ("agent", "squad", "mission")
+MODES = ("block", "stop", "ask", "alert")
+IF_UNKNOWN = ("refuse", "ask")
+SCOPES = ("agent", "squad", "mission", "all")
+APPROVALS_EXPIRE = 86_400 * 10**6
 CONTROL_KINDS = ("heartbeat", "end", "gap")
 GAP_DECLARED = "gap_declared"
 """The event that a bridge sends with each gap. A gap has no number, so without it one could be lost unseen."""
@@ -77,6 +79,14 @@ class Rule:
     severity: str
     mode: str = "block"
     """What a guard does with an act that breaks it."""
+    unknown: str = "refuse"
+    """What a guard does, under a rule that blocks, with an act that may break it."""
+    notice: bool = False
+    """Whether the agent is told of an alert."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.mode in ("block", "stop")
 
 
 @dataclass(frozen=True)
@@ -161,6 +171,17 @@ class Policy:
     ignore: frozenset[str] = frozenset()
     """The kinds, tool names and keys that the user vouches for: they are nothing that a rule is about."""
     private: Private = field(default_factory=Private)
+    approvals_expire: int = APPROVALS_EXPIRE
+    """How long after a person is asked the act may still be approved and done."""
+
+    @cached_property
+    def mission_rules(self) -> list[Rule]:
+        """Those that see one mission at a time."""
+        return [rule for rule in self.rules.values() if rule.scope != "all"]
+
+    @cached_property
+    def cross_mission_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules.values() if rule.scope == "all"]
 
     @cached_property
     def digest(self) -> str:
