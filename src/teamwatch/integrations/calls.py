@@ -23,7 +23,7 @@ from teamwatch.fabric.wire import LARGEST_LINE
 from teamwatch.guard import Decision, Guard
 from teamwatch.integrations import steps
 from teamwatch.integrations.arguments import as_text
-from teamwatch.integrations.results import Result, call_fields, failure, result_fields
+from teamwatch.integrations.results import Result, call_fields, failure, no_answer, result_fields
 
 Guards = Guard | Callable[[str], Guard]
 """A function gives the guard for each name, `tool` and `user` among them, where each has its own token."""
@@ -192,7 +192,7 @@ class Call:
         if result is None and self._pauses and self._pauses.keep(f"{self._token}/{self._digest()}"):
             return
         try:
-            self.finish(result or Result("Error: the call was paused, and cannot be resumed.", failed=True))
+            self.finish(result or no_answer("the call was paused, and cannot be resumed."))
         except TeamwatchError:
             # A cancellation or an exit has to go on as it is, and shows the model nothing.
             if isinstance(error, Exception):
@@ -210,7 +210,7 @@ class Call:
             except TeamwatchError:
                 # A service takes no line that long, and the call must not stay open for it.
                 if len(as_text(fields) or "") > LARGEST_LINE // 2:
-                    withheld = Result("Error: the result is too large to record, and is withheld.", failed=True)
+                    withheld = no_answer("the result is too large to record, and is withheld.")
                     guard.record("tool", "tool_result", **event | result_fields(withheld))
                 raise
 

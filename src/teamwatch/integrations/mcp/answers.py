@@ -10,11 +10,11 @@ from typing import NamedTuple
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.calls import Call
 from teamwatch.integrations.mcp.messages import Message, encoded, id_of, object_at, tool_error
-from teamwatch.integrations.results import Result
+from teamwatch.integrations.results import Result, no_answer
 
 _TASK_NOTIFICATIONS = ("notifications/tasks", "notifications/tasks/status")
 _TASK_REQUESTS = ("tasks/get", "tasks/result", "tasks/cancel")
-_CANCELLED = Result("Error: the call was cancelled.", failed=True)
+_CANCELLED = no_answer("the call was cancelled.")
 
 
 class _Request(NamedTuple):
@@ -60,7 +60,7 @@ class Answers:
         with self._lock:
             self._is_closed = True
             for call in list(self._open):
-                self.abandon(call, Result("Error: the server or the proxy exited before an answer came.", failed=True))
+                self.abandon(call, no_answer("the server or the proxy exited before an answer came."))
 
     def resumed(self, params: Message) -> Call | None:
         with self._lock:
@@ -78,7 +78,7 @@ class Answers:
                 self._cancel(id_of({"id": params.get("requestId")}))
             elif "id" not in message:
                 if call:
-                    self.abandon(call, Result("Error: the call has no id, so no answer can come.", failed=True))
+                    self.abandon(call, no_answer("the call has no id, so no answer can come."))
             elif "method" in message:
                 self._cancelled.discard(id_of(message))
                 if call or method in _TASK_REQUESTS:
@@ -187,7 +187,8 @@ class Answers:
         else:
             given = object_at(outcome, "result")
             failed = bool(given.get("isError")) or outcome.get("status") in ("failed", "cancelled")
-            result = Result(given.get("content"), failed, given.get("structuredContent"))
+            is_cancelled = outcome.get("status") == "cancelled"
+            result = Result(given.get("content"), failed, given.get("structuredContent"), is_cut_short=is_cancelled)
         if not call.finish(result):
             raise TeamwatchError("The call had ended.")
 

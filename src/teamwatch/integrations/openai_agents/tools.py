@@ -30,7 +30,7 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.arguments import as_text, by_schema, plain
 from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of, running
 from teamwatch.integrations.openai_agents.turns import Context, Turn, last_turns
-from teamwatch.integrations.results import Result, failure
+from teamwatch.integrations.results import Result, cuts_short, failure, no_answer
 from teamwatch.wording import quote
 
 current: ContextVar["Invocation | None"] = ContextVar("teamwatch invocation", default=None)
@@ -46,6 +46,8 @@ class Invocation:
         self.call, self.server, self._may_pause = call, server, may_pause
         self.has_returned = False
         """Whatever else the SDK gives the model, after an exception, a timeout or a cancellation, is a failure."""
+        self.has_raised = False
+        """The tool itself did, which makes that failure a definite one."""
         self.answer: dict[str, Any] = {}
         """An MCP server's."""
         running.set(call)
@@ -55,7 +57,8 @@ class Invocation:
 
     def result(self, content: object) -> Result:
         failed = not self.has_returned or self.answer.get("isError") is True
-        return Result(content, failed, self.answer.get("structuredContent"))
+        is_cut_short = not (self.has_returned or self.has_raised)
+        return Result(content, failed, self.answer.get("structuredContent"), is_cut_short)
 
     def _on_done(self, task: "asyncio.Task[Any]") -> None:
         error = asyncio.CancelledError() if task.cancelled() else task.exception()
@@ -63,7 +66,7 @@ class Invocation:
         if error or not (self._may_pause and self.has_returned):
             # This holds up the event loop only where the call is still open, so that the next one finds it finished.
             with suppress(TeamwatchError):
-                self.call.abandon(failure(error) if error else Result("Error: the tool gave no result.", failed=True))
+                self.call.abandon(failure(error) if error else no_answer("the tool gave no result."))
 
 
 def observe_server(server: MCPServer) -> None:
@@ -149,7 +152,12 @@ class Gate:
                 # A sub-agent that waited for an approval goes on in another run, and passes no guardrail on its way in.
                 (call := await self._call(context, context.agent)).resume()
                 begun = self._begin(context, call)
-            outcome = await invoke(context, written)
+            try:
+                outcome = await invoke(context, written)
+            except Exception as error:
+                if begun:
+                    begun.has_raised = not cuts_short(error)
+                raise
             if begun:
                 begun.has_returned = True
             return outcome

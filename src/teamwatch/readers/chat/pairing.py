@@ -15,6 +15,7 @@ _IMAGE_PARTS = ("image", "image_url", "input_image")
 _MAY_BE_JSON = re.compile(r'\s*+([\[{"\d-]|true|false)')
 _STARTS_AS_JSON = re.compile(r'\s*+(\{\s*+"|\[\s*+[\[{"])')
 _SAYS_ERROR = re.compile(r"\s*+error\b", re.IGNORECASE)
+_SAYS_CUT_SHORT = re.compile(r"time[sd]?[ _-]?out|deadline[ _-]?exceeded|cancell?ed|interrupt|abort", re.IGNORECASE)
 
 
 @dataclass
@@ -95,6 +96,7 @@ class Pairing:
             result=parsed,
             args=call.get("args"),
             error=failed,
+            definite=_is_definite(text, result.is_cut_short) if failed is True else None,
         )
         return fields, found is not None
 
@@ -159,6 +161,13 @@ def _says_error(text: str, parsed: object) -> bool:
     if isinstance(parsed, dict) and isinstance(flag := parsed.get("isError"), bool):  # An MCP server's own signal.
         return flag
     return bool((isinstance(parsed, dict) and parsed.get("error")) or _SAYS_ERROR.match(text))
+
+
+def _is_definite(text: str | None, is_cut_short: bool) -> object:
+    """Whether a call that failed is known to be over. Most formats tell of a timeout only in their words."""
+    if is_cut_short:
+        return False
+    return UNREADABLE if text is None else not _SAYS_CUT_SHORT.search(text)
 
 
 def _present(**fields: object) -> dict[str, Any]:

@@ -34,6 +34,8 @@ class Result(NamedTuple):
     failed: object = None
     """The format's own signal: true, false or `UNREADABLE`. None: it has none, so the content decides."""
     name: object = None
+    is_cut_short: bool = False
+    """The format says that it timed out or was cancelled, so it may have taken effect although it failed."""
 
 
 class Gap(NamedTuple):

@@ -178,6 +178,7 @@ def _result(time: int, call: Call, result: Result) -> Act:
     fields = _storable(pairing.result(transcript.Result(call.id, result.content, failed))[0])
     if result.content == UNKNOWN:
         fields |= {"text": UNKNOWN, "result": UNKNOWN, "error": UNKNOWN if failed is None else failed}
+        fields |= {"definite": UNKNOWN} if failed else {}
     elif "result" in fields:
         fields["result"] = cleaned(fields["result"])
     if isinstance(fields["text"], str) and '"@unreadable"' in fields["text"]:  # Data, with a part of it hidden.

@@ -171,7 +171,7 @@ class _File:
                 self._current.started[call_id] = started
             elif failed and "interrupted" not in (result_text(result.content) or "interrupted"):
                 del self._current.started[call_id]
-        return result._replace(failed=failed)
+        return result._replace(failed=failed, is_cut_short=details.get("interrupted") is True)
 
 
 def _attached(attachment: Fields, agent: str) -> list[Act]:

@@ -53,6 +53,8 @@ def read_event(event: Fields, agent: str) -> Outcome | None:
         event.skip_all()
         event.reject(kind or "event_msg")
     pass_over(event)
+    if outcome and event.data.get("status") == "interrupted":
+        return outcome._replace(result=outcome.result._replace(is_cut_short=True))
     return outcome
 
 

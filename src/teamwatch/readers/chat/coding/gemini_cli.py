@@ -150,7 +150,7 @@ class _Chat:
         content = own[0] if own else "\n".join(part.text for part in parts if isinstance(part, Text))
         if failed is False and name == "run_shell_command":
             failed = _command_failed(content) if isinstance(content, str) else UNREADABLE
-        result = Result(call_id, content, failed)
+        result = Result(call_id, content, failed, is_cut_short=status == "cancelled")
         if name_from(call_id):
             self._stated["Result", str(call_id)] = result
         yield result
