@@ -38,7 +38,7 @@ class LiveMission:
     """One thread at a time may use it. Lines have the contract's key names, and times are in seconds."""
 
     def __init__(self, policy: Policy, name: str | None) -> None:
-        self._intake = Intake(on_the_wire(policy), assume_complete=False, in_order=False)
+        self._intake = Intake(on_the_wire(policy), assume_complete=False, in_order=False, across=False)
         self.evidence: Mission = self._intake.mission(name)
         self.evidence.is_live = True
         self.driver = Driver(self._intake.schema, self.evidence, announces=True)
@@ -76,12 +76,12 @@ class LiveMission:
         return {judge.rule.name: sum(len(events((kind,))) for kind in lasting_kinds(judge)) for judge in judges}
 
     def statuses(self, now: float) -> dict[str, Status]:
-        """The verdicts of `report`, at a cost that does not grow with the mission."""
+        """The verdicts of `report`, at a cost that does not grow with the mission. Like it, not of `scope: all`."""
         if not self.is_over:
             verdicts = self.driver.verdicts(round(now * MICROSECONDS), _is_worst)
-            return {name: self._status(found) for name, found in verdicts.items()}
+            return {name: status_of(found, self.evidence) for name, found in verdicts.items()}
         if self._final is None:
-            self._final = {name: self._status(found) for name, found in self.driver.report().items()}
+            self._final = {name: status_of(found, self.evidence) for name, found in self.driver.report().items()}
         return self._final
 
     def report(self, now: float) -> Report:
@@ -118,16 +118,17 @@ class LiveMission:
     def _note(self, breaches: list[Breach]) -> None:
         self._incidents += [as_incident(breach, self.driver.index) for breach in breaches]
 
-    def _status(self, found: Findings) -> Status:
-        completeness = worst(Completeness, map(completeness_of, found.reasons))
-        if found.breaches:
-            return Status(Verdict.VIOLATION, completeness, in_seconds(found.as_of), found.breaches[0].message)
-        if not found.undecided:
-            return Status(Verdict.NO_VIOLATION, completeness, in_seconds(found.as_of), "")
-        gravest = [reason for reason in found.reasons if completeness_of(reason) is completeness]
-        doubt = as_doubts(gravest[:_REASONS_WORDED], self.evidence)[0][0]
-        who = f"{doubt.agent}: " if doubt.agent and completeness is not Completeness.DEGRADED else ""
-        return Status(Verdict.UNKNOWN, completeness, in_seconds(found.as_of), who + doubt.message)
+
+def status_of(found: Findings, evidence: Mission) -> Status:
+    completeness = worst(Completeness, map(completeness_of, found.reasons))
+    if found.breaches:
+        return Status(Verdict.VIOLATION, completeness, in_seconds(found.as_of), found.breaches[0].message)
+    if not found.undecided:
+        return Status(Verdict.NO_VIOLATION, completeness, in_seconds(found.as_of), "")
+    gravest = [reason for reason in found.reasons if completeness_of(reason) is completeness]
+    doubt = as_doubts(gravest[:_REASONS_WORDED], evidence)[0][0]
+    who = f"{doubt.agent}: " if doubt.agent and completeness is not Completeness.DEGRADED else ""
+    return Status(Verdict.UNKNOWN, completeness, in_seconds(found.as_of), who + doubt.message)
 
 
 def _is_worst(reasons: list[object]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from math import inf
 from typing import Any
 
+from teamwatch.engine.across import CrossMissionDriver
 from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
 from teamwatch.errors import LogError
@@ -37,6 +38,7 @@ class Monitor:
         self._fed: Counter[str | None] = Counter()
         self._intake = Intake(policy, assume_complete, in_order)
         self._drivers: dict[str | None, Driver] = {}
+        self._across = CrossMissionDriver(self._intake.across, announces=True) if self._intake.across else None
 
     def feed(self, event: Mapping[str, Any] | str | bytes) -> list[Incident]:
         """Takes one event, heartbeat, end or gap, as a dict or a line of JSON. Returns the incidents made certain.
@@ -61,7 +63,10 @@ class Monitor:
             # Moving the horizon looks at every agent.
             if self._fed[mission.name] % max(1, len(mission.streams)) == 0:
                 breaches += move_horizon(driver, self._horizon)
-        return [as_incident(breach, driver.index) for breach in breaches]
+        incidents = [as_incident(breach, driver.index) for breach in breaches]
+        if across := self._across:
+            incidents += [as_incident(breach, across.index) for breach in across.apply()]
+        return incidents
 
     def report(self, now: float | str | None = None) -> Report:
         """What `check` gives on the events so far or, given the time `now`, the live report.
@@ -73,7 +78,7 @@ class Monitor:
             stamp = None if now is None else read_stamp(now, TIME_UNITS[policy.time_unit], policy.time_zone)
         except ValueError as fault:
             raise ValueError(f"`now` {fault}") from None
-        return assemble(self._intake, map(self._driver, self._intake.all_missions()), now=stamp)
+        return assemble(self._intake, map(self._driver, self._intake.all_missions()), now=stamp, across=self._across)
 
     def _driver(self, mission: Mission) -> Driver:
         driver = self._drivers.get(mission.name)

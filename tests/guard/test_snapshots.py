@@ -11,7 +11,7 @@ import pytest
 import teamwatch
 from teamwatch import Guard
 from teamwatch.engine import driver
-from teamwatch.guard import decider, snapshot
+from teamwatch.guard import snapshot
 from teamwatch.guard.state import GuardState
 from teamwatch.store import Store
 from tests.oracle.guarded import act_line
@@ -46,7 +46,7 @@ rules:
 @pytest.fixture
 def lines_read(monkeypatch):
     """Guards save at every chance. Gives the lines of the record that any of them reads."""
-    monkeypatch.setattr(decider, "LINES_TO_A_SNAPSHOT", 1)
+    monkeypatch.setattr(snapshot, "FEWEST_LINES", 1)
     read, take = [], GuardState.take
     monkeypatch.setattr(GuardState, "take", lambda *given: read.append(given[1]) or take(*given))
     return read

@@ -18,9 +18,10 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Cause, Event, Hole, hole_order
 from teamwatch.evidence.mission import Mission
-from teamwatch.policy import Policy
+from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.report.doubts import as_doubts
+from teamwatch.report.incidents import cited
 from teamwatch.report.masking import masked, shown_fields
 from teamwatch.wording import listing, plural, shorten
 
@@ -74,7 +75,8 @@ class _Scene:
 
     def to_dict(self) -> dict[str, Any]:
         mission, report, schema = self._mission, self._report, self._driver.index.schema
-        rules = [self._rule(judge) for judge in self._driver.judges]
+        own = {judge.rule.name: self._rule(judge) for judge in self._driver.judges}
+        rules = [own.get(name) or self._rule_across(schema.policy.rules[name]) for name in report["rules"]]
         witnesses, lanes = set(self._cited), self._lane_numbers()
         running = None if mission.is_over else self._now
         axis = Axis(mission, [*self._all_events, *witnesses], self._all_holes, running)
@@ -134,6 +136,25 @@ class _Scene:
                 {self._cite(one) for tie in ties for one in (tie.event, tie.other) if _is_real(one) and one}
             ),
         }
+
+    def _rule_across(self, rule: Rule) -> dict[str, Any]:
+        """One of `scope: all`, from its report alone. Of an incident's events, only this mission's are drawn."""
+        said = self._report["rules"][rule.name]
+        assert rule.when
+        by_citation = {repr(cited(one, self._mission.in_order)): one for one in self._all_events if said["incidents"]}
+        incidents = []
+        for incident in said["incidents"][: self._detail.incidents]:
+            here = [dict(one) for one in incident["events"] if "deleted" not in one]
+            here = [one for one in here if one.pop("mission") == self._report["mission"]]
+            events = [self._cite(by_citation[repr(one)]) for one in here if repr(one) in by_citation]
+            others = len(incident["events"]) - len(here)
+            elsewhere = f" (with {plural(others, 'event')} of other missions)" * bool(others)
+            agents = [shorten(agent) for agent in incident["agents"][:_MOST_NAMED]]
+            drawn = {"events": events, "agents": agents, "agent_count": len(incident["agents"])}
+            incidents.append(dict(incident) | drawn | {"message": incident["message"] + elsewhere})
+        self._note_cut(len(incidents), said["incident_count"], f"incidents of {rule.name} are listed, the earliest")
+        texts = {"name": rule.name, "when": mask(rule.when.text), "deny": mask(rule.deny.text)}
+        return dict(said) | texts | {"incidents": incidents, "holes": [], "tied": []}
 
     def _incident(self, said: Mapping[str, Any], breach: Breach, judge: Judge) -> dict[str, Any]:
         incident = dict(said) | {

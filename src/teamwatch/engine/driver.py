@@ -7,8 +7,8 @@ of a guard's acts. Each rule's `Table` then drops what the change invalidates. R
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from math import inf
-from typing import NamedTuple
+from math import ceil, inf
+from typing import Any, NamedTuple
 
 from teamwatch.engine import logic
 from teamwatch.engine.compaction import Compaction, SavedFold, restored_folds, saved_folds
@@ -27,6 +27,7 @@ from teamwatch.evidence.event import Changes, Event
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import Misspelt, Schema
 from teamwatch.policy import Rule
+from teamwatch.policy.blocking import limit_of
 
 LEAST_TO_COMPACT = 2_000
 
@@ -54,7 +55,7 @@ class Driver:
     ) -> None:
         """Only a driver that `announces` looks for new breaches in each batch."""
         self.mission, self._schema, self._announces = mission, schema, announces
-        self._rules = list(schema.policy.rules.values()) if rules is None else rules
+        self._rules = schema.policy.mission_rules if rules is None else rules
         self.dropped = 0
         """How many events compaction has removed."""
         self.has_reconsidered = False
@@ -162,6 +163,37 @@ class Driver:
             self.index.add_one(other)
         return found
 
+    def remaining(self, rule: Rule, probe: Event, without: Collection[Event] = ()) -> Any:
+        """The least that is left of a rule's limit, at an act that is not added and only gives the time and keys."""
+        [judge] = [one for one in self.judges if one.rule is rule]
+        limit = limit_of(rule)
+        assert limit
+        self.mission.hear(probe.agent)
+        self._take_batch()
+        depth = Depth.HOLES if self.mission.assume_complete else Depth.OPEN_TAILS
+        judge.file_tails()
+        for other in without:
+            self.index.retract(other)
+        context = judge.context(probe, depth, is_live=True, fine=True, omits_trigger=True)
+        left = logic.calculate("-", judge.value(limit.bound, context), judge.value(limit.total, context))
+        for other in without:
+            self.index.add_one(other)
+        least = 0 if left is None else logic.span(left)[0]
+        return max(0, ceil(least) - 1 if limit.excludes_bound and least > 0 else least)
+
+    @property
+    def reaches(self) -> dict[str, float]:
+        """For each kind that a rule looks up, how long before a trigger an event of it may still count."""
+        reaches: dict[str, float] = {}
+        for judge in self.judges:
+            for node, call in judge.calls.items():
+                for kind in (kind for selector in node.every_selector for kind in selector.kinds):
+                    reaches[kind] = max(reaches.get(kind, 0), call.back + 2 * judge.index.schema.policy.skew)
+        return reaches
+
+    def has_rule(self, rule: Rule) -> bool:
+        return rule in self._rules
+
     def has_rules_on(self, kind: str) -> bool:
         return kind in self._acts.judges
 
@@ -231,15 +263,18 @@ class _RulesOnActs:
 
     @cached_property
     def permitting(self) -> list[View]:
-        """The views in which one more event may turn a breach into none."""
-        views = []
-        for judge in self._all:
-            for node, ways in polarities(judge.rule.deny).items():
-                if call := judge.calls.get(node):
-                    only_accuses = ways == {TOWARD} and call.operator.grows and node.function != "last"
-                    views += [] if only_accuses else [finder.view for finder in call.finders]
-                    views += [until.finder.view for until in call.untils]
-        return views
+        return [view for judge in self._all for view in permitting_views(judge)]
+
+
+def permitting_views(judge: Judge) -> list[View]:
+    """Those in which one more event may turn a breach into none."""
+    views = []
+    for node, ways in polarities(judge.rule.deny).items():
+        if call := judge.calls.get(node):
+            only_accuses = ways == {TOWARD} and call.operator.grows and node.function != "last"
+            views += [] if only_accuses else [finder.view for finder in call.finders]
+            views += [until.finder.view for until in call.untils]
+    return views
 
 
 def _objection(judge: Judge, act: Event, depth: Depth, truth: logic.Truth) -> Objection:

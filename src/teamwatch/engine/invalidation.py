@@ -99,7 +99,7 @@ class Invalidation:
             triggers = [e for e in changes.added if e.kind in when.kinds and when.matches(e, None) is True]
             yield from screened(judge, sorted(triggers, key=self._clock.total_order), Depth.KNOWN_EVENTS, are_all=False)
         for event in () if is_batch or is_afresh else changes.added:
-            is_newest = not changes.removed and self._is_newest_of_agent(event)
+            is_newest = not changes.removed and self._mission.is_newest(event)
             if event.kind in when.kinds and when.matches(event, None) is True:
                 yield event
                 if judge.judges_ties and (self._clock.slack or not is_newest or event.lo != event.hi):
@@ -142,13 +142,6 @@ class Invalidation:
         """The holes among the changes whose counts may prove that a lost event counts."""
         pooled = [hole for hole in (*changes.opened, *changes.closed) if hole.pool and hole.pool.counts]
         return [hole for hole in pooled if any(reach.may_count_lost(hole) for reach in self._reaches)]
-
-    def _is_newest_of_agent(self, event: Event) -> bool:
-        acts = self._mission.acts
-        numbering = (acts.stream if acts and event.writer else self._mission.streams[event.agent]).numbering
-        if event.kind in self._mission.policy.derived_kinds:
-            return False
-        return not event.place or numbering.events[-1] is event
 
     def _new_ends(self, changes: Changes) -> Iterator[Event]:
         judge = self._judge

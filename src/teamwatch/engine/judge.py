@@ -106,7 +106,13 @@ class Judge:
 
     @cached_property
     def judges_ties(self) -> bool:
-        return self.only_looks_back and bool(self.calls) and not self.clock.ordered
+        # A failure is judged by its distance from the trigger's own stamp.
+        return self.only_looks_back and bool(self.calls) and not (self.clock.ordered or self.skips_failed)
+
+    @cached_property
+    def skips_failed(self) -> bool:
+        """Whether it reads the results of calls, whoever gave them and whatever its scope."""
+        return any(node.failures for node in self.calls)
 
     @cached_property
     def threshold(self) -> tuple[LookupCall, str, Any] | None:
@@ -134,6 +140,13 @@ class Judge:
     def final_before(self, time: float) -> float:
         """The stamp before which triggers can be archived, once the evidence before `time` is final."""
         return self.out_of_reach(time) if self.when and not self.follows_stay else -inf
+
+    def is_approved(self, trigger: Event) -> bool:
+        """Whether a person was asked about it under this rule, and said yes."""
+        return trigger.approval is not None and self.rule.name in trigger.approval.rules
+
+    def is_exempt(self, trigger: Event) -> bool:
+        return self.rule.mode == "ask" and self.is_approved(trigger)
 
     def file_tails(self) -> None:
         """Must come before an evaluation as deep as the tails."""
@@ -196,7 +209,9 @@ class Judge:
         members = series.events[bisect_left(series.ats, trigger.lo - tolerance) : stop]
         latest_of = {event.writer or event.agent: event for event in members}
         may_be_last = {event for event in members if not clock.precedes(event, latest_of[event.writer or event.agent])}
-        return TiedTriggers(set(members), latest_of, may_be_last, tolerance) if len(may_be_last) > 1 else None
+        if len(may_be_last) <= 1 or (self.rule.mode == "ask" and any(map(self.is_approved, may_be_last))):
+            return None
+        return TiedTriggers(set(members), latest_of, may_be_last, tolerance)
 
     def later_tied_triggers(self, trigger: Event, skip_equal: bool) -> list[Event]:
         """The triggers that have this one among their tied triggers."""

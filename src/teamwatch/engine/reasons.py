@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from math import inf
 
 from teamwatch.engine.judge import Judge
@@ -41,13 +42,13 @@ class Reasons:
                 for intervals in finder.view.all_intervals(depth):
                     self._unexamined[intervals].add((lo - back - slack, hi + ahead + slack))
 
-    def gathered(self) -> list[object]:
-        """Each a Hole, a Flaw or a Tie, and never none."""
-        reasons = dict.fromkeys([*self._plain, *self._unexamined_reasons(), *self._unended()])
+    def gathered(self, most: int | None = None) -> list[object]:
+        """Each a Hole, a Flaw or a Tie, and never none. `most` limits those that were not examined one by one."""
+        reasons = dict.fromkeys([*self._plain, *self._unexamined_reasons(most), *self._unended()])
         named = [reason for reason in reasons if not isinstance(reason, Someone)]
         return named or [hole for hole in self._mission.missing() if hole.agent in self._unnamed] or [_UNCERTAIN_TIME]
 
-    def _unexamined_reasons(self) -> Iterator[object]:
+    def _unexamined_reasons(self, most: int | None) -> Iterator[object]:
         for intervals, stretches in self._unexamined.items():
             merged: list[tuple[float, float]] = []
             for lo, hi in sorted(stretches):
@@ -55,7 +56,7 @@ class Reasons:
                     lo, hi = merged[-1][0], max(hi, merged.pop()[1])
                 merged.append((lo, hi))
             for stretch in merged:
-                for uncertain in intervals.overlapping(*stretch):
+                for uncertain in islice(intervals.overlapping(*stretch), most):
                     yield from uncertain.why
 
     def _unended(self) -> Iterator[Hole]:

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,6 +24,8 @@ from teamwatch.evidence.values import Unknown
 MOST_BREACHES = 100
 ENOUGH_UNDECIDED = 100
 """Past this many undecided triggers, a fine evaluation is spent only on one that may be a breach."""
+MOST_REASONS_OF_PORTION = 10
+"""Of each sort. Listing every mission's holes under every mission would take time by the square of their number."""
 _BATCH = 500
 
 
@@ -77,6 +80,23 @@ def scan(
         judge.effort = kept
 
 
+class Portion(NamedTuple):
+    """The triggers to judge, where they are only some of the index's: events of their kinds, in order, and holes."""
+
+    events: list[Event]
+    holes: Collection[Hole]
+
+
+def scan_portions(judge: Judge, portions: Iterable[tuple[Portion, Span | None]], list_all: bool) -> list[Findings]:
+    """As `scan`, for each. They share one allowance of work, and no two have an incident for the same tied triggers."""
+    kept, judge.effort, claimed = judge.effort, Effort(), set[Event]()
+    most_breaches = inf if list_all else MOST_BREACHES
+    try:
+        return [_Scan(judge, most_breaches, span, False, Clear(), claimed, one).run() for one, span in portions]
+    finally:
+        judge.effort = kept
+
+
 class _Scan:
     def __init__(
         self,
@@ -86,7 +106,9 @@ class _Scan:
         stops_early: bool,
         clear: Clear,
         claimed: set[Event],
+        portion: Portion | None = None,
     ) -> None:
+        self._portion = portion
         self._most_breaches, self._stops_early = 1 if stops_early else most_breaches, stops_early
         self._judge, self._mission = judge, judge.index.mission
         self._is_live, self._counts_doubts = span is not None and not span.is_final, True
@@ -113,7 +135,7 @@ class _Scan:
         else:
             self._judge_ends()
         if self._findings.undecided:
-            self._findings.reasons = self._reasons.gathered()
+            self._findings.reasons = self._reasons.gathered(MOST_REASONS_OF_PORTION if self._portion else None)
         return self._findings
 
     @property
@@ -125,7 +147,7 @@ class _Scan:
         judge, clear, since, until = self._judge, self._clear, self._span.since, self._span.until
         every, known_until = self._triggers(since, until), clear.until
         new = [t for t in every if t.hi >= known_until or t in clear.exceptions] if known_until > since else every
-        are_all = (since, until) == (-inf, inf) and len(new) == len(every)
+        are_all = (since, until) == (-inf, inf) and len(new) == len(every) and not self._portion
         triggers, start, last = screened(judge, new, self._depth, are_all), 0, -inf
         at = judge.clock.position
         while start < len(triggers) and not self._has_enough:
@@ -149,7 +171,10 @@ class _Scan:
     def _triggers(self, since: float, until: float) -> list[Event]:
         when = self._judge.when
         assert when
-        triggers = self._judge.index.events(when.kinds, since, until)
+        if self._portion:
+            triggers = [one for one in self._portion.events if since <= one.hi and (one.hi < until or until == inf)]
+        else:
+            triggers = self._judge.index.events(when.kinds, since, until)
         if when.spec.selector.conditions:
             triggers = [event for event in triggers if when.matches(event, None) is not False]
         self._findings.trigger_count += len(triggers)
@@ -185,6 +210,8 @@ class _Scan:
     def _judge_closely(self, context: Context, truth: logic.Truth) -> None:
         judge, trigger = self._judge, context.trigger
         assert judge.when
+        if judge.is_exempt(trigger):
+            return
         is_trigger = judge.when.matches(trigger, None)
         may_be_certain = isinstance(truth, Unknown) and is_trigger is True and may_be_breach(judge, trigger)
         if isinstance(truth, Unknown) and judge.calls and (may_be_certain or not self._has_enough):
@@ -203,7 +230,7 @@ class _Scan:
             and any(map(_is_to_come, logic.reasons(truth)))
         ):
             self._findings.as_of = min(self._findings.as_of, trigger.lo)
-        elif truth is not False:
+        elif truth is not False and not (judge.rule.unknown == "ask" and judge.is_approved(trigger)):
             self._add_undecided(logic.reasons(is_trigger, truth))
             if may_be_certain:
                 self._judge_tie(context)
@@ -217,14 +244,17 @@ class _Scan:
                 self._add_breach(context)
 
     def _holes(self) -> list[Hole]:
-        holes = self._mission.holes()
+        holes = self._portion.holes if self._portion else self._mission.holes()
         return sorted((hole for hole in holes if self._depth is Depth.OPEN_TAILS or not hole.presumed), key=hole_order)
 
     def _judge_holes(self) -> None:
         when = self._judge.when
         assert when
         since, until = self._span.since, self._span.until
-        holes = self._judge.index.proven_holes(since) if self._is_live else self._holes()
+        if self._is_live and self._portion:
+            holes = [hole for hole in self._portion.holes if not hole.presumed]
+        else:
+            holes = self._judge.index.proven_holes(since) if self._is_live else self._holes()
         undecided: Counter[Cause] = Counter()
         for hole in sorted((h for h in holes if since <= h.hi and max(since, h.lo) < until), key=hole_order):
             if undecided[hole.cause] >= ENOUGH_UNDECIDED:

@@ -107,7 +107,7 @@ class Table:
 
     def _is_trigger(self, trigger: Event) -> bool:
         judge = self._judge
-        if trigger.hi < judge.floor:
+        if trigger.hi < judge.floor or judge.is_exempt(trigger):
             return False
         if judge.when:
             return judge.when.matches(trigger, None) is True and not judge.index.has_withdrawn(trigger)

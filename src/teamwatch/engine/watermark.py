@@ -46,9 +46,7 @@ class Watermark:
         if judge.when is None:
             return Span(-inf, inf, Depth.OPEN_TAILS)
         tails = [(tail, heard) for tail, heard in mission.tails() if self.matters(tail)]
-        silent = tuple(
-            tail for tail, heard in tails if heard == -inf or (not tail.writer and mission.is_silent(tail.agent, now))
-        )
+        silent = tuple(tail for tail, heard in tails if heard == -inf or mission.has_fallen_silent(tail, now))
         if silent and self._are_harmless([tail for tail, _ in tails]):
             return Span(-inf, inf, Depth.OPEN_TAILS)
         until = min((heard for _, heard in tails), default=inf) - self.margin
@@ -58,8 +56,8 @@ class Watermark:
     def as_of(self, until: float) -> float:
         """Earlier than `until` if a trigger whose time is uncertain lies across it."""
         when = self._judge.when
-        streams, derived = self._mission.streams.values(), self._mission.policy.derived_kinds
-        if when is None or not (derived.intersection(when.kinds) or any(one.numbering.has_falls for one in streams)):
+        derived = self._mission.policy.derived_kinds
+        if when is None or not (derived.intersection(when.kinds) or self._mission.has_inexact_times):
             return until
         later = self._judge.index.events(when.kinds, until)
         return min([until, *(event.lo for event in later if when.matches(event, None) is not False)])
@@ -80,7 +78,7 @@ class Watermark:
             )
         for spacing in judge.spacings.values():
             yield spacing.view.may_take_from(anything)
-        if judge.rule.scope != "agent" or judge.when is None:
+        if judge.rule.scope != "agent" or judge.when is None or judge.skips_failed:
             for call in judge.calls.values():
                 for finder in (*call.finders, *(until.finder for until in call.untils)):
                     yield finder.view.may_take_from(anything)

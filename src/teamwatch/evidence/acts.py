@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,8 +19,23 @@ ORDER = "@order"
 """The key under which a guarded event gives its number."""
 CORRECTED = "@corrected"
 """The kind of the line in which an operator gives an act again, as it should have been recorded."""
+APPROVAL = "@approval"
+"""The key under which an act says who approved it, and under which rules."""
 Actor = tuple[Agent, bool, float]
 """An agent, whether it may act again, and how many agents it stands for."""
+
+
+class Approval(NamedTuple):
+    by: str
+    rules: frozenset[str]
+    """Those that had the guard ask."""
+
+
+def read_approval(written: object) -> Approval | None:
+    """One that cannot be read approves nothing."""
+    if isinstance(written, Mapping) and isinstance(written.get("by"), str) and isinstance(written.get("rules"), list):
+        return Approval(written["by"], frozenset(map(str, written["rules"])))
+    return None
 
 
 def corrected_act(note: Mapping[str, Any], source: Mapping[str, str], per_second: int = 1) -> dict[str, Any]:
@@ -32,6 +47,7 @@ def corrected_act(note: Mapping[str, Any], source: Mapping[str, str], per_second
         "time": None if seconds is None else seconds * per_second,
     }
     own = {source[key]: value for key, value in keys.items()}
+    own |= {APPROVAL: note[APPROVAL]} if APPROVAL in note else {}
     return {**(fields if isinstance(fields, Mapping) else {}), **own, ORDER: note.get("corrects")}
 
 
@@ -44,6 +60,8 @@ class Acts:
         self._changes = Changes()
         self.stream = Stream(GUARD, None, (), self._changes)
         self._corrections: dict[int, tuple[int, Event]] = {}
+        self.approvals: dict[int, Approval] = {}
+        """By the order of the act."""
         self._has_new_corrections = False
         self._count, self._until = 0, -inf
         self._holes: dict[Agent, list[Hole]] = {}
@@ -57,6 +75,8 @@ class Acts:
         self._changes.added.append(event)
         self.stream.new_events.append(event)
         self._is_touched = True
+        if event.approval:
+            self.approvals[event.place] = event.approval
 
     def correct(self, event: Event, number: int) -> None:
         """It takes the place of the act of its order, and of any correction with a lower number."""

@@ -39,6 +39,15 @@ class Someone(Unknown):
         return self.member.name if self.member else "*"
 
 
+class Anyone(Someone):
+    """As `Someone`, among the events of several missions, where an agent of the same name may well be known."""
+
+    __slots__ = ()
+
+    def __init__(self, member: Member | None) -> None:
+        super().__init__(member, lambda name: False)
+
+
 Agent = str | Someone
 
 
@@ -156,7 +165,7 @@ class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
 
     def label(self) -> str:
         """Names the event without its position in any file."""
-        if self.writer and not self.hole:
+        if self.writer == GUARD and not self.hole:
             return f"act {self.place}"
         if self.seq:
             return f"event {self.seq}" + (f" of boot {self.boot}" if self.boot > 1 else "")

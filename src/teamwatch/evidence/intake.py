@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import groupby
 from math import inf
 from operator import attrgetter
 from typing import Any
 
 from teamwatch.errors import LogError
-from teamwatch.evidence.acts import CORRECTED, corrected_act
+from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
+from teamwatch.evidence.all_missions import AllMissions
 from teamwatch.evidence.event import GUARD, Event, Hole
 from teamwatch.evidence.lines import (
     MISSING,
@@ -26,6 +28,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
 from teamwatch.evidence.records import BrokenRecord, RecordReader
+from teamwatch.evidence.remains import DROPPED, KEPT
 from teamwatch.evidence.schema import Undeclared, schema_of
 from teamwatch.evidence.typed_lines import WORTH_LEARNING, TypedLines, finish
 from teamwatch.evidence.unread import BrokenLines, read_missing
@@ -33,15 +36,16 @@ from teamwatch.evidence.values import as_text
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE, reads_links
 from teamwatch.policy.model import TIME_UNITS
-from teamwatch.wording import natural_order
+from teamwatch.wording import natural_order, quote
 
-EXPORT_VERSION = 2
+EXPORT_VERSION = 3
 
 _mission_of, _agent_and_time = attrgetter("mission"), attrgetter("agent", "time")
 
 
 class Intake:
-    def __init__(self, policy: Policy, assume_complete: bool, in_order: bool) -> None:
+    def __init__(self, policy: Policy, assume_complete: bool, in_order: bool, across: bool = True) -> None:
+        """Without `across` it is for one mission alone, and gathers nothing for rules of `scope: all`."""
         if not isinstance(policy, Policy):
             raise TypeError("policy must be a Policy: call teamwatch.load_policy(path) first")
         if policy.meaning:
@@ -66,6 +70,8 @@ class Intake:
         """The rank of the last line."""
         self._anywhere = BrokenLines()
         """The broken lines that may belong to any mission, even one not yet heard of."""
+        self.across = AllMissions(policy, assume_complete, in_order) if across and policy.cross_mission_rules else None
+        self._exports = 0
 
     @property
     def respelt_agents(self) -> Mapping[str, str]:
@@ -75,7 +81,9 @@ class Intake:
         """By name. One in which nobody has been heard stands in where there is none, or where one may be lost."""
         missions = sorted(self.missions.values(), key=lambda mission: natural_order(mission.name or ""))
         if not missions or (self._anywhere.events == inf and None not in self.missions):
-            missions.append(self._new_mission(None))
+            missions.append(stand_in := self._new_mission(None))
+            if self.across and self._anywhere.events == inf:
+                self.across.include(stand_in)
         return missions
 
     def last_stamp(self) -> float:
@@ -101,7 +109,7 @@ class Intake:
         elif isinstance(item, Remark):
             self.notices.add("remarks on logs", f"{item.file}: {item.message}")
         elif isinstance(item, SelfContained):
-            self.missions.setdefault(item.mission, self._new_mission(item.mission, self_contained=True))
+            self.mission(item.mission, self_contained=True)
         elif isinstance(item, Missing):
             return self._add_missing(item)
         elif isinstance(item, Holds):
@@ -110,9 +118,11 @@ class Intake:
             return self._add_broken(item)
         return None
 
-    def mission(self, name: str | None) -> Mission:
+    def mission(self, name: str | None, self_contained: bool = False) -> Mission:
         if name not in self.missions:
-            self.missions[name] = self._new_mission(name)
+            self.missions[name] = self._new_mission(name, self_contained)
+            if self.across:
+                self.across.include(self.missions[name], self._exports)
         return self.missions[name]
 
     def _add_json(self, batch: JsonLines) -> None:
@@ -158,6 +168,10 @@ class Intake:
         if kind == "@export":
             if data.get("version") not in range(1, EXPORT_VERSION + 1):
                 raise LogError(f"this teamwatch reads exports up to version {EXPORT_VERSION}, and this one is not.")
+            self._exports += 1
+            return None
+        if kind in (KEPT, DROPPED):
+            self._add_remains(kind, data)
             return None
         mission = self.mission(name)
         self.readable += 1
@@ -175,6 +189,28 @@ class Intake:
             mission.add_guard_marker(*self._reader.guard_marker(data))
         mission.is_closed |= kind == "@closed"
         return mission
+
+    def _add_remains(self, kind: str, line: Mapping[str, Any]) -> None:
+        self.readable += 1
+        if not (across := self.across):
+            return
+        try:
+            if kind == DROPPED:
+                across.add_dropped(line)
+                return
+            note = {**line, "fields": across.reduction.kept_fields(line), "corrects": 1}
+            act = corrected_act(note, self.policy.source, TIME_UNITS[self.policy.time_unit])
+            record = Record("", 0, act if line["guarded"] else {key: act[key] for key in act if key != ORDER})
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise BrokenRecord(f"it is no whole {quote(kind)} line") from None
+        # The fields that were not kept are missing on purpose, and need no warning.
+        event = self._quiet_reader.read(record, self._reader.agent(record), self.rank, True, False)
+        if isinstance(event, Event):
+            across.add_kept(event, self._exports)
+
+    @cached_property
+    def _quiet_reader(self) -> RecordReader:
+        return RecordReader(self.schema, Notices())
 
     def _correct(self, mission: Mission, note: Mapping[str, Any]) -> None:
         record = Record("", 0, corrected_act(note, self.policy.source, TIME_UNITS[self.policy.time_unit]))

@@ -1,7 +1,7 @@
 """The evidence of one mission: its agents' streams, and the agents that should be there and are not."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from heapq import nlargest
 from math import inf
@@ -69,6 +69,9 @@ class Mission:
         self.unread = Unread(policy)
         self._misspelt: dict[Event, Hole] = {}
         self.has_misspelt = False
+        self._given: dict[Hole, None] = {}
+        self.on_settle: Callable[[Changes], None] | None = None
+        """Is told of each change, beside whoever asked for it."""
         if (name or "").startswith(TRACE_PREFIX):
             self.unread.limit(Holds(name, "a trace", TRANSCRIPT_KINDS))
         for agent in (*policy.roster.named, *[SERVICE] * bool(policy.service_kinds)):
@@ -209,7 +212,14 @@ class Mission:
             wanted = [(kind, slots[name]) for kind, name in sorted(meaning.fields) if name in slots]
             texts = (getattr(e, slot, None) for kind, slot in wanted for e in changes.added if e.kind == kind)
             meaning.prepare(text for text in texts if isinstance(text, str))
+        if self.on_settle:
+            self.on_settle(changes)
         return changes
+
+    def set_holes(self, holes: list[Hole]) -> None:
+        """Those that belong to no agent's stream, in place of the last that were set."""
+        self._changes.swap(self._given, holes)
+        self._given = dict.fromkeys(holes)
 
     def follow_misspelt(self, changes: Changes) -> None:
         """Keeps a hole beside each trusted event that may be of a declared kind, for the event that it may be."""
@@ -306,12 +316,37 @@ class Mission:
         link = self.receipts.links.get(agent)
         return now - (link.last if link else self.streams[agent].latest()[1]) > self.policy.silence
 
+    def has_fallen_silent(self, tail: Hole, now: int) -> bool:
+        return not tail.writer and self.is_silent(tail.agent, now)
+
+    def is_newest(self, event: Event) -> bool:
+        """Whether its stream has no later event."""
+        if event.kind in self.policy.derived_kinds:
+            return False
+        stream = self.acts.stream if self.acts and event.writer else self.streams[event.agent]
+        return not event.place or stream.numbering.events[-1] is event
+
+    @property
+    def has_inexact_times(self) -> bool:
+        """Whether some stamps fall as their numbers rise."""
+        return any(stream.numbering.has_falls for stream in self.streams.values())
+
+    def source_of(self, hole: Hole) -> "tuple[Mission, Hole]":
+        """The mission that a hole is in, and the hole as that mission has it."""
+        return self, hole
+
+    @property
+    def covers_new_missions(self) -> bool:
+        """Whether nothing can be added but what its holes allow."""
+        return True
+
     def holes(self) -> Iterator[Hole]:
         for stream in self.streams.values():
             yield from stream.holes()
         for holes in self._missing.values():
             yield from holes
         yield from self._misspelt.values()
+        yield from self._given
         yield from self.unread.holes
         yield from self.acts.holes() if self.acts else ()
         yield from self.inference.holes if self.inference else ()

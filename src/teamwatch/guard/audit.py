@@ -1,4 +1,4 @@
-"""What a mission's record says beside its acts: refusals, open reservations, and what operators have changed."""
+"""What a mission's record says beside its acts: refusals, reservations, requests, and what people have done."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,6 +12,7 @@ from teamwatch.report.masking import masked, shown_fields
 
 Entry = dict[str, Any]
 Listing = Callable[[Iterable[Line], Policy], Iterator[Entry]]
+_ANSWERS = {"@approved": "approve", "@declined": "decline"}
 
 
 def refusal_of(line: Line, policy: Policy) -> Entry:
@@ -38,11 +39,20 @@ def reservations(lines: Iterable[Line], policy: Policy) -> Iterator[Entry]:
     return (_entry(line, policy, reservation=line["id"]) for line in open_reservations(lines))
 
 
+def pending_of(line: Line, policy: Policy) -> Entry:
+    """A person approves the whole act, so this shows its undeclared fields too."""
+    said = {"rule": line["rules"][0], "rules": line["rules"], "reason": line["reason"]}
+    entry = _entry(line, policy, **said) | {"fields": shown_fields(policy, line["act"], line["fields"], every=True)}
+    return {"id": line["id"], **entry, "expires": float(line["expires"])}
+
+
 def interventions(lines: Iterable[Line], policy: Policy) -> Iterator[Entry]:
     for line in lines:
         if line["agent"] == SERVICE and "by" in line:
             if line["kind"] == CORRECTED:
                 what = {"action": "correct", "order": line["corrects"], "act_time": float(line["at"])}
+            elif line["kind"] in _ANSWERS:
+                what = {"action": _ANSWERS[line["kind"]], "id": line["id"], "rules": line["rules"]}
             else:
                 what = {"action": "release", "reservation": line["id"]}
             yield _entry(line, policy, **what, by=line["by"], reason=line["reason"])

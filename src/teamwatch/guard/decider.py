@@ -3,14 +3,17 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
-from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.acts import APPROVAL, ORDER
 from teamwatch.evidence.event import GUARD, Event
-from teamwatch.guard import snapshot
+from teamwatch.guard import approvals, snapshot
+from teamwatch.guard.approvals import MOST_PENDING
+from teamwatch.guard.cross_mission import CrossMissionDecider
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import Ledger, Line, OnDamage
 from teamwatch.guard.objections import (
@@ -19,12 +22,12 @@ from teamwatch.guard.objections import (
     AwaitedEvidence,
     Objection,
     is_only_too_soon,
+    objections_to,
     unknown_name,
-    worded,
 )
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.state import KEY, RESERVATION, UNAPPROVED, GuardState, is_same_act, merged
-from teamwatch.policy import Policy
+from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.store import START, Deleted
@@ -32,17 +35,20 @@ from teamwatch.wording import HIDDEN, quote
 
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
 MOST_RESTAMPS = 3
-LINES_TO_A_SNAPSHOT = 250
-"""The fewest lines between snapshots. A large state is saved less often, to keep the cost per act constant."""
-_WITH_RESERVED = " That counts what is reserved."
-_WITHOUT_UNAPPROVED = " That leaves out acts recorded against a rule."
 
 
 class Decider:
     def __init__(
-        self, policy: Policy, mission: str | None, ledger: Ledger, clock: Callable[[], float], ask: Ask | None
+        self,
+        policy: Policy,
+        mission: str | None,
+        ledger: Ledger,
+        clock: Callable[[], float],
+        ask: Ask | None,
+        across: CrossMissionDecider | None = None,
     ) -> None:
         self._policy, self._mission, self.ledger, self._clock, self._ask = policy, mission, ledger, clock, ask
+        self._across, self._holds_across = across, False
         self._where = {} if mission is None else {"mission": mission}
         self._lock = threading.Lock()
         self._is_stale = True
@@ -51,7 +57,7 @@ class Decider:
     def _start_again(self) -> None:
         self._state = GuardState(self._policy, self.ledger.hider, self.ledger.keeps_snapshots)
         self._waiting = AwaitedEvidence(self._state.reported.mission) if self._state.reported else None
-        self._unsaved, self._snapshot_due = 0, LINES_TO_A_SNAPSHOT
+        self._unsaved, self._snapshot_due = 0, snapshot.FEWEST_LINES
 
     def decide(self, request: Request) -> Decision:
         # As `locked`, without the cost of a generator.
@@ -59,13 +65,14 @@ class Decider:
             self.ledger.lock()
             try:
                 self._catch_up()
+                if request.action == "resume":
+                    return self._resume(request.key or "", request)
                 return self._conclude(request) if request.action in ("settle", "release") else self._decide(request)
             except BaseException:
-                # An interruption may have fallen between the ledger and the state.
-                self._is_stale = True
+                self._distrust_state()
                 raise
             finally:
-                self.ledger.unlock()
+                self._unlock()
 
     @contextmanager
     def locked(self) -> Iterator[GuardState]:
@@ -75,10 +82,33 @@ class Decider:
                 self._catch_up()
                 yield self._state
             except BaseException:
-                self._is_stale = True
+                self._distrust_state()
                 raise
             finally:
-                self.ledger.unlock()
+                self._unlock()
+
+    def _distrust_state(self) -> None:
+        """An interruption may have fallen between the ledger and the state."""
+        self._is_stale = True
+        if self._across and self._holds_across:
+            self._across.is_stale = True
+
+    def _lock_across(self) -> CrossMissionDecider:
+        """It is taken after the mission's lock, and held until that is let go."""
+        assert self._across
+        if not self._holds_across:
+            self._across.lock()
+            self._holds_across = True
+            self._across.catch_up()
+        return self._across
+
+    def _unlock(self) -> None:
+        try:
+            if self._across and self._holds_across:
+                self._holds_across = False
+                self._across.unlock()
+        finally:
+            self.ledger.unlock()
 
     def read_all(self, on_damage: OnDamage) -> tuple[list[tuple[Line, float]], float]:
         """Every line that can be read, and a time before which no further act will be stamped."""
@@ -95,9 +125,12 @@ class Decider:
 
     def note(self, kind: str, **fields: object) -> Line:
         """Builds a line that the guard itself produces, for `write`. Call it with the mission locked."""
+        return {"agent": SERVICE, **self._where, "time": self.now(), "kind": kind, **fields}
+
+    def now(self) -> float:
+        """The mission's time. Call it with the mission locked."""
         stamps = self._state.stamps
-        now = max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last) / MICROSECONDS
-        return {"agent": SERVICE, **self._where, "time": now, "kind": kind, **fields}
+        return max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last) / MICROSECONDS
 
     def write(self, *notes: Line) -> None:
         """Call it with the mission locked."""
@@ -138,17 +171,12 @@ class Decider:
         self._take(self.ledger.rewind(position), compacts=True)
 
     def _save(self) -> None:
-        state = self._state
-        state.compact()
-        # Where the rules need most acts, reading a snapshot would take as long as reading the record.
-        if snapshot.can_save(state) and state.driver.dropped >= state.driver.index.event_count:
-            self.ledger.save_snapshot(snapshot.save(state))
+        if body := snapshot.save(self._state):
+            self.ledger.save_snapshot(body)
         self._schedule_snapshot()
 
     def _schedule_snapshot(self) -> None:
-        state = self._state
-        size = state.driver.index.event_count + len(state.settled) + sum(map(len, state.keys.values()))
-        self._unsaved, self._snapshot_due = 0, max(LINES_TO_A_SNAPSHOT, size // 4)
+        self._unsaved, self._snapshot_due = 0, snapshot.lines_to_next(self._state)
 
     def _take(self, lines: Iterator[tuple[Line, float]], compacts: bool = False) -> None:
         """With `compacts`, a long record is never all in memory."""
@@ -163,62 +191,126 @@ class Decider:
         self._is_stale = False
 
     def _decide(self, request: Request) -> Decision:
-        state, is_asking = self._state, request.action != "record"
+        state = self._state
         if request.key is not None and (earlier := state.earlier(request.agent, request.key)):
-            reservation = earlier["id"] if earlier["agent"] == SERVICE else None
-            if is_same_act(request, earlier, self.ledger.hider) and state.settled.get(reservation or "", 0) is not None:
-                return self._allowed(request, earlier.get(ORDER), reservation, repeated=True)
-            if is_asking:
+            name = earlier["id"] if earlier["agent"] == SERVICE else None
+            is_same = is_same_act(request, earlier, self.ledger.hider)
+            if is_same and name and earlier["kind"] == "@asked":
+                has_expired = name not in state.asked or state.asked[name]["expires"] <= self.now()
+                return self._try(request) if has_expired else self._resume(name, request)
+            if is_same and state.settled.get(name or "", 0) is not None:
+                return self._allowed(request, earlier, earlier.get(ORDER), name, repeated=True)
+            if request.action != "record":
                 shown = HIDDEN if self._policy.private.fields else quote(request.key)
                 return self._refuse(request, f"The idempotency key {shown} has been used for another act.")
-        if is_asking and (cause := self._unfit(request)):
+            request = msgspec.structs.replace(request, key=None)
+        return self._try(request)
+
+    def _try(self, request: Request, approved: Line | None = None) -> Decision:
+        """`approved` is the request for this act, if a person has said yes to it."""
+        state = self._state
+        if request.action != "record" and (cause := self._unfit(request)):
             return self._refuse(request, cause)
         if not state.is_declared:
             self.write(self._marker())
         line, event, objections = self._judged(request)
-        if is_asking and (event.flawed or any(one.rule.mode == "block" for one in objections)):
-            self._roll_back(event)
-            if event.flawed:
-                return self._refuse(request, f"An argument cannot be read: {'; '.join(self._flaws(event))}.")
-            worst = min((one for one in objections if one.rule.mode == "block"), key=lambda one: bool(one.doubts))
-            return self._refuse(request, worst.reason, worst.rule.name)
-        alerts = {one.rule.name: one.reason for one in objections}
-        if request.key is not None and not state.earlier(request.agent, request.key):
-            line[KEY] = request.key
+        if request.action != "record" and (objections or event.flawed):
+            asking = [one for one in objections if one.asks]
+            if (refusal := self._refusal(request, event, objections)) is not None:
+                return refusal
+            if asking and not (approved and approvals.covers(approved, asking)):
+                self._roll_back(event)
+                return self._ask_person(request, asking, approved)
+            objections = [one for one in objections if not one.asks]
+        extras: Line = {} if request.key is None else {KEY: request.key}
+        if approved:
+            extras[APPROVAL] = {"id": approved["id"], "by": approved["answer"]["by"], "rules": approved["rules"]}
         if request.action == "reserve":
             self._roll_back(event)
             note = self.note("@reserved", id=secrets.token_hex(12), who=request.agent, act=request.kind)
-            self.write(note | {"fields": request.fields} | ({KEY: request.key} if KEY in line else {}))
-            return self._allowed(request, None, note["id"], alerts=alerts)
+            self.write(note | {"fields": request.fields} | extras)
+            return self._allowed(request, extras, None, note["id"], objections=objections)
+        line |= extras
+        self._append(line, event)
+        return self._allowed(request, line, event.place, objections=objections)
+
+    def _refusal(self, request: Request, event: Event, objections: list[Objection]) -> Decision | None:
+        """An argument that cannot be read is put to a person only if a rule says to ask where it cannot tell."""
+        refusing = [one for one in objections if one.refuses]
+        is_unreadable = event.flawed and not any(one.asks and one.rule.blocks for one in objections)
+        flaws = list(self._flaws(event)) if is_unreadable else []
+        if not (refusing or flaws):
+            return None
+        self._roll_back(event)
+        stop = any(one.rule.mode == "stop" for one in refusing)
+        if flaws:
+            return self._refuse(request, f"An argument cannot be read: {'; '.join(flaws)}.", stop=stop)
+        worst = min(refusing, key=lambda one: (one.rule.mode != "stop", bool(one.doubts)))
+        return self._refuse(request, worst.reason, worst.rule.name, stop)
+
+    def _append(self, line: Line, event: Event) -> None:
         self.ledger.append(line)
         self._unsaved += 1
-        state.note_act(line, event)
-        return self._allowed(request, event.place, alerts=alerts)
+        self._state.note_act(line, event)
+        if self._across and self._holds_across:
+            self._across.commit(line, self.ledger.last_written)
+
+    def _ask_person(self, request: Request, asking: list[Objection], before: Line | None) -> Decision:
+        now = self.now()
+        if len(self._state.asked) >= MOST_PENDING and len(approvals.unanswered(self._state, now)) >= MOST_PENDING:
+            return self._refuse(request, f"{MOST_PENDING:,} acts of this mission are waiting for approval already.")
+        expires = round(now + self._policy.approvals_expire / MICROSECONDS, 6)
+        note = self.note("@asked", **approvals.question(request, asking, expires, before["id"] if before else None))
+        self.write(note | ({} if request.key is None else {KEY: request.key}))
+        return self._pending(note)
+
+    def _pending(self, asked: Line) -> Decision:
+        rule, reason = asked["rules"][0], asked["reason"]
+        return Decision(False, rule, reason, agent=asked["who"], mission=self._mission, pending=asked["id"])
+
+    def _resume(self, name: str, request: Request) -> Decision:
+        """The request is a `resume`, which may name no agent, or the same act again under its idempotency key."""
+        asked = self._state.asked.get(name)
+        asked = asked if asked and request.agent in ("", asked["who"]) else None
+        if asked and request.action == "resume":
+            request = Request(
+                asked["action"], asked["who"], asked["act"], self._mission, asked["fields"], asked.get(KEY)
+            )
+        if asked and (outcome := asked.get("outcome")):
+            if self._state.settled.get(reservation := outcome.get("reservation"), 0) is None:
+                return Decision(
+                    False, None, "The reservation has been released.", agent=request.agent, mission=self._mission
+                )
+            return self._allowed(request, {APPROVAL: asked["answer"]}, outcome.get("order"), reservation, repeated=True)
+        if cause := approvals.why_closed(asked, name, self.now()):
+            return Decision(
+                False, asked["rules"][0] if asked else None, cause, agent=request.agent, mission=self._mission
+            )
+        assert asked
+        return self._try(request, asked) if "answer" in asked else self._pending(asked)
 
     def _conclude(self, request: Request) -> Decision:
         state, reservation = self._state, request.key or ""
         if reservation in state.settled:
             order = state.settled[reservation]
             if (order is None) == (request.action == "release"):
-                return self._allowed(request, order, reservation, repeated=True)
+                return self._allowed(request, {}, order, reservation, repeated=True)
             return self._refuse(request, f"The reservation has been {'released' if order is None else 'settled'}.")
-        held = state.pending.get(reservation)
+        held = state.reservations.get(reservation)
         if held is None or held["who"] != request.agent:
             return self._refuse(request, f"{quote(request.agent)} holds no such reservation in this mission.")
         if request.action == "release":
             self.write(self.note("@released", id=reservation))
-            return self._allowed(request, None, reservation)
+            return self._allowed(request, {}, None, reservation)
         # The act has happened, so whatever it cost is recorded.
-        del state.pending[reservation]
+        del state.reservations[reservation]
         fields = merged(held["fields"], request.fields)
-        line, event, objections = self._judged(Request("record", request.agent, held["act"], self._mission, fields))
-        line[RESERVATION] = reservation
-        self.ledger.append(line)
-        self._unsaved += 1
-        state.note_act(line, event)
-        return self._allowed(
-            request, event.place, reservation, alerts={one.rule.name: one.reason for one in objections}
-        )
+        approval = held.get(APPROVAL) if approvals.stays_within(fields, held["fields"]) else None
+        settled = Request("record", request.agent, held["act"], self._mission, fields)
+        line, event, objections = self._judged(settled, approval["rules"] if approval else ())
+        line |= {RESERVATION: reservation} | ({APPROVAL: approval} if approval else {})
+        self._append(line, event)
+        return self._allowed(request, line, event.place, reservation, objections=objections)
 
     def _unfit(self, request: Request) -> str:
         state = self._state
@@ -228,71 +320,85 @@ class Decider:
             return f"{quote(request.agent)} has ended its part in this mission."
         return unknown_name(self._policy, request)
 
-    def _judged(self, request: Request) -> tuple[Line, Event, list[Objection]]:
+    def _judged(self, request: Request, approved: Collection[str] = ()) -> tuple[Line, Event, list[Objection]]:
         """The act's line and event, with what speaks against it. The drivers still hold the event."""
-        state = self._state
+        is_attempt = request.action != "record"
+        is_across = self._across is not None and self._across.concerns(request.kind)
+        may_wait = is_attempt and self._state.reported is not None and self._state.reported.has_rules_on(request.kind)
+        if is_across and not may_wait:
+            self._lock_across()
         line, event = self._stamped(request)
-        objections = self._objections(event, request.action != "record")
-        if objections and self._waiting and request.action != "record" and not event.flawed:
-            deadline = time.monotonic() + (self._policy.silence + self._policy.skew) / MICROSECONDS
-            asked, restamps = 0.0, 0
-            while time.monotonic() < deadline and (doubts := _open_doubts(objections)):
-                awaited = self._waiting.awaited(doubts)
-                is_too_soon = is_only_too_soon(doubts) and restamps < MOST_RESTAMPS
-                if not (awaited or is_too_soon):
-                    break
-                if awaited and self._ask and time.monotonic() - asked > ASK_EVERY:
-                    asked, after = time.monotonic(), (event.time + self._policy.skew + 1) / MICROSECONDS
-                    self._ask([hole.agent for hole in awaited if isinstance(hole.agent, str)], after)
-                self._roll_back(event)
-                time.sleep(LOOK_EVERY)
-                self._take(self.ledger.unread())
-                if is_too_soon:
-                    (line, event), restamps, asked = self._stamped(request), restamps + 1, 0.0
-                objections = self._objections(event, True)
-        state.notices.take()
-        is_unasked = request.action == "record" and request.kind not in SENT_UNASKED
-        if is_unasked and (any(one.rule.mode == "block" for one in objections) or unknown_name(self._policy, request)):
+        objections = objections_to(self._state, event, is_attempt)
+        if objections and may_wait and not event.flawed:
+            line, event, objections = self._after_waiting(request, line, event, objections)
+        if is_across:
+            # Other missions must not queue behind a wait for heartbeats, so in that case it is locked only now.
+            objections += self._lock_across().objections_to(event, is_attempt)
+        self._state.notices.take()
+        if approved:
+            objections = [one for one in objections if not (one.asks and one.rule.name in approved)]
+        is_unasked = not is_attempt and request.kind not in SENT_UNASKED
+        if is_unasked and (any(one.rule.mode != "alert" for one in objections) or unknown_name(self._policy, request)):
             line[UNAPPROVED] = True
         return line, event, objections
 
+    def _after_waiting(
+        self, request: Request, line: Line, event: Event, objections: list[Objection]
+    ) -> tuple[Line, Event, list[Objection]]:
+        """Judges the act again while reported evidence that would settle it may be on its way."""
+        assert self._waiting
+        deadline = time.monotonic() + (self._policy.silence + self._policy.skew) / MICROSECONDS
+        asked, restamps = 0.0, 0
+        while time.monotonic() < deadline and (doubts := _open_doubts(objections)):
+            awaited = self._waiting.awaited(doubts)
+            is_too_soon = is_only_too_soon(doubts) and restamps < MOST_RESTAMPS
+            if not (awaited or is_too_soon):
+                break
+            if awaited and self._ask and time.monotonic() - asked > ASK_EVERY:
+                asked, after = time.monotonic(), (event.time + self._policy.skew + 1) / MICROSECONDS
+                self._ask([hole.agent for hole in awaited if isinstance(hole.agent, str)], after)
+            self._roll_back(event)
+            time.sleep(LOOK_EVERY)
+            self._take(self.ledger.unread())
+            if is_too_soon:
+                (line, event), restamps, asked = self._stamped(request), restamps + 1, 0.0
+            objections = objections_to(self._state, event, True)
+        return line, event, objections
+
     def _stamped(self, request: Request) -> tuple[Line, Event]:
-        state = self._state
-        reading, stamps = round(self._clock() * MICROSECONDS), state.stamps
-        if adjustment := stamps.adjustment(reading):
-            self.write(self.note(CLOCK, **adjustment))
-        stamp = max(reading + stamps.offset, stamps.last + 1 + len(state.pending))
+        state, reading = self._state, round(self._clock() * MICROSECONDS)
+        stamp = self._next_stamp(state, reading)
+        if self._across and self._holds_across:
+            stamp = max(stamp, self._next_stamp(self._across.state, reading, scope="all"))
         line = {"agent": request.agent, **self._where, "time": stamp / MICROSECONDS, "kind": request.kind}
         line |= request.fields
         line[ORDER] = state.count + 1
         return line, state.event(line)
 
-    def _objections(self, event: Event, counts_estimates: bool) -> list[Objection]:
-        """An estimate can only count against an act: a reserved approval approves nothing."""
-        state, objections = self._state, []
-        drivers = [driver for driver in state.drivers if driver.has_rules_on(event.kind)]
-        if state.pending and counts_estimates and drivers:
-            last = msgspec.structs.replace(event, place=event.place + len(state.pending))
-            estimates = state.estimates(event.time)
-            for driver in drivers:
-                for estimate in estimates:
-                    driver.add(estimate)
-                objections += [worded(one, driver.mission, _WITH_RESERVED) for one in driver.decide(last)]
-                for imagined in (last, *reversed(estimates)):
-                    driver.roll_back(imagined)
-        for driver in state.drivers:
-            if found := driver.decide(event):
-                objections = [worded(one, driver.mission) for one in found] + objections
-        # Likewise, an approval that nobody could have asked for must not be had by recording it.
-        if state.unapproved and not any(one.rule.mode == "block" for one in objections):
-            for driver in drivers:
-                found = [one for one in driver.objections(event, state.unapproved.values()) if one.rule.mode == "block"]
-                objections += [worded(one, driver.mission, _WITHOUT_UNAPPROVED) for one in found]
-        return objections
+    def _next_stamp(self, state: GuardState, reading: int, **scope: str) -> int:
+        if adjustment := state.stamps.adjustment(reading):
+            self.write(self.note(CLOCK, **adjustment, **scope))
+            state.stamps.adjust(adjustment)
+        return max(reading + state.stamps.offset, state.earliest_stamp)
+
+    def remaining(self, rule: Rule, request: Request) -> Any:
+        """What is certainly left of the rule's limit for such an act. See `Driver.remaining`."""
+        with self.locked() as state:
+            state = self._lock_across().state if rule.scope == "all" else state
+            _, probe = self._stamped(request)
+            self._state.notices.take()
+            probe = msgspec.structs.replace(probe, place=state.count + len(state.reservations) + 1)
+            [driver] = [one for one in state.drivers if one.has_rule(rule)]
+            with state.with_estimates([driver], probe.time):
+                with_reserved = driver.remaining(rule, probe)
+            return min(
+                with_reserved, driver.remaining(rule, probe, state.unapproved.values()), driver.remaining(rule, probe)
+            )
 
     def _roll_back(self, event: Event) -> None:
-        for driver in self._state.drivers:
-            driver.roll_back(event)
+        self._state.roll_back(event)
+        if self._across and self._holds_across:
+            self._across.roll_back()
 
     def _flaws(self, event: Event) -> Iterator[str]:
         for slot in event.value_slots:
@@ -302,22 +408,28 @@ class Decider:
     def _allowed(
         self,
         request: Request,
+        line: Line,
         order: int | None,
         reservation: str | None = None,
         repeated: bool = False,
-        alerts: dict[str, str] | None = None,
+        objections: Sequence[Objection] = (),
     ) -> Decision:
-        return Decision(True, None, "", order, alerts or {}, repeated, reservation, request.agent, self._mission)
+        alerts = {one.rule.name: one.reason for one in objections}
+        notices = list({one.rule.name: one.reason for one in objections if one.rule.notice}.values()) if alerts else []
+        by = line[APPROVAL]["by"] if APPROVAL in line else None
+        where = request.agent, self._mission
+        return Decision(True, None, "", order, alerts, repeated, reservation, *where, approved_by=by, notices=notices)
 
-    def _refuse(self, request: Request, reason: str, rule: str | None = None) -> Decision:
+    def _refuse(self, request: Request, reason: str, rule: str | None = None, stop: bool = False) -> Decision:
         act = {"who": request.agent, "act": request.kind or request.action, "fields": request.fields}
         if not self._state.is_declared and not self._state.closed_because:
             self.write(self._marker())
-        self.write(self.note("@refused", **act, rule=rule, reason=reason))
-        return Decision(False, rule, reason, agent=request.agent, mission=self._mission)
+        self.write(self.note("@refused", **act, action=request.action, rule=rule, reason=reason))
+        return Decision(False, rule, reason, agent=request.agent, mission=self._mission, stop=stop)
 
 
 def _open_doubts(objections: list[Objection]) -> list[object]:
     """The blocking rules' doubts. Empty if one of those rules is certainly broken, since waiting cannot help."""
-    blocking = [one for one in objections if one.rule.mode == "block"]
-    return [doubt for one in blocking for doubt in one.doubts] if all(one.doubts for one in blocking) else []
+    if any(one.refuses and not one.doubts for one in objections):
+        return []
+    return [doubt for one in objections if one.rule.mode != "alert" for doubt in one.doubts]

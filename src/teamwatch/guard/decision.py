@@ -11,7 +11,9 @@ from teamwatch.fabric.fields import DEEPEST, plain_value
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.wording import quote
 
-Action = Literal["attempt", "record", "reserve", "settle", "release"]
+Action = Literal["attempt", "record", "reserve", "settle", "release", "resume"]
+ASKING = ("attempt", "reserve", "resume")
+"""The actions that are refused, and raise nothing, when the guard cannot decide."""
 
 
 class Request(msgspec.Struct):
@@ -22,7 +24,7 @@ class Request(msgspec.Struct):
     fields: dict[str, Any]
     """Plain JSON values."""
     key: str | None = None
-    """For a retry to count once. In settling and releasing, the reservation."""
+    """For a retry to count once. In settling and releasing, the reservation; in resuming, the pending id."""
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -30,7 +32,7 @@ class Decision(msgspec.Struct, frozen=True):
 
     allowed: bool
     rule: str | None = None
-    """The rule that refuses it. None if it is allowed, or refused for another cause."""
+    """The rule that refuses it, or asks about it. None if it is allowed, or refused for another cause."""
     reason: str = ""
     """Why it is refused, in words that an agent can act on."""
     order: int | None = None
@@ -42,6 +44,13 @@ class Decision(msgspec.Struct, frozen=True):
     reservation: str | None = None
     agent: str = ""
     mission: str | None = None
+    pending: str | None = None
+    """The act waits for a person. This id is for `approve`, `decline` and `resume`."""
+    approved_by: str | None = None
+    stop: bool = False
+    """A rule with `mode: stop` refuses it, so the agent's run should end."""
+    notices: list[str] = []
+    """Those of the alerts that the agent is to be told of."""
 
     def __bool__(self) -> bool:
         return self.allowed

@@ -12,7 +12,7 @@ from teamwatch.guard import audit
 from teamwatch.guard.decision import Action, Decision, Request, plain_fields
 from teamwatch.guard.local import LocalGuard, Missions
 from teamwatch.guard.remote import RemoteGuard
-from teamwatch.guard.repairs import Correction, Release
+from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
@@ -91,6 +91,30 @@ class Guard:
         mission, changes = self._mission(mission), (dict(fields or {}), kind, time)
         self._local.repair(Correction(order, *changes, mission=mission, by=by, reason=reason))
 
+    def pending(self, mission: str | None = None) -> list[dict[str, Any]]:
+        """The acts that wait for a person, oldest first, each with its `id`."""
+        return self._local.pending(self._missions(mission))
+
+    def approve(self, pending: str, /, *, by: str, reason: str = "") -> None:
+        """Says yes to a pending act. It is done, and counted, only when it is resumed."""
+        self._local.answer(Answer(_pending_id(pending), True, by=by, reason=reason))
+
+    def decline(self, pending: str, /, *, by: str, reason: str = "") -> None:
+        """Says no to a pending act. The agent is told the reason."""
+        self._local.answer(Answer(_pending_id(pending), False, by=by, reason=reason))
+
+    def resume(self, pending: str, /) -> Decision:
+        """The decision on an act that was pending. Once it is approved, the blocking rules judge it again."""
+        return self._decider.decide(Request("resume", "", "", None, {}, _pending_id(pending)))
+
+    async def resume_async(self, pending: str, /) -> Decision:
+        return await self._decide_async(Request("resume", "", "", None, {}, _pending_id(pending)))
+
+    def remaining(self, rule: str, agent: str, /, **fields: Any) -> int | float:
+        """What is certainly left of a rule's limit, for an act of this agent with these fields. Reservations count."""
+        mission = self._mission(fields.pop("mission", None))
+        return self._local.remaining(rule, checked_agent(agent), mission, plain_fields(fields))
+
     async def attempt_async(self, agent: str, kind: str, /, **fields: Any) -> Decision:
         """As `attempt`, without holding up the event loop for a disk, a network or a heartbeat."""
         return await self._decide_async(self._request("attempt", agent, kind, fields))
@@ -122,7 +146,7 @@ class Guard:
         return [Decision(True, reservation=one["id"], agent=one["who"], mission=one.get("mission")) for one in held]
 
     def audit(self, mission: str | None = None) -> list[dict[str, Any]]:
-        """What operators have released and corrected."""
+        """What people have approved, declined, released and corrected."""
         return self._local.listed(audit.interventions, self._missions(mission))
 
     def close(self) -> None:
@@ -170,3 +194,9 @@ def _reservation(action: str, reserved: Decision) -> str:
     if not isinstance(reserved, Decision) or reserved.reservation is None:
         raise TeamwatchError(f"`{action}` takes what `reserve` returned, if that was allowed.")
     return reserved.reservation
+
+
+def _pending_id(pending: object) -> str:
+    if not isinstance(pending, str) or not pending:
+        raise TeamwatchError("Give the id of a pending act: a decision's `pending`, or an `id` from `pending()`.")
+    return checked_name(pending, "The id of a pending act")

@@ -3,8 +3,9 @@
 import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 from teamwatch.evidence.lines import decode_json
@@ -12,6 +13,7 @@ from teamwatch.fabric.naming import encode_line
 from teamwatch.hiding import Hider
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.store import START, Batch, Damage, Position, Store, StoreError
 from teamwatch.store.database import lock_file, lock_name
 
@@ -25,6 +27,8 @@ class Ledger(Protocol):
     hider: Hider | None
     """What hides private values in the lines that it writes, if it writes any and the policy has some."""
     keeps_snapshots: bool
+    last_written: int
+    """The number of the batch that `append` last stored. 0 in memory."""
 
     def lock(self) -> None: ...
 
@@ -53,8 +57,11 @@ class Ledger(Protocol):
 class MemoryLedger:
     hider: Hider | None = None
     keeps_snapshots = False
+    last_written = 0
 
-    def __init__(self) -> None:
+    def __init__(self, on_note: Callable[[Line], None]) -> None:
+        """`on_note` is given each line of the guard's own."""
+        self._on_note = on_note
         self._acts: list[Line] = []
         self._reported: list[tuple[Line, float]] = []
         self._read = 0
@@ -70,6 +77,9 @@ class MemoryLedger:
 
     def append(self, *lines: Line) -> None:
         self._acts += lines
+        for line in lines:
+            if line["agent"] == SERVICE:
+                self._on_note(line)
 
     def report(self, line: Line) -> None:
         self._reported.append((line, time.time()))
@@ -98,30 +108,52 @@ class SharedStore:
         self.store.set_policy(policy.digest, policy.text)
 
 
-class DiskLedger:
-    keeps_snapshots = True
+class FileLock:
+    """Between processes. One thread at a time may use it."""
 
-    def __init__(self, shared: SharedStore, mission: str | None) -> None:
-        self._shared, self._mission, self.hider = shared, mission, shared.hider
-        self._lock_file: BinaryIO | None = None
-        self._read = START
-        self._own: set[int] = set()
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._file: BinaryIO | None = None
 
-    def lock(self) -> None:
-        file = lock_file(self._shared.store.folder, lock_name(self._mission))
+    def acquire(self) -> None:
+        file = lock_file(self._folder, self._name)
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
         except BaseException:
             file.close()
             raise
-        self._lock_file = file
+        self._file = file
+
+    def release(self) -> None:
+        if self._file:
+            # A child that was forked meanwhile holds the file too, so closing it would not be enough.
+            fcntl.flock(self._file, fcntl.LOCK_UN)
+            self._file.close()
+        self._file = None
+
+
+def index_requests(store: Store, mission: str | None, lines: Iterable[Line]) -> None:
+    """Notes which mission each request for approval is in, and whether it is open. Call it in a transaction."""
+    for line in lines:
+        if line["agent"] == SERVICE and line["kind"] in ("@asked", "@approved", "@declined"):
+            store.shared.note_request(line["id"], mission, float(line.get("expires", 0)))
+
+
+class DiskLedger:
+    keeps_snapshots = True
+
+    def __init__(self, shared: SharedStore, mission: str | None) -> None:
+        self._shared, self._mission, self.hider = shared, mission, shared.hider
+        self._lock = FileLock(shared.store.folder, lock_name(mission))
+        self._read = START
+        self._own: set[int] = set()
+        self.last_written = 0
+
+    def lock(self) -> None:
+        self._lock.acquire()
 
     def unlock(self) -> None:
-        if self._lock_file:
-            # A child that was forked meanwhile holds the file too, so closing it would not be enough.
-            fcntl.flock(self._lock_file, fcntl.LOCK_UN)
-            self._lock_file.close()
-        self._lock_file = None
+        self._lock.release()
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         for batch in self._batches(self._read):
@@ -134,6 +166,7 @@ class DiskLedger:
     def append(self, *lines: Line) -> None:
         written = self._write([line | {POLICY: self._shared.policy.digest} for line in lines], self._read)
         self._own.add(written.batch)
+        self.last_written = written.batch
         self._read = self._read._replace(first=written.first)
 
     def report(self, line: Line) -> None:
@@ -159,6 +192,7 @@ class DiskLedger:
         lines = list(map(self.hider.line, lines)) if self.hider else lines
         store, batch = self._shared.store, Batch(time.time(), False, list(map(encode_line, lines)), of_guard=True)
         with self._shared.lock, store.transaction():
+            index_requests(store, self._mission, lines)
             return store.add_batch(self._mission, batch, known)
 
     def _batches(self, after: Position, on_damage: OnDamage | None = None) -> Iterator[Batch]:

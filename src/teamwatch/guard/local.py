@@ -4,32 +4,40 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.acts import CORRECTED, ORDER
 from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.receipts import RECEIVED
+from teamwatch.evidence.values import dig
 from teamwatch.fabric.naming import encode_line
-from teamwatch.guard.audit import Entry, Listing
+from teamwatch.guard.approvals import unanswered, why_closed
+from teamwatch.guard.audit import Entry, Listing, pending_of
+from teamwatch.guard.cross_mission import CrossMissionDecider, complete_until, guarded_kinds, is_read
 from teamwatch.guard.decider import Decider
-from teamwatch.guard.decision import Decision, Request
+from teamwatch.guard.decision import ASKING, Decision, Request
 from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
-from teamwatch.guard.repairs import Correction, Release
+from teamwatch.guard.repairs import Answer, Correction, Release
+from teamwatch.guard.stamps import CLOCK
+from teamwatch.guard.whole_record import WholeFolder, WholeMemory, remains_of
 from teamwatch.hiding import check_names, private_name
 from teamwatch.live import on_the_wire
 from teamwatch.monitor import report_on
 from teamwatch.paths import FilePath, resolved
 from teamwatch.policy import Policy
+from teamwatch.policy.blocking import limit_of, why_not_guarded
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.model import CONTROL_KINDS
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.policy.tree import reads
 from teamwatch.report import Report
 from teamwatch.store import Damage, StoreError
-from teamwatch.wording import quote
+from teamwatch.wording import quote, suggest
 
 MOST_MISSIONS = 1_000
 """With a data folder, at most this many missions stay in memory."""
@@ -58,6 +66,20 @@ class LocalGuard:
         self._process, self._lock = os.getpid(), threading.Lock()
         self._deciders: dict[str | None, Decider] = {}
         self._shared = None if self._data is None else SharedStore(self._data, self.policy)
+        self._memory = WholeMemory(lambda: [decider.ledger for decider in list(self._deciders.values())])
+        self._requests: dict[str, str | None] = {}
+        """Without a folder, the mission of each request for approval."""
+        self._across = None
+        if kinds := guarded_kinds(self.policy):
+            shared = self._shared
+            record = WholeFolder(shared, partial(is_read, self.policy, kinds)) if shared else self._memory
+            self._across = CrossMissionDecider(self.policy, record, shared.hider if shared else None, bool(shared))
+
+    def _on_note(self, note: Line) -> None:
+        if note["kind"] == "@asked":
+            self._requests[note["id"]] = note.get("mission")
+        elif self._across and note["kind"] in ("@reserved", "@released", CORRECTED, CLOCK):
+            self._memory.notes.append(note)
 
     def close(self) -> None:
         if self._shared and self._process == os.getpid():
@@ -71,17 +93,21 @@ class LocalGuard:
             reason = cause
         else:
             try:
-                return self._decider(request.mission).decide(request)
+                if request.action != "resume":
+                    return self._decider(request.mission).decide(request)
+                for mission in self.missions_of_request(request.key or ""):
+                    return self._decider(mission).decide(request)
+                reason = why_closed(None, request.key or "", 0)
             except Damage as damage:
                 reason = self.damaged[request.mission] = str(damage)
             except StoreError as error:
                 reason = f"The guard cannot keep its record: {error}"
-        if request.action not in ("attempt", "reserve"):
+        if request.action not in ASKING:
             raise TeamwatchError(reason)
         return Decision(False, None, reason, agent=request.agent, mission=request.mission)
 
     def feed(self, line: Mapping[str, Any], mission: str | None) -> None:
-        intake = Intake(self.policy, assume_complete=False, in_order=False)
+        intake = Intake(self.policy, assume_complete=False, in_order=False, across=False)
         try:
             plain = decode_json(encode_line({**line, "mission": mission}).decode())
         except (TypeError, ValueError) as error:
@@ -103,17 +129,90 @@ class LocalGuard:
     def repair(self, repair: Release | Correction) -> None:
         repair.apply(self._decider(repair.mission))
 
+    def missions_of_request(self, name: str) -> list[str | None]:
+        """That of the request for approval with this id, if there is one."""
+        self._follow_fork()
+        if not self._shared:
+            return [self._requests[name]] if name in self._requests else []
+        with self._shared.lock:
+            return self._shared.store.shared.missions_of_request(name)
+
+    def answer(self, answer: Answer) -> None:
+        if not (missions := self.missions_of_request(answer.id)):
+            raise TeamwatchError(why_closed(None, answer.id, 0))
+        answer.apply(self._decider(missions[0]))
+
+    def pending(self, missions: Missions) -> list[Entry]:
+        self._follow_fork()
+        if self._shared:
+            with self._shared.lock:
+                asking = self._shared.store.shared.missions_with_open_requests(self._clock())
+        else:
+            asking = list(dict.fromkeys(self._requests.copy().values()))
+        entries = []
+        for decider in (self._decider(name) for name in asking if missions is None or name in missions):
+            with decider.locked() as state:
+                entries += [pending_of(asked, self.policy) for asked in unanswered(state, decider.now())]
+        return sorted(entries, key=lambda entry: entry["time"])
+
+    def remaining(self, name: str, agent: str, mission: str | None, fields: Line) -> int | float:
+        if (rule := self.policy.rules.get(name)) is None:
+            raise TeamwatchError(f"The policy has no rule {quote(name)}. {suggest(name, self.policy.rules)}")
+        if why := why_not_guarded(self.policy, rule):
+            raise TeamwatchError(f"A guard keeps no account of rule {quote(name)}, as {why}.")
+        if not (rule.when and limit_of(rule)):
+            raise TeamwatchError(f"Rule {quote(name)} is no limit: its `deny` is not a sum or count `>` a bound.")
+        for read in reads(rule.deny):
+            if read.of_trigger and not (
+                read.attribute or read.name in ("agent", "time") or dig(fields, read.name) is not None
+            ):
+                raise TeamwatchError(f"What is left of {quote(name)} depends on {quote(read.name)}. Give that field.")
+        check_names(self.policy, agent, mission)
+        left = self._decider(mission).remaining(rule, Request("attempt", agent, rule.when.kinds[0], mission, fields))
+        return int(left) if left == int(left) else float(left)
+
     def is_opened_for(self, mission: str | None, agent: str) -> bool:
         """Whether an operator has put the agent on the mission's own roster."""
         with self._decider(mission).locked() as state:
             return agent in state.roster
 
     def report(self, missions: Missions) -> Report:
-        intake = Intake(self.policy, assume_complete=False, in_order=False)
-        for mission in self._named(missions) or [None]:
-            for item in self._evidence(mission):
-                intake.add(item)
-        return report_on(intake, now=round(time.time() * MICROSECONDS))
+        """Rules of `scope: all` need every mission read, whichever are reported on."""
+        self._follow_fork()
+        while True:
+            deletions, intake = self._count_deletions(), Intake(self.policy, assume_complete=False, in_order=False)
+            if intake.across:
+                intake.across.vouch_for_acts(self._now_across())
+            named = self._named(None if intake.across else missions)
+            for mission in dict.fromkeys([*named, *(missions or ())]) or [None]:
+                for item in self._evidence(mission):
+                    intake.add(item)
+            if intake.across and self._shared:
+                with self._shared.lock:
+                    remains = list(remains_of(self._shared.store))
+                for line in remains:
+                    intake.add(Record("", 0, line))
+            if not intake.across or deletions == self._count_deletions():
+                break
+        report = report_on(intake, now=round(time.time() * MICROSECONDS))
+        return replace(report, missions=[one for one in report.missions if missions is None or one.mission in missions])
+
+    def _count_deletions(self) -> int:
+        if not (self._shared and self.policy.cross_mission_rules):
+            return 0
+        with self._shared.lock:
+            return self._shared.store.shared.deletions().count
+
+    def _now_across(self) -> int:
+        """A time before which no further act will be stamped that the guard counts across missions."""
+        if not self._across:
+            return round(self._clock() * MICROSECONDS)
+        self._across.lock()
+        try:
+            self._across.catch_up()
+            return complete_until(self.policy, max(self._clock(), (self._across.state.stamps.last + 1) / MICROSECONDS))
+        finally:
+            self._across.unlock()
 
     def _evidence(self, mission: str | None) -> Iterator[Record | Missing]:
         """The mission's record, with a marker saying that it is complete up to now, or a hole where it is damaged."""
@@ -162,9 +261,14 @@ class LocalGuard:
         with self._lock:
             if decider := self._deciders.get(mission):
                 return decider
-            ledger = DiskLedger(self._shared, mission) if self._shared else MemoryLedger()
+            ledger = DiskLedger(self._shared, mission) if self._shared else MemoryLedger(self._on_note)
             decider = Decider(
-                self.policy, mission, ledger, self._clock, partial(self._ask, mission) if self._ask else None
+                self.policy,
+                mission,
+                ledger,
+                self._clock,
+                partial(self._ask, mission) if self._ask else None,
+                self._across,
             )
             if is_kept:
                 if self._shared and len(self._deciders) >= self._most_missions:

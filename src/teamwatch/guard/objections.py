@@ -8,12 +8,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from teamwatch.engine import driver
 from teamwatch.engine.uncertainty import Tie
-from teamwatch.evidence.event import Cause, Hole
+from teamwatch.evidence.event import Cause, Event, Hole
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.values import as_text
 from teamwatch.guard.decision import Request
+from teamwatch.guard.state import GuardState
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.spellings import TOOL_KINDS
@@ -21,6 +24,8 @@ from teamwatch.report.doubts import as_doubts
 from teamwatch.wording import ignore_line, nearest, quote
 
 _DOUBTS_WORDED = 3
+_WITH_RESERVED = " That counts what is reserved."
+_WITHOUT_UNAPPROVED = " That leaves out acts recorded against a rule."
 
 
 class Objection(NamedTuple):
@@ -29,18 +34,51 @@ class Objection(NamedTuple):
     doubts: list[object]
     """Empty if the rule is certainly broken."""
 
+    @property
+    def asks(self) -> bool:
+        return self.rule.mode == "ask" or (self.rule.unknown == "ask" and bool(self.doubts))
 
-def worded(found: driver.Objection, mission: Mission, postscript: str = "") -> Objection:
+    @property
+    def refuses(self) -> bool:
+        return self.rule.blocks and not self.asks
+
+
+def objections_to(state: GuardState, event: Event, counts_estimates: bool) -> list[Objection]:
+    """Adds the act to the state's drivers. An estimate can only count against it: a reserved approval is none."""
+    objections = []
+    drivers = [one for one in state.drivers if one.has_rules_on(event.kind)]
+    if state.reservations and counts_estimates and drivers:
+        last = msgspec.structs.replace(event, place=event.place + len(state.reservations))
+        with state.with_estimates(drivers, event.time):
+            for one in drivers:
+                objections += [_worded(found, one.mission, _WITH_RESERVED) for found in one.decide(last)]
+                one.roll_back(last)
+    for one in state.drivers:
+        if decided := one.decide(event):
+            objections = [_worded(found, one.mission) for found in decided] + objections
+    # Likewise, an approval that nobody could have asked for must not be had by recording it.
+    if state.unapproved and not any(objection.refuses for objection in objections):
+        for one in drivers:
+            without = [
+                found for found in one.objections(event, state.unapproved.values()) if found.rule.mode != "alert"
+            ]
+            objections += [_worded(found, one.mission, _WITHOUT_UNAPPROVED) for found in without]
+    return objections
+
+
+def _worded(found: driver.Objection, mission: Mission, postscript: str = "") -> Objection:
     rule = found.rule
     named = f"rule {quote(rule.name)}" + (f" ({rule.about})" if rule.about else "")
     if found.breach:
-        return Objection(rule, f"It would break {named}: {found.breach.message}.{postscript}", [])
+        verb = "needs approval under" if rule.mode == "ask" else "would break"
+        return Objection(rule, f"It {verb} {named}: {found.breach.message}.{postscript}", [])
     doubts = as_doubts(found.doubts, mission)[0][:_DOUBTS_WORDED]
     missing = "; ".join(f"{doubt.agent}: {doubt.message}" if doubt.agent else doubt.message for doubt in doubts)
-    return Objection(rule, f"It may break {named}, as evidence is missing: {missing}.{postscript}", found.doubts)
+    verb = "may need approval under" if rule.mode == "ask" else "may break"
+    return Objection(rule, f"It {verb} {named}, as evidence is missing: {missing}.{postscript}", found.doubts)
 
 
-SENT_UNASKED = ("message", "tool_result")
+SENT_UNASKED = ("message", "tool_result", "model_result")
 _SPEAKERS = ("user", "tool")
 """Integrations record these kinds, and speak as these agents, whatever the policy says."""
 
@@ -54,7 +92,7 @@ def _kind(policy: Policy, kind: str) -> str:
     if kind in policy.events or policy.spellings.ignores_kind(kind):
         return ""
     like = min(policy.spellings.kinds_like(kind), default=None)
-    if kind in SENT_UNASKED and not like:
+    if kind in (*SENT_UNASKED, "model_call") and not like:
         return ""
     close = like or nearest(kind, policy.events, cutoff=0.85)
     advice = f"If you mean {quote(close)}, say so. If not, declare" if close else "Declare"
@@ -68,7 +106,7 @@ def _agent(policy: Policy, agent: str, kind: str) -> str:
         return ""
     if like := policy.spellings.agents_like(agent):
         return f"{quote(agent)} is not on the policy's roster. Write {quote(like[0])}, or declare it under `agents`."
-    if policy.roster.find(agent) or (agent in _SPEAKERS and kind != "tool_call"):
+    if policy.roster.find(agent) or (agent in _SPEAKERS and kind not in ("tool_call", "model_call")):
         return ""
     return f"{quote(agent)} is not on the policy's roster. Declare it under `agents`."
 

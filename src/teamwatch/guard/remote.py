@@ -12,7 +12,7 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.http_link import HttpLink
 from teamwatch.fabric.link import LinkDown, TooLarge
 from teamwatch.fabric.naming import encode_line
-from teamwatch.guard.decision import Decision, Request
+from teamwatch.guard.decision import ASKING, Decision, Request
 
 TOKEN_VARIABLE = "TEAMWATCH_AGENT_TOKEN"
 TIMEOUT = 120.0
@@ -59,7 +59,7 @@ class RemoteGuard:
             decision = self._ask(b"\n".join(lines))
         except (LinkDown, TooLarge, msgspec.DecodeError) as fault:
             reason = "The act is too large for the guard." if isinstance(fault, TooLarge) else f"No decision: {fault}"
-            if request.action not in ("attempt", "reserve"):
+            if request.action not in ASKING:
                 raise TeamwatchError(reason) from None
             return Decision(False, None, reason, agent=request.agent, mission=request.mission)
         return msgspec.structs.replace(decision, repeated=False) if own_key else decision

@@ -1,4 +1,4 @@
-"""What an operator can do for a mission that is stuck refusing. Each adds to the record, and overwrites nothing."""
+"""What a person can do: answer a request, or mend a mission that is stuck. Each only adds to the record."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
+from teamwatch.evidence.acts import APPROVAL, CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.times import read_stamp, show_stamp
 from teamwatch.fabric.fields import checked_kind, checked_name
+from teamwatch.guard.approvals import why_closed
 from teamwatch.guard.decider import Decider
 from teamwatch.guard.decision import plain_fields
 from teamwatch.guard.ledger import Line
@@ -26,7 +27,31 @@ class Repair(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def signature(self) -> Line:
-        return {"by": checked_name(self.by, "`by`, the operator's name,"), "reason": self.reason}
+        return {"by": checked_name(self.by, "`by`, the person's name,"), "reason": self.reason}
+
+
+class Answer(Repair):
+    id: str
+    approves: bool
+
+    def apply(self, decider: Decider) -> None:
+        """The same answer may be given again, and changes nothing."""
+        kind, signature = "@approved" if self.approves else "@declined", self.signature
+        with decider.locked() as state:
+            asked = state.asked.get(self.id)
+            cause = why_closed(asked, self.id, decider.now())
+            if asked and (answer := asked.get("answer")) and asked["expires"] > decider.now():
+                if answer["kind"] == kind:
+                    return
+                cause = f"{quote(answer['by'])} has {answer['kind'][1:]} it already."
+            elif asked and self.approves and self.by.strip().casefold() == asked["who"].strip().casefold():
+                cause = f"{quote(self.by)} is the agent that asked, and cannot approve its own act."
+            if not cause:
+                assert asked
+                act = {name: asked[name] for name in ("id", "who", "act", "fields", "rules")}
+                decider.write(decider.note(kind, **act, **signature))
+        if cause:
+            raise TeamwatchError(cause)
 
 
 class Release(Repair):
@@ -34,7 +59,7 @@ class Release(Repair):
 
     def apply(self, decider: Decider) -> None:
         with decider.locked() as state:
-            if (held := state.pending.get(self.reservation)) is None:
+            if (held := state.reservations.get(self.reservation)) is None:
                 raise TeamwatchError(f"This mission has no open reservation {quote(self.reservation)}.")
             act = {name: held[name] for name in ("id", "who", "act", "fields")}
             decider.write(decider.note("@released", **act, **self.signature))
@@ -87,6 +112,7 @@ class Correction(Repair):
             whole = {"who": act["agent"], "act": act["kind"], "at": at, "fields": fields_of(act)}
             # The operator vouches for the act that is corrected, and not for those that only move with it.
             whole |= {UNAPPROVED: True} if act[ORDER] != self.order and act[ORDER] in state.unapproved else {}
+            whole |= {APPROVAL: act[APPROVAL]} if APPROVAL in act else {}
             yield decider.note(CORRECTED, number=number, corrects=act[ORDER], **whole, **self.signature)
 
 

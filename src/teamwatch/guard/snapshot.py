@@ -12,7 +12,9 @@ from teamwatch.engine.driver import Snapshot
 from teamwatch.evidence.lines import decode_json
 from teamwatch.guard.state import GuardState
 
-VERSION = 1
+VERSION = 2
+FEWEST_LINES = 250
+"""Between two snapshots."""
 _PACKAGES = ("policy", "evidence", "engine", "guard")
 
 
@@ -30,8 +32,10 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
     closed_because: str
     has_hole: bool
     keys: dict[str, dict[str, bytes]]
-    pending: dict[str, bytes]
+    reservations: dict[str, bytes]
     settled: dict[str, int | None]
+    asked: dict[str, bytes]
+    gaps: list[bytes]
 
 
 def _hash_of_code() -> str:
@@ -49,15 +53,19 @@ def _maker(state: GuardState) -> str:
     return f"{VERSION} {_CODE} {state.policy.digest}"
 
 
-def can_save(state: GuardState) -> bool:
-    """A running total of a private field would show its values."""
+def lines_to_next(state: GuardState) -> int:
+    """A large state is saved less often, so that saving costs each act as little."""
+    size = state.driver.index.event_count + len(state.settled) + len(state.asked) + sum(map(len, state.keys.values()))
+    return max(FEWEST_LINES, size // 4)
+
+
+def save(state: GuardState) -> bytes | None:
+    """Compacts the state. None if a snapshot would not help, or a running total would show a private field's values."""
+    state.compact()
     calls = (call for judge in state.driver.judges for call in judge.calls.values())
     is_private = any(call.folded and state.policy.private.shows_in(call.node) for call in calls)
-    return state.act_lines is not None and not is_private
-
-
-def save(state: GuardState) -> bytes:
-    assert state.act_lines is not None
+    if state.act_lines is None or is_private or not state.is_worth_saving:
+        return None
     driver, stamps = state.driver.snapshot(), state.stamps
     saved = _Saved(
         made_by=_maker(state),
@@ -73,8 +81,10 @@ def save(state: GuardState) -> bytes:
         closed_because=state.closed_because,
         has_hole=state.has_hole,
         keys=state.keys,
-        pending={name: state.stored(line) for name, line in state.pending.items()},
+        reservations={name: state.stored(line) for name, line in state.reservations.items()},
         settled=state.settled,
+        gaps=list(map(state.stored, state.gaps.values())),
+        asked={name: state.stored(line) for name, line in state.asked.items()},
     )
     return msgspec.msgpack.encode(saved)
 
@@ -97,5 +107,8 @@ def restore(state: GuardState, body: bytes) -> bool:
     state.roster, state.ended = set(saved.roster), set(saved.ended)
     state.is_declared, state.closed_because, state.has_hole = saved.is_declared, saved.closed_because, saved.has_hole
     state.keys, state.settled = saved.keys, saved.settled
-    state.pending = {name: decode_json(line.decode()) for name, line in saved.pending.items()}
+    state.reservations = {name: decode_json(line.decode()) for name, line in saved.reservations.items()}
+    state.asked = {name: decode_json(line.decode()) for name, line in saved.asked.items()}
+    for gap in saved.gaps:
+        state.take(decode_json(gap.decode()), 0)
     return True

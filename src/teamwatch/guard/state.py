@@ -1,9 +1,10 @@
 """All that a guard knows of one mission. It changes only by taking in lines of the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from teamwatch.engine.driver import Driver
-from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
+from teamwatch.evidence.acts import APPROVAL, CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import GUARD, Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import MISSING, Record, decode_json
@@ -34,11 +35,11 @@ class GuardState:
         """The policy must be as it is on the wire."""
         self.policy, self.notices, self._hider = policy, Notices(), hider
         self._reader = RecordReader(schema_of(policy), self.notices)
-        rules = [rule for rule in policy.rules.values() if not why_not_guarded(policy, rule)]
+        rules = [rule for rule in self.rules_of(policy) if not why_not_guarded(policy, rule)]
         mixed = [rule for rule in rules if policy.reported & kinds_read([rule])]
         self.driver = _driver_of_acts(policy, [rule for rule in rules if rule not in mixed])
         """For the rules that read only guarded kinds. Their stamps rise on one clock, and nothing is missing."""
-        self._reports = Intake(policy, assume_complete=False, in_order=False) if mixed else None
+        self._reports = Intake(policy, assume_complete=False, in_order=False, across=False) if mixed else None
         self.reported = _driver_of_reports(self._reports, mixed) if self._reports else None
         """For the rules that also read what agents report, with all its holes and clocks."""
         self.drivers = [self.driver, *filter(None, [self.reported])]
@@ -63,9 +64,27 @@ class GuardState:
         self.ended: set[str] = set()
         self.keys: dict[str, dict[str, bytes]] = {}
         """By agent and idempotency key, the stored line of what was allowed."""
-        self.pending: dict[str, Line] = {}
+        self.reservations: dict[str, Line] = {}
         self.settled: dict[str, int | None] = {}
         """Reservations that are over: the order of each one's act, if it was not released."""
+        self.gaps: dict[str, Line] = {}
+        """The `@dropped` lines, which only the state for rules of `scope: all` takes."""
+        self.asked: dict[str, Line] = {}
+        """By id, what a person has been asked, with the `answer` and the `outcome` once there are any."""
+
+    @staticmethod
+    def rules_of(policy: Policy) -> list[Rule]:
+        return policy.mission_rules
+
+    @property
+    def earliest_stamp(self) -> int:
+        """For the next act. It leaves room before it for the open reservations."""
+        return self.stamps.last + 1 + len(self.reservations)
+
+    @property
+    def is_worth_saving(self) -> bool:
+        """Where the rules need most acts, reading a snapshot would take as long as reading the record."""
+        return self.driver.dropped >= self.driver.index.event_count
 
     def event(self, line: Line) -> Event:
         event = self._reader.read(
@@ -105,6 +124,8 @@ class GuardState:
     def compact(self) -> None:
         """Between decisions, after `settle`."""
         self.driver.compact(self.stamps.last + 1, keep=set(self.unapproved.values()))
+        now = self.stamps.last / MICROSECONDS
+        self.asked = {name: asked for name, asked in self.asked.items() if asked["expires"] > now}
         if self.act_lines is not None:
             self.act_lines = {act.place: self.act_lines[act.place] for act in self.driver.index.events()}
 
@@ -131,22 +152,35 @@ class GuardState:
             self.unapproved[event.place] = event
         self._note_key(line["agent"], line)
         if RESERVATION in line:
-            self.pending.pop(line[RESERVATION], None)
+            self.reservations.pop(line[RESERVATION], None)
             self.settled[line[RESERVATION]] = event.place
+        elif APPROVAL in line:
+            self._update_asked(line[APPROVAL]["id"], outcome={"order": event.place})
+
+    def _update_asked(self, name: str, **news: object) -> None:
+        if name in self.asked:
+            self.asked[name] = self.asked[name] | news
 
     def _take_note(self, line: Line) -> None:
         match line["kind"]:
             case "@reserved":
-                self.pending[line["id"]] = line
+                self.reservations[line["id"]] = line
                 self._note_key(line["who"], line)
+                if APPROVAL in line:
+                    self._update_asked(line[APPROVAL]["id"], outcome={"reservation": line["id"]})
+            case "@asked":
+                self.asked[line["id"]] = line
+                self._note_key(line["who"], line)
+            case "@approved" | "@declined":
+                self._update_asked(line["id"], answer={name: line[name] for name in ("kind", "by", "reason")})
             case "@released":
-                self.pending.pop(line["id"], None)
+                self.reservations.pop(line["id"], None)
                 self.settled[line["id"]] = None
             case "@roster":
                 self.roster.update(line["agents"])
                 if self.reported:
                     self.reported.mission.expect(line["agents"])
-            case kind if kind == CLOCK:
+            case kind if kind == CLOCK and "scope" not in line:
                 self.stamps.adjust(line)
             case kind if kind == CORRECTED:
                 event = self.event(act := corrected_act(line, self.policy.source))
@@ -179,21 +213,32 @@ class GuardState:
             self._reports.received = round(received * MICROSECONDS)
             self._reports.add(Record("", 0, {**line, "mission": None}))
 
-    def estimates(self, stamp: int) -> Sequence[Event]:
-        """The pending reservations, as if each had been settled just before `stamp`."""
-        first = stamp - len(self.pending)
+    @contextmanager
+    def with_estimates(self, drivers: Sequence[Driver], stamp: int) -> Iterator[None]:
+        """Has the drivers count the open reservations, as if each had been settled just before `stamp`."""
+        first = stamp - len(self.reservations)
         lines = [
             {**line["fields"], "agent": line["who"], "kind": line["act"], ORDER: self.count + 1 + number}
             | {"time": (first + number) / MICROSECONDS}
-            for number, line in enumerate(self.pending.values())
+            for number, line in enumerate(self.reservations.values())
         ]
         events = list(map(self.event, lines))
         self.notices.take()
-        return events
+        for driver in drivers:
+            for event in events:
+                driver.add(event)
+        yield
+        for driver in drivers:
+            for event in reversed(events):
+                driver.roll_back(event)
+
+    def roll_back(self, event: Event) -> None:
+        for driver in self.drivers:
+            driver.roll_back(event)
 
 
 def _driver_of_acts(policy: Policy, rules: list[Rule]) -> Driver:
-    intake = Intake(policy, assume_complete=True, in_order=False)
+    intake = Intake(policy, assume_complete=True, in_order=False, across=False)
     intake.mission(None).clock.skew = 0
     (driver := Driver(intake.schema, intake.mission(None), rules)).apply()
     return driver
@@ -220,7 +265,7 @@ def merged(old: Line, new: Line) -> Line:
 
 def is_same_act(request: Request, line: Line, hider: Hider | None) -> bool:
     if line["agent"] == SERVICE:
-        earlier = "reserve", line["act"], line["fields"]
+        earlier = line.get("action", "reserve"), line["act"], line["fields"]
     else:
         earlier = "attempt" if request.action == "reserve" else request.action, line["kind"], fields_of(line)
     acts = [earlier, (request.action, request.kind, request.fields)]

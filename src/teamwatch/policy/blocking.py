@@ -1,9 +1,11 @@
 """Which rules a guard can enforce before the act."""
 
+from typing import NamedTuple
+
 from teamwatch.policy.kinds import POSITION, kinds_read
 from teamwatch.policy.model import Policy, Rule
 from teamwatch.policy.spatial import NEAREST
-from teamwatch.policy.tree import lookups
+from teamwatch.policy.tree import Lookup, Node, Op, lookups
 from teamwatch.wording import quote
 
 
@@ -28,3 +30,20 @@ def why_not_guarded(policy: Policy, rule: Rule) -> str:
 def notes_for_guard(policy: Policy) -> list[str]:
     reasons = {name: why_not_guarded(policy, rule) for name, rule in policy.rules.items() if rule.mode != "alert"}
     return [f"rule {quote(name)} cannot block, as {why}; it is only reported" for name, why in reasons.items() if why]
+
+
+class Limit(NamedTuple):
+    total: Node
+    bound: Node
+    excludes_bound: bool
+    """The total is a count that must stay under the bound, so the most that it may be is one less."""
+
+
+def limit_of(rule: Rule) -> Limit | None:
+    """The two sides of a rule that is `total > bound` or `>=`, written either way round."""
+    match rule.deny:
+        case Op(op=">" | ">=" as symbol, args=(total, bound)) | Op(op="<" | "<=" as symbol, args=(bound, total)):
+            functions = {node.function for node in lookups(total)}
+            if functions and functions <= {"count", "sum", "distinct"}:
+                return Limit(total, bound, "=" in symbol and isinstance(total, Lookup) and total.function != "sum")
+    return None

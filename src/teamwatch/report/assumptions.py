@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from math import floor, inf
 
+from teamwatch.detectors import mask
 from teamwatch.evidence.event import Agent, Hole
 from teamwatch.evidence.fixes import JITTER
 from teamwatch.evidence.mission import Mission
@@ -12,7 +13,9 @@ from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.tree import lookups
-from teamwatch.wording import listing
+from teamwatch.wording import listing, plural, quote
+
+_MOST_LISTED = 20
 
 
 def assumptions_of(policy: Policy) -> list[str]:
@@ -38,6 +41,20 @@ def _assumptions(policy: Policy) -> Iterator[str]:
             if node.function == NEAREST:
                 span = max(node.within or 0, assume.tolerate.get(POSITION, 0))
                 yield f"between positions up to {show_span(span)} apart, a vehicle moves in a straight line"
+
+
+def approved_in_doubt(mission: Mission) -> list[str]:
+    """The acts that keep a rule only on a person's word, since the guard could not tell."""
+    rules = [rule.name for rule in mission.policy.rules.values() if rule.unknown == "ask"]
+    approved = sorted(mission.acts.approvals.items()) if mission.acts and rules else []
+    said = [
+        mask(f"act {order} keeps rule {quote(name)}: the guard could not tell, and {quote(approval.by)} approved it")
+        for order, approval in approved
+        for name in rules
+        if name in approval.rules
+    ]
+    more = len(said) - _MOST_LISTED
+    return said[:_MOST_LISTED] + [f"likewise for {plural(more, 'more approval')}"] * (more > 0)
 
 
 def share_covered(mission: Mission, holes: Iterable[Hole]) -> float | None:

@@ -1,7 +1,7 @@
 """Warnings about rules that the log never exercised. A misspelt value looks just like an all-clear."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -35,8 +35,11 @@ class Coverage:
             elif isinstance(node, Read) and _is_optional(schema, kinds, node):
                 self._presence[kinds, node] = set()
 
-    def add(self, index: Index, findings: Mapping[str, Findings]) -> None:
+    def note_judged(self, findings: Mapping[str, Findings]) -> None:
         self._judged.update(name for name, found in findings.items() if found.trigger_count or found.undecided)
+
+    def add(self, index: Index, findings: Mapping[str, Findings]) -> None:
+        self.note_judged(findings)
         for (kinds, read), values in self._values.items():
             if not read.attribute:
                 values.update(index.mission.streams if read.name == "agent" else self._column(index, kinds, read))
@@ -47,11 +50,11 @@ class Coverage:
     def _column(self, index: Index, kinds: tuple[str, ...], read: Read) -> Iterator[Any]:
         return map(attrgetter(self._schema.slots[read.name]), index.events(kinds))
 
-    def warnings(self) -> list[str]:
+    def warnings(self, rules: Iterable[Rule]) -> list[str]:
         named = {text for uses in self._uses.values() for _, node in uses for text in _compared(node)[1]}
         warnings: dict[str, None] = {}
-        for name, rule in self._policy.rules.items():
-            prefix = f"rule {quote(name)}"
+        for rule in rules:
+            name, prefix = rule.name, f"rule {quote(rule.name)}"
             if rule.when and name not in self._judged:
                 warnings[f"{prefix} was never judged: no event matches `{rule.when.text}`{self._hint(rule.when)}"] = (
                     None

@@ -1,12 +1,13 @@
 """Says what is missing, and what would settle it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.uncertainty import Tie
-from teamwatch.evidence.event import PLACES_PER_BOOT, Cause, Event, Hole, Someone
+from teamwatch.evidence.event import GUARD, PLACES_PER_BOOT, Cause, Event, Hole, Someone
 from teamwatch.evidence.lines import TRACE_PREFIX
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds, show_span, show_stamp
@@ -30,8 +31,10 @@ def as_doubts(reasons: Iterable[object], mission: Mission) -> tuple[list[Doubt],
     doubts = {_of_tie(tie, mission): _tie_order(tie)[0] for tie in ties[: 2 * MOST_DOUBTS]}
     for reason in named:
         if isinstance(reason, Hole):
-            hole = reason.origin or reason
-            doubts[_of_hole(hole, mission)] = hole.lo
+            source, hole = mission.source_of(reason)
+            doubt = _of_hole(hole := hole.origin or hole, source)
+            where = "" if source is mission or source.name is None else f"in mission {quote(source.name)}, "
+            doubts[replace(doubt, message=where + doubt.message)] = hole.lo
         elif isinstance(reason, Flaw):
             doubts[Doubt(reason.agent, reason.message, Completeness.INCOMPLETE)] = -inf
     ranked = sorted(doubts, key=lambda d: (-badness(d.completeness), d.agent or "", doubts[d], d.message))
@@ -169,6 +172,7 @@ def _tie_order(tie: Tie) -> tuple[Any, ...]:
         sorted((e.hi, str(e.agent), e.place, e.kind) for e in events),
         tie.window or 0,
         tie.of_time,
+        tie.period,
     )
 
 
@@ -176,7 +180,7 @@ def _of_tie(tie: Tie, mission: Mission) -> Doubt:
     events = sorted(filter(None, (tie.event, tie.other)), key=lambda event: (event.hi, str(event.agent), event.label()))
     names = " and ".join(map(_name, events))
     clock, agent = mission.clock, str(events[0].agent)
-    if any(event.time is None for event in events) and (tie.window is not None or tie.of_time):
+    if any(event.time is None for event in events) and (tie.window is not None or tie.of_time or tie.period):
         return Doubt(None, "the rule needs times, and events that it reads have none", Completeness.DEGRADED)
     remedy = "a smaller skew" if clock.skew else "finer stamps"
     if any(event.lo != event.hi and event.kind in mission.policy.derived_kinds for event in events):
@@ -185,6 +189,10 @@ def _of_tie(tie: Tie, mission: Mission) -> Doubt:
         doubt, remedy = f"{names}: stamps fall as seq rises, so the time is uncertain", "the true stamps"
     elif tie.of_time:
         doubt = f"the time from {names} is uncertain, as events are close or clocks differ"
+    elif tie.period:
+        doubt = f"{names}{'' if tie.other else ' and the events before it'} may or may not fall in one {tie.period}"
+        doubt += f", as clocks differ by up to {show_span(clock.slack)}"
+        remedy = "stamps that keep the order of the lines" if clock.slip else remedy
     elif tie.window is not None:
         doubt = f"{names} may be just inside or outside {show_span(tie.window)}"
         doubt += f", as clocks differ by up to {show_span(clock.slack)}"
@@ -197,4 +205,7 @@ def _of_tie(tie: Tie, mission: Mission) -> Doubt:
 
 def _name(event: Event) -> str:
     at = f" ({event.kind} at {show_stamp(event.time)})" if event.seq and event.time is not None else ""
-    return f"{event.label()} of {shorten(str(event.agent))}{at}"
+    is_copy = event.writer not in (None, GUARD) and event.mission is not None
+    return f"{event.label()} of {shorten(str(event.agent))}{at}" + (
+        f" in mission {quote(str(event.mission))}" if is_copy else ""
+    )

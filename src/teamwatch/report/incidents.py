@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import msgspec
+
 from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.index import Index
+from teamwatch.evidence.all_missions import AllMissions
 from teamwatch.evidence.event import Event
+from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import in_seconds
 from teamwatch.report.model import Incident
 from teamwatch.wording import shorten
@@ -13,16 +17,17 @@ from teamwatch.wording import shorten
 
 def as_incident(breach: Breach, index: Index) -> Incident:
     trigger, mission = breach.trigger, index.mission
+    name = trigger.mission if isinstance(mission, AllMissions) else mission.name
     agents = {event.agent for event in breach.events}
     if trigger.agent is not None and (breach.rule.when or breach.rule.scope == "agent"):
         agents.add(str(trigger.agent))
     return Incident(
         rule=breach.rule.name,
         severity=breach.rule.severity,
-        mission=mission.name and mask_name(mission.name),
+        mission=name and mask_name(name),
         time=in_seconds(trigger.time if breach.rule.when else mission.last_stamp),
         agents=sorted(map(mask_name, agents)),
-        events=[_witness(event, mission.in_order) for event in breach.events],
+        events=[_witness(event, mission) for event in breach.events],
         event_count=breach.event_count,
         message=breach.message,
         subject=breach.subject,
@@ -35,7 +40,16 @@ def as_incident(breach: Breach, index: Index) -> Incident:
     )
 
 
-def _witness(event: Event, in_order: bool) -> dict[str, Any]:
+def _witness(event: Event, mission: Mission) -> dict[str, Any]:
+    if not isinstance(mission, AllMissions):
+        return cited(event, mission.in_order)
+    if (original := mission.originals.get(event)) is None:
+        return {**cited(msgspec.structs.replace(event, writer=None), False), "mission": None, "deleted": True}
+    source = mission.parts[event.mission].mission
+    return cited(original, source.in_order) | {"mission": source.name and mask_name(source.name)}
+
+
+def cited(event: Event, in_order: bool) -> dict[str, Any]:
     agent = mask_name(event.agent)
     witness = {"agent": agent, "seq": event.seq or None, "kind": event.kind, "time": in_seconds(event.time)}
     if event.writer:

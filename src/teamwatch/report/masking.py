@@ -6,6 +6,7 @@ from typing import Any
 
 from teamwatch.detectors import mask, mask_name
 from teamwatch.evidence.private_parts import PrivateParts
+from teamwatch.evidence.values import HIDDEN_KEY
 from teamwatch.policy import Policy
 from teamwatch.wording import HIDDEN
 
@@ -28,11 +29,18 @@ def masked(data: Any, is_name: bool = False) -> Any:
     return data
 
 
-def shown_fields(policy: Policy, kind: str, fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the policy declares for the kind, nested as they were written, masked, and private ones hidden."""
+def shown_fields(policy: Policy, kind: str, fields: Mapping[str, Any], every: bool = False) -> dict[str, Any]:
+    """Those that the policy declares for the kind, or `every` one: nested as written, masked, private ones hidden."""
     parts = PrivateParts(policy, kind.strip().casefold(), fields)
-    shown: dict[str, Any] = masked(_only(parts.replaced(lambda name, value: HIDDEN), parts.declared))
+    hidden = parts.replaced(lambda name, value: HIDDEN)
+    shown: dict[str, Any] = masked(_without_hashes(hidden) if every else _only(hidden, parts.declared))
     return shown
+
+
+def _without_hashes(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return HIDDEN if HIDDEN_KEY in value else {name: _without_hashes(item) for name, item in value.items()}
+    return list(map(_without_hashes, value)) if isinstance(value, list | tuple) else value
 
 
 def _only(fields: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
@@ -40,7 +48,7 @@ def _only(fields: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
     for key, value in fields.items():
         below = [name.removeprefix(f"{key}.") for name in names if name.startswith(f"{key}.")]
         if isinstance(value, Mapping):
-            # No declared type is an object, so nothing in one is declared but by a dotted name.
+            # An object that is declared whole is only compared, so only its parts with dotted names are shown.
             if inner := _only(value, below):
                 kept[key] = inner
         elif key in names:

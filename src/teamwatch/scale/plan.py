@@ -10,14 +10,16 @@ from dataclasses import replace
 from functools import lru_cache
 from math import inf
 
+from teamwatch.errors import TeamwatchError
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import kinds_read
 from teamwatch.policy.model import Member, Roster, gateway_name
 from teamwatch.policy.tree import BOOL, LIST, NUMBER, Const, Lookup, Node, Op, Read, lookups
 from teamwatch.scale.division import Division
+from teamwatch.wording import quote
 
 _PART = Read(NUMBER, "@part", of_trigger=False, attribute=True, optional=True)
-_KEEP_TO_THEIR_KEYS = ("count", "sum", "distinct", "seen", "chain", "last", "duration")
+_KEEP_TO_THEIR_KEYS = ("count", "sum", "distinct", "seen", "chain", "first", "last", "duration")
 """Any other function is taken to read everyone."""
 
 
@@ -104,6 +106,9 @@ class SharedAllotment(Allotment):
 
 class Plan:
     def __init__(self, policy: Policy, division: Division) -> None:
+        for rule in policy.cross_mission_rules:
+            cause = "workers divide the missions between them, so it needs one service for all"
+            raise TeamwatchError(f"{policy.file}: rule {quote(rule.name)} has `scope: all`, and {cause}.")
         self.policy, self.division = policy, division
         self._allotments: dict[tuple[int, bool], Allotment] = {}
         self.of = lru_cache(maxsize=4096)(self._of)
@@ -125,7 +130,7 @@ def keeps_to_squad(rule: Rule, policy: Policy) -> bool:
 
 def _sees_own_squad(node: Lookup, scope: str) -> bool:
     same = [mine for mine, theirs in node.per if (mine.name, mine.attribute) == (theirs.name, theirs.attribute)]
-    if node.function not in _KEEP_TO_THEIR_KEYS:
+    if node.function not in _KEEP_TO_THEIR_KEYS or node.failures:
         return False
     if scope == "agent" or any(read.is_own("agent") for read in same):
         return True

@@ -15,12 +15,14 @@ import msgspec
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.bodies import Sorter
 from teamwatch.fabric.wire import Reply
+from teamwatch.guard.deleting import delete_missions
 from teamwatch.hiding import check_names
 from teamwatch.policy import Policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.privacy.key import hiding_key
 from teamwatch.report.model import FORMAT_VERSION
+from teamwatch.service.across import CrossMissionJudge, with_rules
 from teamwatch.service.admission import Admission, Submission
 from teamwatch.service.changes import ChangeLog
 from teamwatch.service.journal import guard_marker
@@ -34,7 +36,9 @@ from teamwatch.wording import plural, quote
 
 LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 """Between two refreshes of a mission's statuses: so many seconds, and so many times what the last one took."""
-UPKEEP_EVERY = 10.0
+UPKEEP_EVERY, LOOK_ACROSS_EVERY = 10.0, 2.0
+REBUILD_FACTOR = 50
+"""Expiring missions has all missions read again for rules of `scope: all`. It waits so many times what that takes."""
 LEAST_TO_COLLECT = 200
 """The garbage collector is run once this many missions have been evicted."""
 FURTHEST_AHEAD = 86400.0
@@ -75,6 +79,7 @@ class Core:
         self.damaged: dict[str | None, str] = {}
         """By mission, the damage that has been met in its record."""
         self._next_upkeep, self._has_garbage, self._evicted = -inf, False, 0
+        self._next_look_across = self._next_expiry = -inf
         self.set_policy(policy)
 
     def now(self) -> float:
@@ -93,6 +98,7 @@ class Core:
         self.changes.save()
         is_new = self.store.set_policy(policy.digest, policy.text)
         self.policy, self._sorter = policy, self._sorter_for(policy)
+        self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
         self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
         if is_new:
             self.changes.add([{"type": "policy", "policy_hash": policy.digest}], self.now())
@@ -101,7 +107,7 @@ class Core:
         return Sorter(policy, self.settings.signed_only, self.settings.guard)
 
     def _load(self, name: str | None, now: float) -> LoadedMission:
-        return LoadedMission(self.policy, name, self.store, now, self.settings.horizon)
+        return LoadedMission(self.policy, name, self.store, now, self.settings.horizon, self.across)
 
     def _claim_folder(self) -> None:
         """A worker's folder lacks the others' missions, and alone would pass for the whole."""
@@ -127,6 +133,7 @@ class Core:
         for name in guarded:
             self.missions.load(name, now).follow_guards()
             self._evict()
+        self._follow_across(now)
         if self.missions.unjudged:
             self.missions.load(next(reversed(self.missions.unjudged)), now)
             self._evict()
@@ -139,6 +146,21 @@ class Core:
         # Guards in other processes cannot wake the service, so it looks for their acts at every tick.
         wake = now if self.missions.unjudged else min(now + TICK, self.missions.schedule.earliest)
         return max(0, wake - self.now())
+
+    def _follow_across(self, now: float) -> None:
+        """Announces the incidents of rules of `scope: all`, and looks again at missions that wait for others."""
+        if not (across := self.across):
+            return
+        across.advance(now)
+        incidents, across.incidents = across.incidents, []
+        for name, incident in incidents:
+            if name in self.missions:
+                self.missions.load(name, now).take_incident(incident)
+                self._evict()
+        if across.has_news and now >= self._next_look_across:
+            across.has_news, self._next_look_across = False, now + LOOK_ACROSS_EVERY
+            for loaded in [one for one in self.missions.loaded.values() if one.awaits_other_missions]:
+                self.missions.load(loaded.name, now).is_behind = True
 
     def _attend(self, name: str | None, now: float) -> None:
         """Does what is due for one mission, and schedules its next visit."""
@@ -218,8 +240,9 @@ class Core:
         if now >= self._next_upkeep:
             self._next_upkeep = now + UPKEEP_EVERY
             self.store.forget_deliveries(now - DELIVERIES_KEPT)
-            if self.settings.keep < inf:
+            if self.settings.keep < inf and now >= self._next_expiry:
                 self.delete_older_than(self.settings.keep)
+                self._next_expiry = now + (REBUILD_FACTOR * self.across.rebuild_time if self.across else 0)
             if self._has_garbage:
                 # A mission's parts refer to one another, so only the collector frees them.
                 self._has_garbage = False
@@ -250,12 +273,20 @@ class Core:
     def status(self, names: Sequence[str | None] | None = None, grace: float = 0) -> dict[str, Any]:
         """`grace` is how many seconds more an idle mission's `as_of` may lag."""
         missions = [self.missions.status(name) for name in self._up_to_date(names, grace)]
+        if self.across:
+            # A mission's own lines are not all that can change these, so they are never taken from a saved status.
+            for number, mission in enumerate(missions):
+                statuses = self.across.statuses(mission["mission"], self.now())
+                missions[number] = with_rules(self.policy, mission, {r: one._asdict() for r, one in statuses.items()})
         return self._heading(missions or [self._before_any()[0]]) | {"missions": missions}
 
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
         names = self._up_to_date(names, grace=0)
         parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]
         missions = [mission for mission, _ in parts]
+        if self.across:
+            for number, name in enumerate(names):
+                missions[number] = with_rules(self.policy, missions[number], self.across.reports(name, self.now()))
         warnings = list(dict.fromkeys(warning for _, warnings in parts for warning in warnings))
         warnings += forgery_warnings(self.forged)
         return self._heading(missions) | {
@@ -267,7 +298,9 @@ class Core:
     def _before_any(self) -> tuple[dict[str, Any], list[str]]:
         """With no evidence at all, there is one mission in which nobody has been heard."""
         report, warnings = LoadedMission(self.policy, None, self.store, self.now()).report(self.now())
-        return report, list(warnings)
+        return with_rules(self.policy, report, self.across.reports(None, self.now()) if self.across else {}), list(
+            warnings
+        )
 
     def _heading(self, missions: list[dict[str, Any]]) -> dict[str, Any]:
         moment = {"now": self.now(), "last_change": self.changes.last}
@@ -320,8 +353,10 @@ class Core:
                 raise Conflict("the mission is still running. Close it first.")
         self.changes.save()
         delete_spans(self.store.folder, names)
-        self.store.delete(names)
+        delete_missions(self.store, self.policy, names, self.now())
         self.counts["deletions"] += 1
+        if self.across:
+            self.across.rebuild()
         for name in names:
             self.missions.forget(name)
             self.damaged.pop(name, None)

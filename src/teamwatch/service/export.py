@@ -9,8 +9,11 @@ from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.intake import EXPORT_VERSION
 from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.receipts import RECEIVED
+from teamwatch.evidence.remains import DROPPED, anything_before
 from teamwatch.fabric.naming import encode_line, from_wire, renames
+from teamwatch.guard.whole_record import remains_of
 from teamwatch.policy import Policy, parse_policy
+from teamwatch.policy.kinds import SERVICE
 from teamwatch.service.journal import Journal, guard_marker
 from teamwatch.store import Damage, Store
 from teamwatch.store.database import wait_for_guards
@@ -56,6 +59,13 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
         if is_guarded:
             yield _with_receipt(guard_marker(journal, policy, began, acts=acts), now)
         yield from (_with_receipt(line, now) for line in journal.heartbeat(now))
+    if not wanted:
+        try:
+            remains = list(remains_of(store))
+        except Damage as damage_to_remains:
+            all_damage.append(damage_to_remains)
+            remains = [{"agent": SERVICE, "time": now, "kind": DROPPED, **anything_before(now)}]
+        yield from (_with_receipt(encode_line(line), now) for line in remains)
     if all_damage:
         raise all_damage[0]
 

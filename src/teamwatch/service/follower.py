@@ -17,6 +17,7 @@ from teamwatch.console.scene import draw_scene
 from teamwatch.live import LiveMission
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.service.across import with_rules
 from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.store import Batch, Store
 
@@ -32,6 +33,8 @@ class Request(msgspec.Struct):
     horizon: float | None
     deletions: int
     """A name that was deleted may since have been used again."""
+    other_rules: dict[str, dict[str, Any]] = {}
+    """The mission's report by the rules of `scope: all`, which need more than its own lines."""
 
 
 class Follower(LoadedMission):
@@ -49,14 +52,17 @@ class Follower(LoadedMission):
         for batch in self._unread():
             (self.take_own if batch.is_own and not batch.of_guard else self.take)(batch)
 
-    def scene(self, asked: float) -> bytes:
+    def scene(self, asked: float, other_rules: dict[str, dict[str, Any]] | None = None) -> bytes:
         self.follow_guards()
         self.read_tier_verdicts()
         now = max(asked, self._last_received)
         self.refresh(now, is_journal_current=True)
         self.take_notifications()
         report, warnings = self.report(now)
-        said: dict[str, Any] = report | {"now": now, "warnings": list(warnings)}
+        said: dict[str, Any] = with_rules(self._policy, report, other_rules or {}) | {
+            "now": now,
+            "warnings": list(warnings),
+        }
         return draw_scene(self.live.driver, said, round(now * MICROSECONDS), LARGEST_SCENE)
 
 
@@ -75,7 +81,7 @@ def main(folder: str) -> None:
         if len(followers) > MISSIONS_KEPT:
             del followers[next(iter(followers))]
             gc.collect()
-        scene = followers[key].scene(asked.now)
+        scene = followers[key].scene(asked.now, asked.other_rules)
         sys.stdout.buffer.write(b"%d\n%s" % (len(scene), scene))
         sys.stdout.buffer.flush()
 

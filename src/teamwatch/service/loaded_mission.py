@@ -19,12 +19,15 @@ from teamwatch.logs import logger
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.report import Incident
+from teamwatch.service.across import CrossMissionJudge
 from teamwatch.service.journal import Journal, Refusals, guard_marker
 from teamwatch.service.notifications import MOST_INCIDENTS_NOTIFIED, Change, Notified
 from teamwatch.service.schedule import TICK, next_deadline
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.store import START, Batch, Damage, Store, StoreError
-from teamwatch.store.database import is_idle
+from teamwatch.store.database import is_idle, lock_name
+from teamwatch.verdict import Verdict
 from teamwatch.wording import listing
 
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
@@ -46,7 +49,16 @@ def _may_be_before(line: bytes, time: float) -> bool:
 class LoadedMission:
     live_class = LiveMission
 
-    def __init__(self, policy: Policy, name: str | None, store: Store, now: float, horizon: float = inf) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        name: str | None,
+        store: Store,
+        now: float,
+        horizon: float = inf,
+        across: CrossMissionJudge | None = None,
+    ) -> None:
+        self._across = across
         self.name, self._policy, self._store, self._horizon = name, policy, store, horizon
         self._reads_links = reads_links(policy)
         self.notified = msgspec.json.decode(store.notified(name) or b"{}", type=Notified)
@@ -162,6 +174,17 @@ class LoadedMission:
         self._may_settle_old_doubts |= self.journal.has_ended or not was_lost <= self.journal.lost.keys()
         self._notifications += self.notified.of_links(self.journal.lost)
 
+    def take_incident(self, incident: Incident) -> None:
+        """Of a rule of `scope: all`."""
+        if changes := list(self.notified.of_incidents([incident])):
+            self._notifications += changes
+            self.is_behind = True
+
+    @property
+    def awaits_other_missions(self) -> bool:
+        statuses = (self.statuses.get(rule.name) for rule in self._policy.cross_mission_rules)
+        return any(status and status.verdict is Verdict.UNKNOWN for status in statuses)
+
     def take_tier_verdict(self, verdict: TierVerdict, now: float) -> None:
         self._notifications += self.notified.of_tier(verdict)
         self.tier_verdicts[verdict.agent], self.last_used = verdict, now
@@ -198,6 +221,8 @@ class LoadedMission:
                     self._seen, self._seen_earlier = set(), self._seen
             self.statuses = self.live.statuses(now)
         self.statuses, self.is_behind = self.live.statuses(now) if self.fault else self.statuses, False
+        if self._across:
+            self.statuses = self.statuses | self._across.statuses(self.name, now)
         self._notifications += [*self.notified.of_verdicts(self.statuses), *self.notified.of_state(self.state)]
         evidence = self.live.evidence
         heard = [evidence.receipts.links[agent].last for agent in self.journal.connected(evidence)]
@@ -217,7 +242,7 @@ class LoadedMission:
     def _mark_acts_complete(self, now: float) -> bool:
         """Notes that no act before `now` is still to be stored. False if a guard may be deciding one."""
         with suppress(StoreError):
-            if is_idle(self._store.folder, self.name):
+            if is_idle(self._store.folder, lock_name(self.name)):
                 self.follow_guards()
                 self.live.add([guard_marker(self.journal, self._policy, now)], now)
                 return True

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.lines import MISSING, decode_json
-from teamwatch.guard.ledger import POLICY
+from teamwatch.evidence.remains import ANY_KIND, anything_before
+from teamwatch.guard.ledger import POLICY, index_requests
 from teamwatch.service.journal import Journal
 from teamwatch.store import Batch, Damage, Store
+from teamwatch.store.shared import Deletions
 from teamwatch.wording import quote
 
 
@@ -50,8 +52,25 @@ def recover(store: Store, folder: Path) -> list[str | None]:
                     closed.append(name)
                 for batch in _whole_batches(store, name, Findings()):
                     new.add_batch(name, batch)
+                    index_requests(new, name, (decode_json(line.decode()) for line in batch.lines if batch.of_guard))
+        with new.transaction():
+            _copy_remains(store, new)
         new.skip_changes(time.time_ns() // 1000)
     return closed
+
+
+def _copy_remains(store: Store, new: Store) -> None:
+    """Of deleted missions. If they or the folder as a whole are damaged, anything may have been among them."""
+    kept, dropped, is_whole = [], {}, store.damage is None
+    try:
+        kept, dropped = store.shared.kept(), store.shared.deletions().dropped
+    except Damage:
+        is_whole = False
+    deletions = Deletions(0, 0, dropped)
+    if not is_whole:
+        dropped[ANY_KIND] = anything_before(time.time())
+    new.shared.keep(kept, deletions)
+    new.shared.set_deletions(deletions)
 
 
 def _whole_batches(store: Store, name: str | None, found: Findings) -> Iterator[Batch]:

@@ -78,4 +78,5 @@ def _request(core: Core, mission: str | None) -> tuple[str, Request]:
         raise NoSuchMission(mission)
     policy, horizon = core.policy, None if core.settings.horizon == inf else core.settings.horizon
     request = Request(mission, core.now(), policy.text, policy.file, horizon, core.counts["deletions"])
+    request.other_rules = core.across.reports(mission, core.now()) if core.across else {}
     return str(core.store.folder), request

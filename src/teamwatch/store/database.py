@@ -1,14 +1,17 @@
 """A data folder's SQLite file and its locks: tells a used folder from a new one, and upgrades old formats."""
 
 import fcntl
+import json
 import os
 import sqlite3
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
 from teamwatch.evidence.lines import decode_json
+from teamwatch.evidence.remains import ANY_KIND, anything_before
 from teamwatch.paths import open_private
 from teamwatch.store.checksums import NAMES_SUM, Damage, chained, sum_of_names, with_checksum
 from teamwatch.store.sqlite import FAILURES, Fault, Format, StoreError, fault_of
@@ -16,7 +19,7 @@ from teamwatch.store.sqlite import FAILURES, Fault, Format, StoreError, fault_of
 FILE_NAME = "evidence.db"
 MARK_NAME = "evidence.mark"
 """Holds the id of the last batch. It is written after each commit, so it can lag but never lead."""
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _BEING_MADE = b"being made\n"
 # A new database starts as version 1 too, so that every folder comes by one path.
 _VERSION_1 = """
@@ -60,6 +63,19 @@ UPDATE tiers SET verdict = with_checksum(verdict);
 UPDATE changes SET change = with_checksum(change);
 PRAGMA user_version = 2
 """
+_TO_VERSION_3 = """
+CREATE TABLE approvals (id TEXT PRIMARY KEY, mission TEXT NOT NULL, open_until REAL NOT NULL);
+CREATE INDEX approvals_by_mission ON approvals (mission);
+CREATE INDEX open_approvals ON approvals (open_until);
+CREATE TABLE kept (kind TEXT NOT NULL, time REAL NOT NULL, line BLOB NOT NULL);
+CREATE INDEX kept_by_kind ON kept (kind, time);
+CREATE TABLE shared_snapshot (batch INTEGER, deletions INTEGER, body BLOB, seal BLOB);
+PRAGMA user_version = 3
+"""
+DELETIONS = "deletions"
+"""The setting that sums up what has been deleted. See `store/shared.py`."""
+ALL_MISSIONS_LOCK = "turn-all"
+"""A guard holds it while it decides an act that a rule of `scope: all` reads."""
 STRIPES = 64
 """Missions are hashed onto this many locks, so that lock files do not pile up."""
 
@@ -148,11 +164,17 @@ def _connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage 
                 raise Damage(folder, f"it has been used, and its {FILE_NAME} holds nothing")
             _FORMAT.create(database)
         if _FORMAT.version_of(database, path) == 1 and mark in (None, _BEING_MADE):
-            database, mark = _upgraded(database, folder if may_write else None), _BEING_MADE
+            if may_write:
+                set_mark(folder, None)
+            database, mark = _to_version_2(database if may_write else _temporary_copy(database)), _BEING_MADE
+        damage = None if mark == _BEING_MADE else _damage_by(mark, database, folder)
+        if _FORMAT.version_of(database, path) == 2:
+            # A folder that is damaged is left as it is, since the files that it lacks may yet be put back.
+            database = _to_version_3(database if may_write and not damage else _temporary_copy(database))
         if mark == _BEING_MADE and may_write:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             set_mark(folder, last_batch(database))
-        return database, None if mark == _BEING_MADE else _damage_by(mark, database, folder)
+        return database, damage
     except BaseException:
         database.close()
         raise
@@ -173,19 +195,35 @@ def last_batch(database: sqlite3.Connection) -> int:
 def _damage_by(mark: bytes | None, database: sqlite3.Connection, folder: Path) -> Damage | None:
     if mark is None or not mark.strip().isdigit():
         return Damage(folder, f"its {MARK_NAME} is gone or unreadable, so {FILE_NAME} may have been copied alone")
-    if _FORMAT.version_of(database, folder / FILE_NAME) != FORMAT_VERSION or last_batch(database) < int(mark):
+    if _FORMAT.version_of(database, folder / FILE_NAME) == 1 or last_batch(database) < int(mark):
         return Damage(folder, f"its latest entries are missing, as when {FILE_NAME}-wal is left out of a copy")
     return None
 
 
-def _upgraded(database: sqlite3.Connection, folder: Path | None) -> sqlite3.Connection:
-    """With no folder to write to, a temporary copy is brought up to date instead."""
-    if folder:
-        set_mark(folder, None)
-    else:
-        database.backup(copy := sqlite3.connect("", isolation_level=None, check_same_thread=False))
-        database.close()
-        database = copy
+def _temporary_copy(database: sqlite3.Connection) -> sqlite3.Connection:
+    database.backup(copy := sqlite3.connect("", isolation_level=None, check_same_thread=False))
+    database.close()
+    return copy
+
+
+def _to_version_3(database: sqlite3.Connection) -> sqlite3.Connection:
+    """Earlier versions kept nothing of a deleted mission, but its batches' numbers are missing, and bound its time."""
+    run = database.execute
+    run("BEGIN IMMEDIATE")
+    for statement in _TO_VERSION_3.split(";"):
+        run(statement)
+    [(count, highest)], dropped = run("SELECT count(*), max(id) FROM batches"), dict[str, object]()
+    if count != last_batch(database):
+        after_gaps = "SELECT max(received) FROM batches WHERE id > 1 AND id - 1 NOT IN (SELECT id FROM batches)"
+        [(until,)] = run(after_gaps) if highest == last_batch(database) else [(time.time(),)]
+        dropped[ANY_KIND] = anything_before(until if isinstance(until, float) else time.time())
+    deletions = json.dumps({"count": 0, "sum": 0, "dropped": dropped})
+    run("INSERT INTO settings VALUES (?, ?)", (DELETIONS, with_checksum(deletions)))
+    run("COMMIT")
+    return database
+
+
+def _to_version_2(database: sqlite3.Connection) -> sqlite3.Connection:
     database.create_function("with_checksum", 1, with_checksum)
     run = database.execute
     run("BEGIN IMMEDIATE")
@@ -222,9 +260,9 @@ def lock_name(mission: str | None) -> str:
     return f"turn-{crc32((mission or '').encode()) % STRIPES}"
 
 
-def is_idle(folder: Path, mission: str | None) -> bool:
-    """Whether every act that was stamped before this call is by now stored or refused."""
-    with lock_file(folder, lock_name(mission)) as file:
+def is_idle(folder: Path, lock: str) -> bool:
+    """Whether every act that was stamped under this lock, before this call, is by now stored or refused."""
+    with lock_file(folder, lock) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:

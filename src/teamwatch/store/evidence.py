@@ -1,15 +1,18 @@
 """What a data folder holds: batches of lines in their order of receipt, with their reports and notifications."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from teamwatch.evidence.remains import ANY_KIND, anything_before
 from teamwatch.paths import FilePath, open_private, resolved
 from teamwatch.store.checksums import NAMES_SUM, Damage, chained, checked, sum_of_names, with_checksum
 from teamwatch.store.database import FILE_NAME, MARK_NAME, connect, explained, lock, mark_for
+from teamwatch.store.shared import Deletions, SharedTables
 from teamwatch.store.sqlite import FAILURES, StoreError
 from teamwatch.wording import natural_order, plural, quote
 
@@ -79,6 +82,7 @@ class Store:
                 self._lock.close()
             raise
         try:
+            self.shared = SharedTables(self.folder, self._run)
             self._path = os.fspath(self.folder / FILE_NAME)
             self._file = self._identity()
             self.damage = self.damage or self._damage_to_names()
@@ -257,6 +261,11 @@ class Store:
     def last_batch(self) -> int:
         return int(self._value("SELECT max(id) FROM batches") or 0)
 
+    @property
+    def highest_batch(self) -> int:
+        """The last that was ever stored, even if it has been deleted."""
+        return int(self._value("SELECT max(seq) FROM sqlite_sequence WHERE name = 'batches'") or 0)
+
     def missions(self) -> list[MissionRow]:
         rows = self._run("SELECT name, CAST(received AS REAL), policy_hash, status FROM missions")
         return [MissionRow(name or None, received, policy, checked(status)) for name, received, policy, status in rows]
@@ -274,6 +283,8 @@ class Store:
                     values = self._database.execute(f"SELECT {column} FROM {table} WHERE {column} IS NOT NULL")
                     if count := sum(checked(value) is None for (value,) in values):
                         yield Damage(self.folder, f"{plural(count, 'value')} changed in its table of {table}")
+            with nullcontext() if self._database.in_transaction else self._snapshot():
+                self.shared.kept()
             if (said := self._value("PRAGMA integrity_check(1)")) != "ok":
                 yield Damage(self.folder, f"SQLite's own check fails ({' '.join(str(said).split())})")
         except FAILURES as error:
@@ -357,13 +368,27 @@ class Store:
         rows = self._run("SELECT id, change FROM changes WHERE id > ? ORDER BY id LIMIT ?", last, most)
         return [(number, change) for number, stored in rows if (change := checked(stored))]
 
-    def delete(self, missions: Sequence[str | None]) -> None:
-        """Overwrites what they held, and frees the space."""
+    def end_of(self, mission: str | None) -> int:
+        """Its last batch."""
+        return int(self._value("SELECT max(id) FROM batches WHERE mission = ?", mission or "") or 0)
+
+    def delete(self, missions: Sequence[str | None], set_aside: Callable[[Deletions], None] | None = None) -> None:
+        """Overwrites what they held, and frees the space.
+
+        `set_aside` first keeps what rules still need of them, in the same transaction. Without it nothing is kept.
+        """
         with self.transaction():
+            deletions = self.shared.deletions()
+            deletions.count += 1
+            if set_aside:
+                set_aside(deletions)
+            else:
+                deletions.dropped[ANY_KIND] = anything_before(time.time())
+            self.shared.set_deletions(deletions)
             for mission in missions:
                 gone = self._run("DELETE FROM missions WHERE name = ? RETURNING name", mission or "")
                 self._count_names([name for (name,) in gone], -1)
-                for table in ("batches", "boots", "tiers", "changes", "snapshots"):
+                for table in ("batches", "boots", "tiers", "changes", "snapshots", "approvals"):
                     self._run(f"DELETE FROM {table} WHERE mission = ?", mission or "")
         self._run("PRAGMA incremental_vacuum")
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")

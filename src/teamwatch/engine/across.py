@@ -1,0 +1,82 @@
+"""The driver of the rules of `scope: all`. It judges over all missions, and reports on each mission's own triggers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+
+from teamwatch.engine.archive import Archive
+from teamwatch.engine.driver import Driver, permitting_views
+from teamwatch.engine.explain import Breach
+from teamwatch.engine.judge import Judge
+from teamwatch.engine.scan import MOST_REASONS_OF_PORTION, Findings, Portion, scan_portions
+from teamwatch.engine.watermark import NOTHING_JUDGED, Span, Watermark
+from teamwatch.evidence.all_missions import AllMissions, Part
+from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.schema import schema_of
+
+
+class CrossMissionDriver(Driver):
+    def __init__(self, missions: AllMissions, announces: bool = False) -> None:
+        super().__init__(schema_of(missions.policy), missions, missions.policy.cross_mission_rules, announces)
+        self.missions = missions
+
+    def apply(self) -> list[Breach]:
+        """It leaves to `findings` the breaches that a mission not yet heard of could undo."""
+        breaches = super().apply()
+        final = {judge.rule.name for judge in self.judges if self._breaches_stand(judge)} if breaches else ()
+        return [breach for breach in breaches if breach.rule.name in final]
+
+    def _breaches_stand(self, judge: Judge) -> bool:
+        is_past_final = judge.clock.ordered and (judge.only_looks_back or judge.past_is_final)
+        return is_past_final or self.missions.covers_new_missions or not permitting_views(judge)
+
+    def spans(self, now: int | None) -> dict[str, Span | None]:
+        """By rule, how far it can be judged. With no time, or no mission running, that is all the way."""
+        self._take_batch()
+        is_live = now is not None and not self.missions.is_over
+        return {
+            judge.rule.name: Watermark(judge).span(now) if is_live and now is not None else None
+            for judge in self.judges
+        }
+
+    def findings(
+        self, missions: Sequence[Mission], spans: dict[str, Span | None], list_all: bool = False
+    ) -> list[dict[str, Findings]]:
+        """For each mission, by rule. All missions must have been settled before `spans` was asked."""
+        # One that stands in where there is no mission at all is not among them, and has nothing.
+        parts = [self.missions.parts.get(one.name) or Part(one, "") for one in missions]
+        found: list[dict[str, Findings]] = [{} for _ in parts]
+        for judge in self.judges:
+            for by_rule, findings in zip(found, _findings(judge, parts, spans[judge.rule.name], list_all), strict=True):
+                by_rule[judge.rule.name] = findings
+        return found
+
+
+def _findings(judge: Judge, parts: Sequence[Part], span: Span | None, list_all: bool) -> list[Findings]:
+    portions = [_portion(judge, part) for part in parts]
+    are_final = [not span or _is_final(part, portion, span) for part, portion in zip(parts, portions, strict=True)]
+    spans = [
+        span and replace(span, silent=() if final else span.silent[:MOST_REASONS_OF_PORTION]) for final in are_final
+    ]
+    found = scan_portions(judge, zip(portions, spans, strict=True), list_all)
+    as_of = Watermark(judge).as_of(span.until) if span else inf
+    for findings, is_final in zip(found, are_final, strict=True):
+        findings.as_of = inf if is_final else as_of
+        if findings.as_of == -inf and not findings.undecided:
+            findings.undecided, findings.reasons = 1, [NOTHING_JUDGED]
+    # An archive that is empty still adds the doubt for evidence that came behind a mission's horizon.
+    return [Archive().before(findings, judge) for findings in found]
+
+
+def _portion(judge: Judge, part: Part) -> Portion:
+    assert judge.when
+    events = sorted(
+        (event for event in part.events.values() if event.kind in judge.when.kinds), key=judge.clock.position
+    )
+    return Portion(events, [hole for hole in part.holes.values() if judge.when.may_take_from(hole)])
+
+
+def _is_final(part: Part, portion: Portion, span: Span) -> bool:
+    """Whether the mission can have no more triggers, and no other can add to what those see."""
+    latest = max([*(event.hi for event in portion.events), *(hole.hi for hole in portion.holes)], default=None)
+    return (part.mission.is_transcript or part.mission.is_over) and (latest is None or latest < span.until)

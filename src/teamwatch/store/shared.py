@@ -1,0 +1,139 @@
+"""What a data folder holds for all its missions together.
+
+- `approvals` says which mission each request for approval is in. The request itself is in that mission's chain.
+- `kept` has the events that outlive their deleted missions. The setting `deletions` has the sum of their checksums, so
+  that a missing one shows, and the stretches of time in which events were deleted and not kept.
+- `shared_snapshot` is the saved state of a guard's rules of `scope: all`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import msgspec
+
+from teamwatch.store.checksums import Damage, chained, checked, with_checksum
+from teamwatch.store.database import DELETIONS
+
+_PAGE = 500
+
+
+class Deletions(msgspec.Struct):
+    count: int
+    sum: int
+    dropped: dict[str, dict[str, Any]]
+    """By kind."""
+
+
+class Kept(NamedTuple):
+    kind: str
+    time: float
+    line: bytes
+
+
+class NewBatch(NamedTuple):
+    number: int
+    mission: str | None
+    received: float
+    is_own: bool
+    of_guard: bool
+    lines: list[bytes]
+
+
+class Unverified(Exception):
+    """Some of the batches that were asked for are deleted or damaged. Reading each mission's chain tells which."""
+
+
+class SharedTables:
+    def __init__(self, folder: Path, run: Callable[..., list[Any]]) -> None:
+        self._folder, self._run = folder, run
+
+    def note_request(self, name: str, mission: str | None, open_until: float) -> None:
+        self._run("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?)", name, mission or "", open_until)
+
+    def missions_of_request(self, name: str) -> list[str | None]:
+        """One, or none."""
+        return [mission or None for (mission,) in self._run("SELECT mission FROM approvals WHERE id = ?", name)]
+
+    def missions_with_open_requests(self, now: float) -> list[str | None]:
+        rows = self._run("SELECT mission FROM approvals WHERE open_until > ?", now)
+        return list({mission or None: None for (mission,) in rows})
+
+    def batches_after(self, after: int) -> Iterator[NewBatch]:
+        """Of every mission, each verified. It raises `Unverified` rather than leave one out."""
+        [(last,)] = self._run("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'")
+        previous = "SELECT checksum FROM batches WHERE mission = new.mission AND id < new.id ORDER BY id DESC LIMIT 1"
+        columns = f"id, mission, checksum, ({previous}), lines, received, is_own, of_guard"
+        select = f"SELECT {columns} FROM batches AS new WHERE id > ? AND id <= ? ORDER BY id LIMIT {_PAGE}"
+        while after < last and (rows := self._run(select, after, last)):
+            for number, mission, checksum, before, lines, *row in rows:
+                if number != after + 1 or checksum != chained(before or b"", mission, tuple(row), lines):
+                    raise Unverified
+                after = number
+                yield NewBatch(number, mission or None, row[0], bool(row[1]), bool(row[2]), lines.split(b"\n"))
+        if after != last:
+            raise Unverified
+
+    def earliest_receipt(self, but: Iterable[str | None]) -> float | None:
+        """Of any line of the other missions."""
+        gone = {name or "" for name in but}
+        rows = self._run("SELECT name, batches.received FROM missions JOIN batches ON id = first")
+        return min((float(received) for name, received in rows if name not in gone), default=None)
+
+    def deletions(self) -> Deletions:
+        stored = self._run("SELECT value FROM settings WHERE name = ?", DELETIONS)
+        if not stored or (value := checked(stored[0][0])) is None:
+            raise Damage(self._folder, "its account of the missions that were deleted has changed")
+        return msgspec.json.decode(value, type=Deletions)
+
+    def set_deletions(self, deletions: Deletions) -> None:
+        value = with_checksum(msgspec.json.encode(deletions))
+        self._run("INSERT OR REPLACE INTO settings VALUES (?, ?)", DELETIONS, value)
+        # It may hold acts of the deleted missions that no rule needs.
+        self._run("DELETE FROM shared_snapshot")
+
+    def kept(self) -> list[Kept]:
+        """A deletion must not come between its two reads: call it in a transaction, or compare `deletions` after."""
+        rows = [Kept(*row) for row in self._run("SELECT kind, time, line FROM kept ORDER BY time")]
+        if sum(map(_checksum, rows)) != self.deletions().sum:
+            raise Damage(self._folder, "an event that was kept of a deleted mission is missing or has changed")
+        return rows
+
+    def keep(self, rows: Iterable[Kept], deletions: Deletions) -> None:
+        for row in rows:
+            self._run("INSERT INTO kept VALUES (?, ?, ?)", *row)
+            deletions.sum += _checksum(row)
+
+    def kept_kinds(self) -> list[str]:
+        return [kind for (kind,) in self._run("SELECT DISTINCT kind FROM kept")]
+
+    def drop_kept(self, kind: str, before: float, deletions: Deletions) -> list[float]:
+        """Returns their times."""
+        rows = self._run("DELETE FROM kept WHERE kind = ? AND time < ? RETURNING kind, time, line", kind, before)
+        deletions.sum -= sum(_checksum(Kept(*row)) for row in rows)
+        return [float(row[1]) for row in rows]
+
+    def snapshot(self) -> tuple[int, int, bytes] | None:
+        """The last batch and the number of deletions that it is of, and its body. None if it is damaged."""
+        for *saved, seal in self._run("SELECT * FROM shared_snapshot"):
+            if seal == _seal(*saved):
+                return saved[0], saved[1], saved[2]
+        return None
+
+    def set_snapshot(self, batch: int, deletions: int, body: bytes) -> None:
+        self._run("DELETE FROM shared_snapshot")
+        self._run(
+            "INSERT INTO shared_snapshot VALUES (?, ?, ?, ?)", batch, deletions, body, _seal(batch, deletions, body)
+        )
+
+
+def _checksum(row: Kept) -> int:
+    # SQLite gives a whole number back as an integer from RETURNING, and as a float from SELECT.
+    time = float(row.time) if isinstance(row.time, int) else row.time
+    return 1 + crc32(repr((row.kind, time, row.line)).encode())
+
+
+def _seal(batch: object, deletions: object, body: object) -> bytes:
+    return sha256(repr((batch, deletions)).encode() + (body if isinstance(body, bytes) else b"?")).digest()
