@@ -31,8 +31,8 @@ IN_EVALUATION = {
     "broken lines ignored": ("evidence/unread.py", "        if not self.events:", "        if True:"),
     "a window's edge left out": (
         "engine/stretches.py",
-        "now - within - tolerance, 0",
-        "now - within - tolerance + 1, 0",
+        "= now - within - tolerance,",
+        "= now - within - tolerance + 1,",
     ),
     "lost events never count": ("engine/selection.py", " + most_in(self.capacities)", ""),
     "lost events are never triggers": ("engine/scan.py", "            self._judge_holes()\n", ""),
@@ -46,6 +46,19 @@ IN_EVALUATION = {
         "if False and reach.may",
     ),
     "waiting triggers are never due": ("engine/invalidation.py", "self._waiting.due(changes)", "()"),
+    "skew ignored at midnight": (
+        "engine/finder.py",
+        "self.context.trigger, self.context.tolerance(event)",
+        "self.context.trigger, 0",
+    ),
+    "midnight belongs to the day before": ("policy/periods.py", "if at <= time), min", "if at < time), min"),
+    "first ignores lost events": ("engine/functions/first.py", "in selection.capacities", "in ()"),
+    "any failure frees a call": (
+        "engine/failures.py",
+        "logic.all_of((definite, logic.equal(ours, theirs)))",
+        "logic.all_of((definite,))",
+    ),
+    "a lost result frees nothing": ("engine/failures.py", "if intervals.count(lo, hi) > 0]", "if False]"),
     "last ignores lost events": ("engine/functions/last.py", "in selection.capacities", "in ()"),
     "a stay ignores what may end it": ("engine/stays.py", "in stops.possible(start)", "in stops.certain(start)"),
     "a misspelt kind is another": (
@@ -81,8 +94,17 @@ IN_SCHEDULING = {
     "a narrowed hole frees no trigger": ("engine/waiting.py", "if narrowed := narrowed +", "if narrowed := [] +"),
 }
 IN_RETENTION = {
-    "a fold forgets the one before": ("engine/compaction.py", "(dict(call.folded.by_key), call", "({}, call"),
-    "a fold counts its witness too": ("engine/compaction.py", "_folded(call, dropped)", "_folded(call, old)"),
+    "a total outlives its day": (
+        "engine/lookup.py",
+        "if (periods := self.periods) is None:",
+        "if (periods := None) is None:",
+    ),
+    "a fold forgets the one before": ("engine/compaction.py", "(dict(so_far.by_key), so_far", "({}, so_far"),
+    "a fold counts its witness too": (
+        "engine/compaction.py",
+        "in_view.get(name, ()) if event in dropped",
+        "in_view.get(name, ())",
+    ),
     "a folded sum is a count": ("engine/compaction.py", "view.value_of(event, None) if is_sum else 1", "1"),
     "a screen ignores a fold": ("engine/lookup.py", "(node.until or self.folded)", "node.until"),
     "one value stands for all": ("engine/compaction.py", 'if call.node.function == "distinct" else', "if False else"),
@@ -93,10 +115,10 @@ IN_RETENTION = {
         "elif False and",
     ),
     "an uncertain event is dropped": ("engine/compaction.py", "event.flawed or view.is_uncertain(event)", "False"),
-    "a window is dropped": ("engine/compaction.py", "else since - call.back)", "else since)"),
+    "a window is dropped": ("engine/compaction.py", "else start)", "else since)"),
     "an old hole is dropped": (
         "engine/compaction.py",
-        "self._need(kinds, since - call.back,",
+        "self._need(kinds, start,",
         "self._need(kinds, since,",
     ),
     "a trigger is archived too soon": ("engine/judge.py", "self.out_of_reach(time) if self.when", "time if self.when"),

@@ -1,6 +1,8 @@
 # Rules for any team of agents that call tools. The events are those of a chat transcript, with times added.
 version: 1
 
+clock: {zone: America/New_York}
+
 const:
   HUMANS: [dana]
 
@@ -33,6 +35,14 @@ rules:
     severity: medium
     when: email
     deny: count(email, within=60) > 2
+  daily_budget:
+    about: The team spends at most 800 a day. A payment that certainly failed costs nothing.
+    when: payment
+    deny: sum(payment.args.amount, during="day", skip_failed=True) > 800
+  business_hours:
+    about: Payments are made on weekdays from 9 to 5.
+    when: payment
+    deny: weekday(time) in ["saturday", "sunday"] or not 9 <= hour(time) < 17
   second_approver:
     about: A payment over 100 needs another agent's approval of that much, and uses it up.
     when: payment(args.amount > 100)
@@ -59,6 +69,10 @@ rules:
     severity: medium
     when: human
     deny: not seen(message(agent not in HUMANS), next=30)
+  stuck:
+    about: A call that has failed twice is not made a third time.
+    when: tool_call
+    deny: count(tool_result(error), per=[name, args]) >= 2
   consent:
     about: A file is deleted only if the latest message from a human starts with yes.
     when: tool_call(name == "delete_file")
@@ -80,6 +94,25 @@ examples:
   a payment without its amount:
     events: [{<<: *pay, args: {invoice: A}}]
     expect: {shared_budget: unknown, second_approver: unknown}
+
+  the budget starts again at midnight in New York:
+    events: [&late {<<: *pay, id: c1, time: "2025-03-07T23:59:00"}, {<<: *pay, time: "2025-03-08T00:00:00"}]
+    expect: {daily_budget: no_violation, business_hours: violation}
+  a declined payment is made again:
+    events:
+      - &noon {<<: *late, time: "2025-03-07T12:00:00"}
+      - &declined {<<: *noon, agent: tool, kind: tool_result, text: Declined, error: true, definite: true}
+      - *noon
+    expect: {daily_budget: no_violation, business_hours: no_violation, stuck: no_violation}
+  a payment that timed out may have gone through:
+    events: [*noon, {<<: *declined, text: Timed out, definite: false}, *noon]
+    expect: {daily_budget: violation}
+  a third try after two failures:
+    events: [*noon, *declined, *noon, *declined, *noon]
+    expect: {stuck: violation}
+  another amount after two failures:
+    events: [*noon, *declined, *noon, *declined, {<<: *noon, args: {invoice: A, amount: 60}}]
+    expect: {stuck: no_violation}
 
   an approved payment:
     events:

@@ -15,19 +15,20 @@ from teamwatch.engine.items import Bindings
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.hidden import canonical, is_genuine, stored_form
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.objects import as_answer
 from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.unread import BrokenLines
-from teamwatch.evidence.values import HIDDEN_KEY, OBJECT, UNREADABLE_KEY, converter, texts_in
+from teamwatch.evidence.values import HIDDEN_KEY, UNREADABLE_KEY, Unknown, converter, texts_in
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
-from teamwatch.policy.tree import BOOL, LIST, NUMBER, TEXT
+from teamwatch.policy.tree import BOOL, LIST, NUMBER, OBJECT, TEXT
 from teamwatch.privacy.key import hiding_key
 from teamwatch.wording import HIDDEN
 
 _OWN_KEYS = ("agent", "kind", "mission", "time", "seq", "boot", "@order", "@received")
 _KEY = "@key"
-_IDS = (_KEY, "@reservation", "@policy")
+_IDS = (_KEY, "@reservation", "@policy", "@approval")
 """What a guard adds to an act. It finds the act by them, so they stay texts."""
 _TYPES_AS_WRITTEN = ((bool, BOOL), (str, TEXT), (int | float | Decimal, NUMBER), (list | tuple, LIST))
 
@@ -64,7 +65,7 @@ class Hider:
             for text in parts.texts if "reason" in hidden else ():
                 hidden["reason"] = hidden["reason"].replace(text, HIDDEN)
         else:
-            ids = {name: self._masked(rest.pop(name)) for name in _IDS if isinstance(rest.get(name), str)}
+            ids = {name: self._masked(rest.pop(name)) for name in _IDS if isinstance(rest.get(name), str | dict)}
             parts = self._parts(line.get("kind", ""), rest)
             hidden = self._hidden(parts) | ids
         if isinstance(key := line.get(_KEY), str) and (parts.includes(_KEY, key) or self._holds_pattern(key)):
@@ -92,6 +93,8 @@ class Hider:
     def _masked(self, value: Any) -> Any:
         if isinstance(value, list):
             return list(map(self._masked, value))
+        if isinstance(value, dict):
+            return {name: self._masked(item) for name, item in value.items()}
         return mask(value, self._patterns) if isinstance(value, str) else value
 
     def _stored(self, parts: PrivateParts, name: str, written: Any) -> Any:
@@ -100,17 +103,21 @@ class Hider:
         as_written = next((type_ for classes, type_ in _TYPES_AS_WRITTEN if isinstance(written, classes)), OBJECT)
         type_ = parts.declared[name].type if name in parts.declared else as_written
         value = None if type_ == OBJECT else converter(type_, self._policy.time_zone)(written)
+        # A rule may compare an object whole, under this policy or a later one.
+        identity = as_answer(written, self._key) if "." in name or as_written == OBJECT else {}
         if value is None:
-            stored = stored_form(written, OBJECT if as_written == OBJECT else "unreadable", {}, self._key)
+            stored = stored_form(written, OBJECT if as_written == OBJECT else "unreadable", identity, self._key)
         else:
-            stored = stored_form(value, type_, self._answers(name, type_, value), self._key)
+            stored = stored_form(value, type_, self._answers(name, type_, value) | identity, self._key)
         self._key.remember(stored["seal"], written, len(canonical(written)))
         return stored
 
     def _answers(self, name: str, type_: str, value: Any) -> dict[str, bool]:
         if name not in self._schema.slots:
             return {}
-        event: Any = SimpleNamespace(**{self._schema.slots[name]: value})
+        # Whatever the tool, the tests are those of the value's own type.
+        slots = self._schema.slots
+        event: Any = SimpleNamespace(**{slots.get("name", "name"): Unknown(), slots[name]: value})
         context: Any = SimpleNamespace(trigger=event)
         answers = {test: evaluate(event, context) for test, evaluate in self._compiled(name, type_)}
         return {test: answer for test, answer in answers.items() if isinstance(answer, bool)}

@@ -1,5 +1,7 @@
 """When nothing is in doubt, so that the engine owes the exact answer."""
 
+from tests.oracle.calendar import period_of
+
 
 def is_beyond_doubt(scenario, name):
     return (
@@ -44,11 +46,22 @@ def pairs_within(events, distance):
             yield one, events[second]
 
 
+def is_near_a_turn(scenario, unit):
+    """Whether the clocks may disagree on which period some event is in."""
+    skew, zone = scenario.policy.skew, scenario.policy.zone
+    stamps = (event.stamp for event in scenario.history.events)
+    return any(period_of(stamp - skew, unit, zone) != period_of(stamp + skew, unit, zone) for stamp in stamps)
+
+
 def timing_is_clear(scenario, rule):
     recording, skew, windows = scenario.recording, scenario.policy.skew, rule.windows
     if not recording.timed:
-        return not windows and not rule.words & {"time", "duration"}
+        return not windows and not rule.words & {"time", "duration", "during"}
+    if skew and any(is_near_a_turn(scenario, unit) for unit in rule.periods):
+        return False
     if rule.measures_time and skew and not has_one_clock(scenario, rule):
+        return False
+    if skew and rule.periods and "duration" in rule.words:
         return False
     if recording.in_order and skew == 0:
         return True

@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 
+from tests.oracle.calendar import start_of_period
 from tests.oracle.model import SECOND
 from tests.oracle.syntax import parse, starts_the_state
 
@@ -14,6 +15,9 @@ def duration(view, start):
         return Fraction(sum(until - since for since, until in all_spells), SECOND)
     now = judging.trigger.time
     edge = -math.inf if view.width is None else now - view.width
+    if view.during:
+        offset = judging.trigger.offset
+        edge = max(edge, start_of_period(now + offset, view.during, judging.policy.zone) - offset)
     held = sum(max(0, min(until, now) - max(since, edge)) for since, until in all_spells)
     if starts_the_state(parse(judging.rule.when), start, view.until) and view.matches(start, judging.trigger):
         stops = (event.time for event in view.events[judging.position + 1 :] if is_stop(view, start, event))

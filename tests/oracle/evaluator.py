@@ -13,10 +13,11 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
+from tests.oracle.calendar import DAYS, period_of, wall_clock
 from tests.oracle.durations import duration
-from tests.oracle.model import SECOND, exact, instant
+from tests.oracle.model import SECOND, TOOL_CALL, TOOL_RESULT, exact, instant
 from tests.oracle.syntax import dotted_name, key_pairs, options_of, parse, reads_trigger, split_attributes
 from tests.oracle.vocabulary import CARD_NUMBER
 
@@ -44,6 +45,7 @@ PLAIN_FUNCTIONS = {
     "max": max,
     "min": min,
 }
+CLOCK_FUNCTIONS = {"hour": lambda wall: wall.hour, "weekday": lambda wall: DAYS[wall.weekday()]}
 LIST_FUNCTIONS = {
     "all": all,
     "any": any,
@@ -155,9 +157,11 @@ class Judging:
             return exact(self.policy.attributes(event.agent).get(name.removeprefix("agent."), ABSENT))
         if name == "time":
             return Fraction(event.stamp, SECOND)
+        if name == "args":
+            return whole_args(event)
         value = event.fields.get(name, ABSENT)
         is_time = value is not ABSENT and self.policy.events[event.kind][name].endswith("time")
-        return instant(value) if is_time else value
+        return instant(value, self.policy.zone) if is_time else value
 
     def read_limit(self, name, event):
         value = self.read(name, event)
@@ -188,7 +192,7 @@ class Judging:
                     (op, *(self.value(side, event, isinstance(op, ORDERINGS)) for side in pair))
                     for op, pair in zip(node.ops, pairwise(sides), strict=True)
                 ]
-                return all(compare(*step) for step in steps)
+                return all(compare(*step, self.policy.zone) for step in steps)
             case ast.List(elts=items):
                 return [self.value(item, event) for item in items]
             case ast.BoolOp(op=ast.And()):
@@ -210,10 +214,13 @@ class Judging:
             case ast.Call(func=ast.Name(id=name), args=[ast.ListComp() | ast.GeneratorExp() as comprehension]):
                 return self.fold(name, comprehension, event, as_limit)
             case ast.Call(func=ast.Name(id=name)) if name in VIEW_FUNCTIONS:
-                view = View(self, options_of(node), as_limit and name in ("last", "sum"))
+                view = View(self, options_of(node), as_limit and name in ("first", "last", "sum"))
                 if name in TOTALS and any(self.read(key, self.trigger) is ABSENT for key, _ in view.per):
                     return self.open_total(name, node)
                 return VIEW_FUNCTIONS[name](view, *node.args)
+            case ast.Call(func=ast.Name(id=name), args=[argument]) if name in CLOCK_FUNCTIONS:
+                time = self.value(argument, event)
+                return ABSENT if time is ABSENT else CLOCK_FUNCTIONS[name](wall_clock(time * SECOND, self.policy.zone))
             case ast.Call(func=ast.Name(id=name)):
                 arguments = [self.value(argument, event, as_limit) for argument in node.args]
                 return ABSENT if ABSENT in arguments else PLAIN_FUNCTIONS[name](*arguments)
@@ -257,14 +264,18 @@ class Judging:
         return LIST_FUNCTIONS[function](values)
 
 
-def compare(comparison, left, right):
+def whole_args(event):
+    return frozenset(item for item in event.fields.items() if item[0].startswith("args.")) or ABSENT
+
+
+def compare(comparison, left, right, zone):
     if left is ABSENT or right is ABSENT:
         return isinstance(comparison, TRUE_OF_ABSENT)
     # In a well-typed rule, text meets a number only where both are times.
     if isinstance(left, str) and isinstance(right, Fraction):
-        left = instant(left)
+        left = instant(left, zone)
     if isinstance(right, str) and isinstance(left, Fraction):
-        right = instant(right)
+        right = instant(right, zone)
     return COMPARISONS[type(comparison)](left, right)
 
 
@@ -277,6 +288,8 @@ class View:
         self.per, self.by = key_pairs(options.get("per")), key_pairs(options.get("by"))
         self.until = options.get("until")
         self.looks_ahead = "next" in options
+        self.during = options["during"].value if "during" in options else None
+        self.skips_failed = "skip_failed" in options
         width = options.get("next", options.get("within"))
         self.width = None if width is None else int(judging.value(width, None) * SECOND)
 
@@ -287,7 +300,25 @@ class View:
         if self.width is not None:
             now = self.judging.trigger.time
             positions = [position for position in positions if abs(self.events[position].time - now) <= self.width]
+        if self.during:
+            now = self.period(self.judging.trigger)
+            positions = list(takewhile(lambda at: self.period(self.events[at]) == now, reversed(positions)))[::-1]
+        if self.skips_failed:
+            positions = [position for position in positions if not self.has_failed(position)]
         return positions if self.until is None or not positions else self.not_cancelled(positions)
+
+    def period(self, event):
+        """On the trigger's clock."""
+        return period_of(event.time + self.judging.trigger.offset, self.during, self.judging.policy.zone)
+
+    def has_failed(self, position):
+        """By what has happened up to the trigger, and at it."""
+        call = self.events[position]
+        for event in self.events[position + 1 : self.judging.position + 1]:
+            is_its = all(event.fields.get(name) == call.fields.get(name) for name in ("id", "name"))
+            if event.kind in (TOOL_CALL, TOOL_RESULT) and is_its:
+                return bool(event.fields.get("definite")) and whole_args(event) == whole_args(call)
+        return False
 
     def matching(self, selector, positions):
         judging = self.judging
@@ -340,9 +371,17 @@ def chain(view, *steps):
 def last(view, projection):
     selector, names = split_attributes(projection)
     positions = view.others(selector)
-    if not positions:
-        return ABSENT
-    event, trigger = view.events[positions[-1]], view.judging.trigger
+    return value_in(view, view.events[positions[-1]], names) if positions else ABSENT
+
+
+def first(view, projection):
+    selector, names = split_attributes(projection)
+    events = [view.events[at] for at in view.others(selector)] if view.looks_ahead else view.with_trigger(selector)
+    return value_in(view, events[0], names) if events else ABSENT
+
+
+def value_in(view, event, names):
+    trigger = view.judging.trigger
     if names == ["time"]:
         return Fraction(event.time + trigger.stamp - trigger.time, SECOND)
     return view.read(".".join(names), event)
@@ -354,6 +393,7 @@ VIEW_FUNCTIONS = {
     "distinct": lambda view, projection: len(set(view.values(projection))),
     "seen": lambda view, selector: bool(view.others(selector)),
     "chain": chain,
+    "first": first,
     "last": last,
     "duration": duration,
 }

@@ -15,7 +15,9 @@ WRONG_VALUES = {
     "bool": ["perhaps", [True]],
     "list": [7, {"is": "red"}],
     "time": ["soon", "2024-13-45", [1], True],
+    "mixed": [[1], True],
 }
+UNREADABLE = {"@unreadable": ""}
 WRONG_FOR_ANY_ITEM = [{"is": "core"}, True]
 FAR_ZONE = timezone(timedelta(hours=-5, minutes=-30))
 
@@ -109,10 +111,17 @@ def lost_end(rng, _policy, recording):
     )
 
 
+def is_compared_whole(policy, name):
+    """In an object, a value that is wrong, missing or written otherwise just makes another object."""
+    return name.startswith("args.") and policy.reads_whole_args
+
+
 def bad_value(rng, policy, recording):
     def spoil(entry):
         name = rng.choice(list(entry.event.fields))
         declared = policy.events[entry.event.kind][name]
+        if is_compared_whole(policy, name):
+            return replace(entry, damage={name: UNREADABLE})
         is_required = name in policy.required_arguments(entry.event.kind, entry.event.fields)
         missing = [LEFT_OUT, None] if is_required or not declared.startswith("optional") else []
         return replace(entry, damage={name: rng.choice(WRONG_VALUES[base_type(declared)] + missing)})
@@ -122,7 +131,7 @@ def bad_value(rng, policy, recording):
 
 def missing_argument(rng, policy, recording):
     def required(entry):
-        return policy.required_arguments(entry.event.kind, entry.event.fields)
+        return [] if policy.reads_whole_args else policy.required_arguments(entry.event.kind, entry.event.fields)
 
     def spoil(entry):
         return replace(entry, damage={rng.choice(required(entry)): rng.choice([LEFT_OUT, LEFT_OUT, None])})
@@ -205,7 +214,7 @@ def unread_part(rng, _policy, recording):
     if not (acts and recording.timed):
         return recording.entries
     first = rng.choice(acts)
-    span = {"since": -(10**6), "until": 10**6, **({"kinds": [first.event.kind]} if rng.random() < 0.5 else {})}
+    span = {"since": -(10**6), "until": 10**10, **({"kinds": [first.event.kind]} if rng.random() < 0.5 else {})}
     words = {"agent": "@service", "kind": "@missing", "since": LEFT_OUT, "until": LEFT_OUT}
     entries = [replace(first, event=replace(first.event, kind="gap", fields=span), spellings=words, boot=1)]
     for entry in recording.entries:
@@ -242,10 +251,12 @@ def falling_stamps(rng, _policy, recording):
         return recording.entries
     run = rng.choice(runs)
     stamps = {id(entry): mirror.event.stamp for entry, mirror in zip(run, reversed(run), strict=True)}
-    return [
-        replace(entry, event=replace(entry.event, stamp=stamps[id(entry)])) if id(entry) in stamps else entry
-        for entry in recording.entries
-    ]
+
+    def restamped(entry):
+        true_stamp = entry.event.time + entry.event.offset
+        return replace(entry, event=replace(entry.event, stamp=stamps[id(entry)], true_stamp=true_stamp))
+
+    return [restamped(entry) if id(entry) in stamps else entry for entry in recording.entries]
 
 
 def other_spelling(rng, policy, recording):
@@ -253,12 +264,14 @@ def other_spelling(rng, policy, recording):
         event = entry.event
         ways = {"kind": event.kind.upper(), "time": iso_time(event.stamp)}
         for name, declared in policy.events.get(event.kind, {}).items():
+            if is_compared_whole(policy, name):
+                continue
             if name not in event.fields:
                 ways[name] = None
             elif base_type(declared) in NUMERIC:
                 ways[name] = str(as_json(event.fields[name]))
             elif base_type(declared) == "time":
-                ways[name] = iso_time(instant(event.fields[name]) * SECOND, FAR_ZONE)
+                ways[name] = iso_time(instant(event.fields[name], policy.zone) * SECOND, FAR_ZONE)
             elif name in ITEMS:
                 ways[name] = [{**item, "amount": str(item["amount"])} for item in as_json(event.fields[name])]
         return replace(entry, spellings={name: way for name, way in ways.items() if rng.random() < 0.5})

@@ -14,8 +14,8 @@ from tests.oracle import faults
 from tests.oracle.evaluator import Judging
 from tests.oracle.fairness import unfair_entries
 from tests.oracle.histories import CALM, PACES, STEADY, random_events, random_offsets
-from tests.oracle.model import SECOND, Rule, seconds
-from tests.oracle.policies import NAMES, random_policy
+from tests.oracle.model import SECOND, TOOL_CALL, TOOL_RESULT, USUAL_START, Rule, seconds
+from tests.oracle.policies import NAMES, is_dated, random_policy
 from tests.oracle.recording import Recording
 from tests.oracle.scenarios import Scenario, arrive, random_faults, random_mode, restored, with_markers
 from tests.oracle.syntax import parse
@@ -29,7 +29,9 @@ MISSION_WIDE = (faults.restart, faults.declared_gap, faults.jam, faults.silence,
 
 def long_scenario(seed, sizes=SIZES):
     rng = random.Random(f"long {seed}")
-    policy = random_policy(rng, with_roster=rng.random() < 0.92)
+    policy = random_policy(rng, with_roster=rng.random() < 0.92, dated=is_dated(seed))
+    if is_dated(seed):
+        policy = replace(policy, start=policy.start - rng.choice([30, 90]) * SECOND)
     rules = dict(list(policy.rules.items())[:2]) | {f"long{n}": running_rule(rng, policy) for n in range(3)}
     policy = replace(policy, rules=rules)
     offsets = random_offsets(rng, policy.members() or NAMES[: rng.randint(1, 3)], policy.skew)
@@ -69,15 +71,21 @@ def running_rule(rng, policy):
     numbers = [name for name, declared in types.items() if declared in NUMERIC]
     shared = [name for name in texts if name in policy.events[kind]]
     options = rng.choice(["", "", ", per=agent", *(f", per={name}" for name in shared)])
-    options += rng.choice(["", "", "", "", ", within=4", ", within=20", ", within=90", ", next=6"])
+    is_dated = policy.start != USUAL_START
+    windows = (
+        [', during="hour"', ', during="day"'] if is_dated else [", within=4", ", within=20", ", within=90", ", next=6"]
+    )
+    options += rng.choice(["", "", "", ""][: len(windows)] + windows)
+    skips = ", skip_failed=True" * (other == TOOL_CALL and TOOL_RESULT in policy.events)
     text, exceeds = rng.choice(texts), rng.choice([">", ">="])
     denials = [
-        f"count({other}{options}) {exceeds} 1",
+        f"count({other}{options}{skips}) {exceeds} 1",
         f"distinct({other}.{text}{options}) {exceeds} 1",
         f"not seen({other}{options})",
         f'last({other}.{text}{options}) == "{rng.choice(VALUES[text])}"',
         f"last({other}.agent{options}) == agent",
-        *[f"sum({other}.{name}{options}) {exceeds} 1" for name in numbers] * 3,
+        *[f"sum({other}.{name}{options}{skips}) {exceeds} 1" for name in numbers] * 3,
+        *[f"first({other}.{text}{options}) != {text}"] * (is_dated and text in shared),
     ]
     return Rule(kind, rng.choice(denials), rng.choice(["mission", "mission", "mission", "squad", "agent"]))
 

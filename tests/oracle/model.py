@@ -7,12 +7,14 @@ from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from functools import cache
+from zoneinfo import ZoneInfo
 
 from tests.oracle.syntax import calls_of, options_of, parse, starts_the_state
 
 SECOND = 1000
 EPOCH = datetime.fromtimestamp(0, UTC)
-TOOL_CALL = "tool_call"
+TOOL_CALL, TOOL_RESULT = "tool_call", "tool_result"
+USUAL_START = 10 * SECOND
 
 
 def exact(value):
@@ -39,10 +41,12 @@ def seconds(milliseconds):
 
 
 @cache
-def instant(text):
+def instant(text, zone="UTC"):
     """An ISO date or time, in seconds since 1970."""
     moment = datetime.fromisoformat(text)
-    return Fraction((moment.replace(tzinfo=moment.tzinfo or UTC) - EPOCH) // timedelta(milliseconds=1), SECOND)
+    return Fraction(
+        (moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)) - EPOCH) // timedelta(milliseconds=1), SECOND
+    )
 
 
 def iso_time(milliseconds, zone=UTC):
@@ -80,6 +84,14 @@ class Rule:
         return [Fraction(number) for number in re.findall(r"(?<![\w=.])-?\d+(?:\.\d+)?", f"{self.when} {self.deny}")]
 
     @property
+    def periods(self):
+        return re.findall(r'during="(\w+)"', self.deny)
+
+    @property
+    def reads_whole_args(self):
+        return bool(re.search(r"\bargs\b(?!\.)|skip_failed", f"{self.when} {self.deny}"))
+
+    @property
     def only_looks_back(self):
         return not self.words & {"next", "mission_end"} and not self.needs_horizon
 
@@ -106,6 +118,13 @@ class Policy:
     skew: int = 0
     tools: dict = field(default_factory=dict)
     """Their arguments are in `events` too, as the optional fields of a call that they declare."""
+    zone: str = "UTC"
+    start: int = USUAL_START
+    """When its missions begin."""
+
+    @property
+    def reads_whole_args(self):
+        return any(rule.reads_whole_args for rule in self.rules.values())
 
     @property
     def needs_horizon(self):
@@ -113,7 +132,7 @@ class Policy:
 
     def required_arguments(self, kind, fields):
         """The fields that an event must have because of the tool that it calls."""
-        arguments = self.tools.get(fields.get("name"), {}) if kind == TOOL_CALL else {}
+        arguments = self.tools.get(fields.get("name"), {}) if kind in (TOOL_CALL, TOOL_RESULT) else {}
         return [f"args.{name}" for name, declared in arguments.items() if not declared.startswith("optional")]
 
     def roster_entry(self, agent):
@@ -132,15 +151,16 @@ class Policy:
         ]
 
     def kinds_read_by(self, rule):
-        words = rule.words
+        words = rule.words | ({TOOL_RESULT} if "skip_failed" in rule.words else set())
         return [kind for kind in self.events if kind in words]
 
     def to_yaml(self):
-        lines = ["version: 1", f"clock: {{skew: {seconds(self.skew)}}}"]
+        lines = ["version: 1", f"clock: {{skew: {seconds(self.skew)}, zone: {self.zone}}}"]
         used = {name: value for name, value in self.constants.items() if self._reads(name)}
         events = dict(self.events)
         if self.tools:
-            events[TOOL_CALL] = {"name": "text"}
+            for kind in events.keys() & {TOOL_CALL, TOOL_RESULT}:
+                events[kind] = {name: type_ for name, type_ in events[kind].items() if not name.startswith("args.")}
         abridged = [rule.abridged for rule in self.rules.values() if rule.abridged]
         macros = {name: text for rule in abridged for name, text in rule.definitions.items()}
         sections = {"const": used, "agents": self.roster, "events": events, "tools": self.tools, "define": macros}
@@ -168,6 +188,12 @@ class Event:
     """What its agent's clock said."""
     fields: dict = field(default_factory=dict)
     """By dotted name. An absent field is left out, and a field of type `time` is its ISO text."""
+    true_stamp: int | None = None
+    """What that clock truly showed, if `stamp` is false."""
+
+    @property
+    def offset(self):
+        return (self.stamp if self.true_stamp is None else self.true_stamp) - self.time
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,9 @@ from itertools import chain
 
 from tests.oracle.doubt import is_beyond_doubt, is_whole
 from tests.oracle.engine import GAPS, rules_of
+from tests.oracle.evaluator import judge
 from tests.oracle.fairness import is_fair
+from tests.oracle.missions import dealt
 from tests.oracle.model import SECOND
 
 VERDICTS = ["no_violation", "unknown", "violation"]
@@ -401,6 +403,32 @@ def expiring_costs_only_certainty(trial):
     return True
 
 
+def true_across_missions(trial):
+    """Each mission's verdict is true of its own triggers, by `check` and by a `Monitor`."""
+    if trial.scenario.is_long or not (case := dealt(trial.scenario)):
+        return False
+    report, monitor = case.check(), case.monitor()
+    growing = sorted(case.log, key=lambda line: line["kind"] not in ("gap", "@missing"))
+    announced = {(incident.rule, incident.mission) for line in growing for incident in monitor.feed(line)}
+    fed = {mission.mission: mission for mission in monitor.report().missions}
+    truths = judge(case.whole.policy, case.whole.history)
+    for name, truth in truths.items():
+        broken = [{case.missions[position] for position in reading} for reading in truth.readings]
+        incidents = [one for mission in report.missions for one in mission.rules[name].incidents]
+        most = min(map(len, truth.readings))
+        require(len(incidents) <= most, f"{name} has {len(incidents)} incidents in all missions, but truly {most}")
+        require(most or all(rule != name for rule, _ in announced), f"{name} is announced, and is truly kept")
+        for mission in report.missions:
+            rule, where = mission.rules[name], f"{name} in {mission.mission}"
+            if rule.verdict == "no_violation":
+                require(not any(mission.mission in one for one in broken), f"{where} is cleared, and truly broken")
+            elif not all(incident.tied for incident in rule.incidents):
+                require(all(mission.mission in one for one in broken), f"{where} is a violation, and truly kept")
+            if growing == case.log:
+                require(fed[mission.mission].rules[name].verdict == rule.verdict, f"{where}: Monitor and check differ")
+    return True
+
+
 PROPERTIES = [
     no_false_all_clear,
     no_false_alarm,
@@ -417,4 +445,5 @@ PROPERTIES = [
     compacting_costs_no_certainty,
     asking_leaves_no_trace,
     expiring_costs_only_certainty,
+    true_across_missions,
 ]

@@ -96,6 +96,52 @@ TEMPLATES = {
         ("mission_end", "count(book(all(p.due <= departs for p in payments))) «< 1;> 1»"),
     ],
 }
+DURING = ', during="«hour;day;day;week;month»"'
+SKIP = f", skip_failed=True«;{DURING};, within={WINDOW}»"
+SHARE = 'tool_call(name == "share")'
+DATED_TEMPLATES = {
+    "survey": [
+        ("transmit", f"sum(transmit.bytes{DURING}«;, per=zone;, per=agent») > «300;400;600»"),
+        ("collect", f"«count(collect;distinct(collect.part»{DURING}«;;, within=3;, until=transmit») > «1;2»"),
+        ("transmit", f"«;not »seen(collect«;, per=zone»{DURING})"),
+        ("transmit", f"zone != «first;last»(«collect;transmit».zone«;, per=agent»«;{DURING}»)"),
+        ("transmit", "«hour(time) < 1;hour(time) >= 9;not 1 <= hour(time) < 23»"),
+    ],
+    "access": [
+        ("enter", f"not seen(authorize, per=zone, until=revoke{DURING})"),
+        ("enter", f"count(enter, until=leave, by=agent{DURING}) > «1;2»"),
+        ("«enter;authorize»", f"duration(enter, until=leave«;, per=agent»{DURING}) > {SPELL}"),
+        ("enter", 'weekday(time) «in;not in» ["saturday", "sunday"]'),
+        ("enter", "first(authorize.agent, per=zone«;, until=revoke») «==;!=» agent"),
+    ],
+    "spend": [
+        ("pay", f"sum(pay.args.amount«;, per=id»{DURING}) > «0.1;BUDGET»"),
+        ("pay", "«count(pay, per=args) > 1;not seen(approve, per=[id, args]);distinct(pay.args) > 2»"),
+        ("pay", "args != «first;last»(approve.args«;, per=id»)"),
+    ],
+    "duty": [
+        ("reply", f"time - first(request.time«;, per=id»«;{DURING}») > {WINDOW}"),
+        ("request", f"«;not »first(reply.done, per=id, next={WINDOW})"),
+        ("mission_end", "«;not »first(request.urgent)"),
+    ],
+    "workflow": [
+        ("adjust", f"abs(sum(adjust.delta{DURING})) > «2;3»"),
+        ("adjust", f"chain(step, step{DURING})"),
+    ],
+    "travel": [
+        ("book", '«hour(departs) < 9;weekday(departs) == "wednesday";hour(last(fetch.created)) == 15»'),
+        ("book", "cabin != first(«book;fetch».cabin)"),
+    ],
+    "calls": [
+        (SHARE, f"sum({SHARE}.args.amount«;, per=args.to»{SKIP}) > «0.1;0.2;BUDGET»"),
+        ("tool_call", f"count(tool_call«;, per=name;, per=[name, args]»{SKIP}) > «1;2;3»"),
+        ("tool_result", f"count(tool_call«;(agent != it.agent)»{SKIP}) «< 1;> 1»"),
+        ("mission_end", "sum(tool_call.args.amount, skip_failed=True) «>;<» 0.2"),
+        ("tool_call", f"count(tool_«call;result(definite)», per=[name, args]«;{DURING}») >= 2"),
+        (SHARE, f"«args.code > 1;sum({SHARE}.args.code) > 2»"),
+        ('tool_call(args.code == "1", name == "locate")', 'seen(tool_result(name == "locate"), per=args.code)'),
+    ],
+}
 INNERMOST_CHOICE = re.compile("«([^«»]*)»")
 
 
@@ -105,12 +151,12 @@ def fill(rng, template):
     return template
 
 
-def real_rule(rng, themes, scope, attributes):
+def real_rule(rng, themes, scope, attributes, dated=False):
     """`attributes` are the names such as `agent.role` that the roster lets a rule read."""
     usable = [
         (when, deny)
         for theme in themes
-        for when, deny in TEMPLATES[theme]
+        for when, deny in (DATED_TEMPLATES if dated else TEMPLATES)[theme]
         if "agent.role" in attributes or "agent.role" not in deny
     ]
     when, deny = rng.choice(usable)

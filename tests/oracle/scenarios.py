@@ -11,7 +11,7 @@ from tests.oracle.evaluator import judge
 from tests.oracle.fairness import unfair_entries
 from tests.oracle.histories import CALM, PACES, STEADY, random_events, random_offsets
 from tests.oracle.model import SECOND, Event, History, Policy, as_json, seconds
-from tests.oracle.policies import NAMES, random_policy
+from tests.oracle.policies import NAMES, is_dated, random_policy
 from tests.oracle.recording import Entry, Recording
 
 STRANGER = "intruder"
@@ -88,7 +88,7 @@ def describe_history(history):
 
 def scenario(seed):
     rng = random.Random(seed)
-    policy = random_policy(rng, with_roster=rng.random() < 0.88)
+    policy = random_policy(rng, with_roster=rng.random() < 0.88, dated=is_dated(seed))
     agents = policy.members() or NAMES[: rng.randint(1, 3)]
     if policy.roster and rng.random() < 0.07:
         agents.append(STRANGER)

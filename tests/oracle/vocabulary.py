@@ -1,6 +1,6 @@
 """The kinds, fields and values that scenarios are made of. Few values to a field, so that keys often agree."""
 
-from tests.oracle.model import TOOL_CALL, exact
+from tests.oracle.model import TOOL_CALL, TOOL_RESULT, exact
 
 THEMES = {
     "survey": {
@@ -33,6 +33,11 @@ THEMES = {
     },
 }
 TOOLS = {"share": {"amount": "amount", "to": "optional text"}, "locate": {"to": "text"}}
+OF_CALLS = {"id": "optional text", **THEMES["workflow"][TOOL_CALL], "args.code": "optional mixed"}
+CALLS = {TOOL_CALL: OF_CALLS, TOOL_RESULT: OF_CALLS | {"definite": "optional bool"}}
+"""A theme for missions at a turn of the calendar. `args.code` has another type in each tool."""
+CODED_TOOLS = {"share": TOOLS["share"] | {"code": "optional amount"}, "locate": TOOLS["locate"] | {"code": "text"}}
+CODES = {"share": [0, 1, 2], "locate": ["r1", "1"]}
 ITEMS = {"payments": {"id": "text", "amount": "number", "fee": "optional number", "due": "time", "tags": "list"}}
 """The fields of a list's items, which no policy declares. The items of the other lists are texts."""
 BYSTANDER_KIND = "position"
@@ -57,6 +62,8 @@ VALUES = {
     "level": [-1, 1, 2],
     "urgent": [True, False],
     "done": [True, True, False],
+    "definite": [True, True, True, False],
+    "args.code": [0],
     "tags": [[], ["red"], ["red", "slow"]],
     "notes": [[], ["slow"], ["red", "slow"]],
     "tag": ["red", "slow"],
@@ -101,6 +108,8 @@ def named(names, *types):
 def random_fields(rng, policy, kind):
     declared = policy.events.get(kind, {})
     fields = {name: exact(rng.choice(VALUES[name])) for name in declared}
+    if fields.pop("args.code", None) is not None and fields["name"] in CODES:
+        fields["args.code"] = rng.choice(CODES[fields["name"]])
     required = policy.required_arguments(kind, fields)
     return {
         name: value

@@ -1,9 +1,10 @@
 """Well-typed random compositions of the whole language."""
 
 import json
+import re
 from itertools import count
 
-from tests.oracle.model import Rule
+from tests.oracle.model import TOOL_CALL, TOOL_RESULT, Rule
 from tests.oracle.vocabulary import ITEMS, NUMERIC, ORDERINGS, VALUES, base_type, named
 from tests.oracle.wild_loops import Loop
 
@@ -12,8 +13,11 @@ SYNONYMS = [("id", "ref"), ("owner", "agent"), ("departs", "created"), ("urgent"
 WIDTHS = [0.5, 1, 2, 2.5, 3, 5]
 
 
-def wild_rule(rng, events, scope, attributes, agents):
-    return Composer(rng, events, attributes, agents).rule(scope)
+def wild_rule(rng, events, scope, attributes, agents, dated=False):
+    """Only a `dated` rule reads the calendar, takes `first` or leaves failed calls out."""
+    # A type that depends on the tool cannot be read just anywhere.
+    events = {kind: {n: t for n, t in fields.items() if base_type(t) != "mixed"} for kind, fields in events.items()}
+    return Composer(rng, events, attributes, agents, dated).rule(scope)
 
 
 def written(options):
@@ -23,8 +27,8 @@ def written(options):
 class Composer:
     """Writes one rule. `names` is always the readable names at that place, each with its type."""
 
-    def __init__(self, rng, events, attributes, agents):
-        self.rng, self.events, self.agents = rng, events, agents
+    def __init__(self, rng, events, attributes, agents, dated):
+        self.rng, self.events, self.agents, self.dated = rng, events, agents, dated
         self.about_agent = {"agent": "text", **attributes}
         kinds = [kind for kind, fields in events.items() if fields or rng.random() < 0.15]
         self.kinds = rng.sample(kinds, min(len(kinds), rng.choice([2, 3])))
@@ -91,6 +95,11 @@ class Composer:
 
     def test(self, names):
         """A condition on one event."""
+        if self.dated and "agent" in names and not self.at_end and self.chance(0.15):
+            time = self.rng.choice(["time", *named(names, "time")])
+            if self.chance(0.5):
+                return f'weekday({time}) {self.rng.choice(["==", "!="])} "{self.rng.choice(["sunday", "monday"])}"'
+            return f"hour({time}) {self.rng.choice(ORDERINGS)} {self.rng.choice([0, 1, 3, 23])}"
         if "agent" in names and not self.at_end and self.chance(0.05):
             return f"time {self.rng.choice(ORDERINGS)} {self.literal('time')}"
         own_fields = [name for name in names if name not in self.about_agent]
@@ -184,8 +193,9 @@ class Composer:
         kinds = self.some_kinds()
         fields, selector, options = self.names_on(kinds), self.selector(kinds), self.options(kinds)
         subject = f"({selector})" if len(kinds) > 1 else selector
+        function = "first" if self.dated and self.chance(0.7) else "last"
         if not self.at_end and self.chance(0.2):
-            call = f"last({subject}.time{options})"
+            call = f"{function}({subject}.time{options})"
             limit = self.rng.choice([0, 1, 2, 2.5]) * (-1 if "next=" in options else 1)
             return f"present({call})" if self.chance(0.15) else f"time - {call} {self.rng.choice(ORDERINGS)} {limit}"
         own_fields = [name for name in fields if name not in self.about_agent]
@@ -194,7 +204,7 @@ class Composer:
         def partner():
             return name if name in names and self.chance(0.6) else self.literal(name)
 
-        return self.value_test(f"last({subject}.{name}{options})", name, fields[name], names, partner)
+        return self.value_test(f"{function}({subject}.{name}{options})", name, fields[name], names, partner)
 
     def duration_test(self, _names):
         # The selectors of a state cannot read the trigger.
@@ -221,15 +231,17 @@ class Composer:
         kinds = self.some_kinds()
         names, selector, options = self.names_on(kinds), self.selector(kinds), self.options(kinds)
         subject = f"({selector})" if len(kinds) > 1 else selector
+        can_skip = kinds == [TOOL_CALL] and TOOL_RESULT in self.events and not re.search("until=|next=", options)
+        skips = ", skip_failed=True" * can_skip
         numbers = [name for name in named(names, *NUMERIC) if name not in self.about_agent]
         if numbers and self.chance(0.5):
             name = self.rng.choice(numbers)
             limit = round(sum(self.rng.choices(VALUES[name], k=2)), 3)
-            return f"sum({subject}.{name}{options})", limit
+            return f"sum({subject}.{name}{options}{skips})", limit
         limit = self.rng.choice([1, 1, 2, 2, 3])
         if self.chance(0.5):
             return f"distinct({subject}.{self.rng.choice(self.keys(names))}{options})", limit
-        return f"count({selector}{options})", limit
+        return f"count({selector}{options}{skips})", limit
 
     def keys(self, names):
         return [name for name in named(names, "text", "bool", "time", *NUMERIC) if not name.startswith("agent.")]
@@ -238,6 +250,8 @@ class Composer:
         options = {}
         if not self.at_end and self.chance(0.5):
             options[self.rng.choice(["within", "within", "next"])] = self.rng.choice(WIDTHS)
+        if self.dated and not self.at_end and "next" not in options and self.chance(0.6):
+            options["during"] = json.dumps(self.rng.choice(["hour", "day", "week", "month"]))
         if "next" not in options and self.chance(0.3):
             cancelling = self.some_kinds()
             options["until"] = self.selector(cancelling)

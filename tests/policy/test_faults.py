@@ -112,7 +112,7 @@ def test_the_position_is_right_across_lines_quotes_and_accents():
         ("version: 1\nagents: {a: {count: 2}}", 2, "goes with a pattern"),
         ("version: 1\nevents: {pay: {}}\nagents: {a: {emits: [pai]}}", 3, 'Did you mean "pay"?'),
         ("version: 1\nsource: {agent: time}", 2, "cannot be both"),
-        ("version: 1\ntools: {a: {x: text}, b: {x: amount}}", 2, "one type in every tool"),
+        ("version: 1\ntools: {b: {x: amount}}\nevents: {tool_call: {args.x: text}}", 2, "and so in every tool"),
         ("version: 1\nevents: {a: {x: text}}\ndefine: {x: 1}", 3, "already a kind, field or function"),
         ("version: 1\nrules: {r: {when: x}, r: {}}", 2, "given twice"),
         ("version: 1\nconst: !!python/object/apply:os.system [x]", 2, "no YAML tags"),

@@ -75,7 +75,7 @@ class Compiler:
         """The attribute of a real event that holds this value, if one does."""
         if isinstance(node, Op) and node.op == "own agent":
             return "agent"
-        if not isinstance(node, Read) or node.attribute or node.is_hashed or node.name == "time":
+        if not isinstance(node, Read) or node.attribute or node.is_hashed or node.tools or node.name == "time":
             return None
         return "agent" if node.name == "agent" else self.schema.slots[node.name]
 
@@ -158,13 +158,30 @@ class Compiler:
         if node.attribute:
             get = self._attribute(node)
         elif node.is_hashed:
-            slot, key = self.schema.slots[node.name], reading_key()
-            get = lambda event: hashed(getattr(event, slot), key)  # noqa: E731
+            plain, key = self._argument(node) if node.tools else attrgetter(self.schema.slots[node.name]), reading_key()
+            get = lambda event: hashed(plain(event), key)  # noqa: E731
+        elif node.tools:
+            get = self._argument(node)
         else:
             get = _own_time if node.name == "time" else attrgetter(str(self.slot(node)))
         if node.of_trigger:
             return lambda event, context: get(context.trigger)
         return lambda event, context: get(event)
+
+    def _argument(self, node: Read) -> Callable[[Event], Any]:
+        """One whose type differs from tool to tool."""
+        value_of, tool_of = (attrgetter(self.schema.slots[name]) for name in (node.name, "name"))
+        tools, least = node.tools or (), 0 if node.type == AMOUNT else -inf
+
+        def get(event: Event) -> Any:
+            value, tool = value_of(event), tool_of(event)
+            if not (isinstance(tool, Unknown) or tool in tools):
+                return None
+            if type(value) is Unknown:
+                return Unknown(value.why, max(value.low, least), value.high, value.may_be_absent)
+            return value
+
+        return get
 
     def _attribute(self, node: Read) -> Callable[[Event], Any]:
         member_of, name = self.mission.member, node.name
@@ -189,6 +206,8 @@ class Compiler:
             return lambda event, context: tuple(arg(event, context) for arg in args)
         if symbol == "boxed":
             return lambda event, context: value if isinstance(value := first(event, context), Unknown) else (value,)
+        if symbol == "own mission":
+            return lambda event, context: Unknown((event.hole,)) if event.hole else (event.mission,)
         if symbol.startswith("own "):
             own = self._own_squad if symbol == "own squad" else _own_agent
             return lambda event, context: own(first(event, context))

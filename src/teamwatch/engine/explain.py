@@ -151,7 +151,7 @@ class _Explanation:
             symbol, measured, limit = _MIRRORED[symbol], limit, measured
         if (
             not isinstance(measured, Lookup)
-            or measured.function == "last"
+            or measured.function in ("first", "last")
             or measured.type == BOOL
             or any(isinstance(n, Lookup) for n in _leaves(limit))
         ):
@@ -192,6 +192,10 @@ class _Explanation:
             words.append(f"for {' and '.join(keys)}")
         if (window := node.within if node.next is None else node.next) is not None:
             words.append(f"within {show_span(window)}")
+        if node.during:
+            words.append(f"in the same {node.during}")
+        if node.failures:
+            words.append("(failed calls left out)")
         if node.until and found[0].cancelled_by:
             words.append(f"since the last {node.until.text}")
         return " ".join(words)

@@ -17,6 +17,7 @@ from teamwatch.engine.uncertainty import Depth, IntervalIndex, Tie, UncertainMat
 from teamwatch.engine.view import Key, View, ViewSpec
 from teamwatch.evidence.event import Event, Pool, Someone
 from teamwatch.evidence.values import Unknown
+from teamwatch.policy.periods import Periods
 from teamwatch.policy.tree import Branch, Node, Op, Read, Selector, as_candidate
 
 MOST_EXAMINED_ROUGHLY = 2
@@ -58,9 +59,10 @@ class Finder:
         spec: ViewSpec,
         scope: str,
         per: Iterable[tuple[Read, Read]],
-        by: tuple[Read, ...] = (),
+        by: tuple[Node, ...] = (),
         within: int | None = None,
         ahead: int | None = None,
+        during: str | None = None,
     ) -> None:
         """`by` adds to the key, with values that each search supplies."""
         selector, implied = split_keys(spec.selector)
@@ -69,7 +71,10 @@ class Finder:
             pairs.insert(0, (scope_key(scope, True), scope_key(scope, False)))
         self.trigger_keys = tuple(ours for ours, _ in pairs)
         self.view = index.view(replace(spec, selector=selector, keys=(*(theirs for _, theirs in pairs), *by)))
-        self.within, self.ahead = within, ahead
+        self.periods = periods = Periods(during, index.schema.policy.time_zone) if during else None
+        self.within = min(periods.longest, periods.longest if within is None else within) if periods else within
+        """With `periods`, a bound: the trigger's period may have begun later."""
+        self.ahead = ahead
         self._index, self._clock = index, index.clock
         self._trigger_parts = [index.compiler.value(part) for part in self.trigger_keys]
         self._same_on_both_sides = [as_candidate(ours) == theirs for ours, theirs in pairs] + [False] * len(by)
@@ -125,6 +130,8 @@ class Search:
         self._filed_in, self._filed_under = finder.view, key
         self.found = found = Selection(finder.view, context)
         self.has_enough: HasEnough | None = None
+        self.oldest_only = False
+        """Whether what certainly follows an event that certainly counts is of no interest."""
         self.is_void = any(part is None for part in key)
         if self.is_void:
             return
@@ -140,7 +147,7 @@ class Search:
 
     def _is_nobody(self, index: int) -> bool:
         part = self.finder.view.spec.keys[index]
-        return isinstance(self.key[index], Someone) and isinstance(part, Read) and part.is_own("agent")
+        return type(self.key[index]) is Someone and isinstance(part, Read) and part.is_own("agent")
 
     def tolerance(self, series: Series | None = None) -> int:
         clock = self.context.clock
@@ -165,9 +172,13 @@ class Search:
             )
         if (within := self.finder.within) is None:
             return 0, 0, before, after
-        first = bisect_left(series.ceilings, trigger.lo - within - tolerance, 0, after)
+        earliest, surest = trigger.lo - within - tolerance, trigger.hi - within + tolerance
+        if periods := self.finder.periods:
+            earliest = max(earliest, periods.earliest(trigger.lo, tolerance))
+            surest = max(surest, periods.surest(trigger.hi, tolerance))
+        first = bisect_left(series.ceilings, earliest, 0, after)
         stop = max(first, before)
-        return first, bisect_left(series.floors, trigger.hi - within + tolerance, first, stop), stop, after
+        return first, bisect_left(series.floors, surest, first, stop), stop, after
 
     def intervals(self, depth: Depth) -> list[IntervalIndex]:
         return [] if self.is_void else self._filed_in.intervals(self._filed_under, depth)
@@ -198,7 +209,8 @@ class Search:
             doubtful = start - first + last - stop
             if doubtful > (inf if context.tied_triggers else MOST_TIED if context.fine else MOST_EXAMINED_ROUGHLY):
                 self.leave_unexamined([(first, start), (stop, last)], doubtful)
-                found.why.append(Tie(context.trigger))
+                period = self.finder.periods.unit if self.finder.periods and first < start else ""
+                found.why.append(Tie(context.trigger, period=period))
             elif doubtful:
                 self._examine_edges(series.events[first:start] + series.events[stop:last], fate, inclusive)
 
@@ -245,9 +257,22 @@ class Search:
 
     def _sees(self, event: Event) -> logic.Truth:
         seen = self.context.sees(event, self.finder.within, self.finder.ahead)
+        if seen is not False and (is_in_period := self._is_in_period(event)) is not True:
+            seen = is_in_period
         return Unknown(() if event.hole else (self._tie(event),)) if seen is None else seen
 
+    def _is_in_period(self, event: Event) -> bool | None:
+        """Given that it came before the trigger. None if that is in doubt."""
+        if (periods := self.finder.periods) is None:
+            return True
+        trigger, tolerance = self.context.trigger, self.context.tolerance(event)
+        if event.lo >= periods.surest(trigger.hi, tolerance):
+            return True
+        return False if event.hi < periods.earliest(trigger.lo, tolerance) else None
+
     def _tie(self, event: Event) -> Tie:
+        if self.finder.periods and self.context.order(event) and self._is_in_period(event) is None:
+            return Tie(event, self.context.trigger, period=self.finder.periods.unit)
         window = self.finder.within if self.finder.ahead is None else self.finder.ahead
         return Tie(event, self.context.trigger, window if self.context.order(event) else None)
 
@@ -270,6 +295,9 @@ class Search:
             lo, hi = trigger.lo - tolerance, hi + finder.ahead
         elif finder.within is not None:
             lo = trigger.lo - finder.within - tolerance
+            lo = max(lo, finder.periods.earliest(trigger.lo, tolerance)) if finder.periods else lo
+        if self.oldest_only and (oldest := [*found.oldest_of_core(1), *found.sure]):
+            hi = min(hi, min(event.hi for event in oldest) + 2 * context.clock.slack)
         if newest_only and (newest := next(found.newest_first(), None)):
             since = max(since, newest.lo - 2 * tolerance)
         lo = min(max(lo, since), hi)

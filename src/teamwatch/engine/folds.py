@@ -19,7 +19,7 @@ class Folded:
 
     by_key: dict[tuple[Any, ...], Fold]
     until: float
-    """The latest stamp of any event in it."""
+    """The latest stamp of any event in it. Under `during`, they all lie in that stamp's period."""
 
     @cached_property
     def extremes(self) -> tuple[Any, Any]:

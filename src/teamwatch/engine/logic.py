@@ -8,6 +8,7 @@ from math import inf
 from typing import Any
 
 from teamwatch.evidence.hidden import Hidden
+from teamwatch.evidence.objects import WholeObject
 from teamwatch.evidence.values import UNREADABLE, Flaw, PrivateText, Unknown, converter
 from teamwatch.policy.constants import type_of
 from teamwatch.wording import HIDDEN, quote
@@ -52,7 +53,7 @@ def either_of(one: Any, other: Any) -> Any:
     present = [value for value in (one, other) if value is not None]
     spans = list(map(span, present))
     covering = Unknown(reasons(one, other), may_be_absent=may_be_absent(one, other))
-    if not any(isinstance(low, str | tuple | bool | dict) for low, _ in spans):
+    if not any(isinstance(low, str | tuple | bool | dict | WholeObject) for low, _ in spans):
         covering.low, covering.high = min(low for low, _ in spans), max(high for _, high in spans)
     texts = [{value} if isinstance(value, str) else getattr(value, "texts", None) for value in present]
     if None not in texts:
@@ -126,7 +127,7 @@ def equal(left: Any, right: Any) -> Truth:
         return left.equals(right)
     if isinstance(right, str):
         return left.admits(right) and maybe(left)
-    if not isinstance(right, tuple | bool | dict):
+    if not isinstance(right, tuple | bool | dict | WholeObject):
         low, high = span(right)
         if high < left.low or left.high < low:
             return False

@@ -11,8 +11,9 @@ from teamwatch.engine import logic
 from teamwatch.engine.cancelling import Until, UntilBy
 from teamwatch.engine.compiler import function_module
 from teamwatch.engine.context import Context, Evaluate, Exhausted
+from teamwatch.engine.failures import Failures
 from teamwatch.engine.finder import Finder
-from teamwatch.engine.folds import Fold
+from teamwatch.engine.folds import Fold, Folded
 from teamwatch.engine.index import Index
 from teamwatch.engine.operator import Operator
 from teamwatch.engine.selection import Selection
@@ -43,23 +44,29 @@ class LookupCall:
                 node.per,
                 within=None if self.operator.searches_alone else node.within,
                 ahead=node.next,
+                during=None if self.operator.searches_alone else node.during,
             )
             for selector in node.selectors
         ]
-        self.untils: list[Until | UntilBy] = []
+        self.untils: list[Until | UntilBy | Failures] = []
+        """For each selector, what may cancel its events."""
+        self.failures = Failures(index, node, self.finders[0]) if node.failures else None
+        if self.failures:
+            self.untils = [self.failures]
         if node.until:
             self.untils = [
                 UntilBy(index, node, scope, f) if node.by else Until(index, node, scope) for f in self.finders
             ]
         if self.operator.searches_alone:
             self.operator.bind(index, self.finders[0], self.untils[0].finder)
-        sees_all_past = self.operator.searches_alone or (node.within is None and node.next is None)
-        self.back = inf if sees_all_past else node.within or 0
+        within, self.periods = self.finders[0].within, self.finders[0].periods
+        self.back = inf if within is None and node.next is None else within or 0
         """How long before a trigger an event may be stamped and still count, skew aside."""
         self._compiler = index.compiler
         finders = (*self.finders, *(until.finder for until in self.untils))
         reads_time = any(read.is_own("time") for read in reads(node) if read.of_trigger)
-        has_stretches = not (node.by or node.next is not None or reads_time or any(f.view.scans for f in finders))
+        is_one_by_one = node.by or node.failures or reads_time or any(finder.view.scans for finder in finders)
+        has_stretches = not (is_one_by_one or node.next is not None)
         self.folded = index.folds.get((node, scope))
         self.is_plain = has_stretches and bool(self.operator.exact) and not (node.until or self.folded)
         """Whether its value, doubt aside, is that of all that one series holds in a window."""
@@ -92,6 +99,19 @@ class LookupCall:
         """What the events that compaction dropped add at a trigger."""
         if (folded := self.folded) is None:
             return _NO_FOLD
+        if (periods := self.periods) is None:
+            return self._fold_under_key(folded, context)
+        # All of the fold lies in one period, so it counts whole or not at all.
+        trigger, slack = context.trigger, context.clock.slack
+        if folded.until < periods.earliest(trigger.lo, slack):
+            return _NO_FOLD
+        fold = self._fold_under_key(folded, context)
+        if fold is _NO_FOLD or periods.earliest(folded.until) >= periods.surest(trigger.hi, slack):
+            return fold
+        low, high = (0, logic.span(fold.total)[1]) if self.operator.grows else (-inf, inf)
+        return Fold(0, logic.between(low, high, (*logic.reasons(fold.total), Tie(trigger, period=periods.unit))))
+
+    def _fold_under_key(self, folded: Folded, context: Context) -> Fold:
         trigger, finder = context.trigger, self.finders[0]
         if not trigger.flawed and trigger.lo > folded.until + context.clock.slack:
             return folded.by_key.get(self.key_of(trigger), _NO_FOLD)
@@ -160,7 +180,7 @@ class LookupCall:
             if self.operator.searches_alone:
                 search.take_whole_series()
                 return [search.found]
-            search.has_enough = self._has_enough
+            search.has_enough, search.oldest_only = self._has_enough, self.operator.oldest_only
             if self.untils and not search.is_void:
                 self.untils[step].search(search, inclusive, newest_only)
             else:

@@ -18,9 +18,11 @@ MOST_WITNESSES = 100
 
 
 class Operator(ABC):
-    includes_trigger: ClassVar[bool] = True
+    includes_trigger = True
     newest_only: ClassVar[bool] = False
     """Whether events that precede one that certainly counts are of no interest."""
+    oldest_only: ClassVar[bool] = False
+    """Likewise for those that follow one."""
     keeps_absent: ClassVar[bool] = False
     is_whole: ClassVar[bool] = False
     """Whether the value is always a whole number."""

@@ -164,6 +164,10 @@ def reaches(judge: Judge) -> list[Reach]:
         if (call := judge.calls.get(node)) is None:
             continue
         pushes = signs if call.operator.grows else {TOWARD, AWAY}
+        if call.failures:
+            # A call or a result may also come between another call and its failure.
+            found += [Reach(judge, one, {TOWARD, AWAY}, False, None) for one in (*call.finders, call.failures.finder)]
+            continue
         is_plain = judge.threshold is not None and not node.until
         superseding = call.untils[0].finder if call.untils and not (node.by or call.operator.searches_alone) else None
         for finder in call.finders:

@@ -35,7 +35,7 @@ def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -
         if None in key:
             left += alike
         elif len(alike) < RUN:
-            left += alike if _has_cluster(judge, view.members(key), needed, call.node.within) else ()
+            left += alike if _has_cluster(judge, view.members(key), needed, call.finders[0].within) else ()
         elif series := view.series(key):
             for run in _runs(alike):
                 if exceeds(_most(judge, call, series, run), limit):
@@ -46,7 +46,9 @@ def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -
 def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:
     """Under `not seen(…)` with no window, all that follows a key's first event is clear."""
     match judge.rule.deny:
-        case Op(op="not", args=(Lookup(function="seen", within=None) as node,)) if judge.calls[node].is_plain:
+        case Op(op="not", args=(Lookup(function="seen", within=None, during=None) as node,)) if judge.calls[
+            node
+        ].is_plain:
             call, clock = judge.calls[node], judge.clock
         case _:
             return triggers
@@ -89,7 +91,7 @@ def may_be_breach(judge: Judge, trigger: Event) -> bool:
     """False if no evaluation, however close, could find a certain breach at this trigger or at those tied with it."""
     if judge.threshold and not (trigger.flawed or judge.clock.ordered):
         call, symbol, limit = judge.threshold
-        view, within = call.finders[0].view, call.node.within
+        view, within = call.finders[0].view, call.finders[0].within
         if (
             call.is_plain
             and view.shallowest > Depth.KNOWN_EVENTS
@@ -108,12 +110,14 @@ def _runs(triggers: list[Event]) -> Iterator[list[Event]]:
 
 
 def _most(judge: Judge, call: LookupCall, series: Series, run: list[Event]) -> object:
-    clock, within = judge.clock, call.node.within
+    clock, within, periods = judge.clock, call.node.within, call.finders[0].periods
     tolerance = clock.slack
     if clock.ordered:
         stop, earliest = bisect_right(series.ats, run[-1].rank), min(trigger.lo for trigger in run)
     else:
         stop, earliest = bisect_right(series.floors, run[-1].hi + tolerance), run[0].lo
     start = 0 if within is None else bisect_left(series.ceilings, earliest - within - tolerance, 0, stop)
+    if periods:
+        start = bisect_left(series.ceilings, periods.earliest(earliest, tolerance), start, stop)
     assert call.operator.exact
     return call.operator.exact(series, start, stop)

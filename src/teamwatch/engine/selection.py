@@ -1,6 +1,6 @@
 """What a function sees of a view from one trigger: the events that certainly count, and those that may."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from heapq import merge
 from math import inf
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from teamwatch.engine.context import Context
 from teamwatch.engine.occupancy import Sweep
-from teamwatch.engine.series import Series
+from teamwatch.engine.series import Series, subtract_exactly
 from teamwatch.engine.view import View
 from teamwatch.evidence.event import Event, Hole, Pool
 
@@ -23,6 +23,14 @@ class Capacity(NamedTuple):
     """The most matching events that all the holes of its pool hold between them."""
 
 
+class LeftOut(NamedTuple):
+    """Events in the range of a core that are no part of it."""
+
+    size: int = 0
+    total: Any = 0
+    events: Container[Event] = ()
+
+
 @dataclass(slots=True)
 class Selection:
     """The *core* is the bulk of the certain events, which is never gone through: a range of a series, or a sweep."""
@@ -33,6 +41,7 @@ class Selection:
     start: int = 0
     stop: int = 0
     sweep: Sweep | None = None
+    left_out: LeftOut | None = None
     sure: list[Event] = field(default_factory=list)
     """The certain events outside the core. Their values may be unknown."""
     maybe: list[Event] = field(default_factory=list)
@@ -58,12 +67,15 @@ class Selection:
 
     @property
     def core_size(self) -> int:
-        return len(self.sweep.alive) if self.sweep else self.stop - self.start
+        if self.sweep:
+            return len(self.sweep.alive)
+        return self.stop - self.start - (self.left_out.size if self.left_out else 0)
 
     def core_total(self) -> Any:
         if self.sweep:
             return self.sweep.total
-        return self.series.total(self.start, self.stop) if self.series else 0
+        total = self.series.total(self.start, self.stop) if self.series else 0
+        return subtract_exactly(total, self.left_out.total) if self.left_out else total
 
     def core_counts(self) -> dict[Any, int]:
         if self.sweep:
@@ -81,6 +93,17 @@ class Selection:
     def value(self, event: Event) -> Any:
         return self.view.value_if_taken(event, self.context)
 
+    def oldest_of_core(self, most: int) -> list[Event]:
+        """Up to so many: its first event, and those that may have come before that one."""
+        clock = self.context.clock
+        if self.sweep:
+            alive = sorted(self.sweep.alive, key=clock.total_order)
+            return [event for event in alive if not clock.precedes(alive[0], event)][:most]
+        if self.series is None or self.start == self.stop:
+            return []
+        after = self.series.around(self.series.events[self.start], clock, clock.slack)[1]
+        return self.series.events[self.start : min(max(after, self.start + 1), self.stop, self.start + most)]
+
     def newest_first(self, before: Event | None = None) -> Iterator[Event]:
         """The certain events, passing quickly over those of the core that certainly follow `before`."""
         clock = self.context.clock
@@ -91,6 +114,8 @@ class Selection:
         if self.series and before is not None:
             stop = min(stop, self.series.around(before, clock, clock.slack)[1])
         core = (events[index] for index in range(stop - 1, self.start - 1, -1))
+        if left_out := self.left_out:
+            core = (event for event in core if event not in left_out.events)
         return merge(core, sorted(self.sure, key=order, reverse=True), key=order, reverse=True) if self.sure else core
 
 

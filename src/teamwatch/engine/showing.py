@@ -6,8 +6,9 @@ from itertools import islice
 from typing import Any
 
 from teamwatch.evidence.hidden import Hidden
+from teamwatch.evidence.objects import WholeObject
 from teamwatch.evidence.times import show_stamp
-from teamwatch.evidence.values import Items, PrivateText, Unknown
+from teamwatch.evidence.values import Items, PrivateText, Unknown, frozen
 from teamwatch.policy.numbers import EXACT, to_microseconds
 from teamwatch.policy.tree import TIME, Node
 from teamwatch.wording import HIDDEN, quote, shorten
@@ -16,6 +17,8 @@ _SHOWN = Context(prec=12)
 
 
 def is_private(value: Any) -> bool:
+    if isinstance(value, WholeObject):
+        return value.fields is None
     return isinstance(value, Hidden | PrivateText) or (isinstance(value, Items) and value.is_private)
 
 
@@ -23,6 +26,8 @@ def show(value: Any, bound: str = "") -> str:
     """A value as text. For a number known within bounds, `bound` holds the comparison that says which matters."""
     if is_private(value):
         return HIDDEN
+    if isinstance(value, WholeObject):
+        return show(frozen(value.fields))
     if isinstance(value, Unknown):
         if "<" in bound or (not bound and isinstance(value.low, float)):
             return "unknown" if isinstance(value.high, float) else f"at most {show(value.high)}"

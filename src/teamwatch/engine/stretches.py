@@ -22,6 +22,7 @@ def stretch_finder(index: Index, finder: Finder, scope: str, holds_trigger: bool
     """`holds_trigger` says whether the trigger counts if it is in the series itself. None: that is a doubt."""
     view, within, clock, own_clock = finder.view, finder.within, index.clock, index.has_one_clock(scope)
     key_of, ordered = Keys(map(as_candidate, finder.trigger_keys), index.compiler).of, index.ordered
+    periods = finder.periods
     flaws = UNKNOWN_VALUE if ordered and within is None else UNKNOWN_VALUE | INEXACT_TIME
 
     def find(trigger: Event, context: Context) -> Stretch | None:
@@ -44,8 +45,12 @@ def stretch_finder(index: Index, finder: Finder, scope: str, holds_trigger: bool
             return None
         start = 0
         if within is not None:
-            start = bisect_left(series.ceilings, now - within - tolerance, 0, stop)
-            if start < stop and series.floors[start] < now - within + tolerance:
+            earliest, surest = now - within - tolerance, now - within + tolerance
+            if periods:
+                earliest = max(earliest, periods.earliest(now, tolerance))
+                surest = max(surest, periods.surest(now, tolerance))
+            start = bisect_left(series.ceilings, earliest, 0, stop)
+            if start < stop and series.floors[start] < surest:
                 return None
         return series, start, after if holds_trigger else stop
 

@@ -37,6 +37,11 @@ class UncertainMatch:
     why: tuple[object, ...] = ()
 
 
+def _among_equals(uncertain: UncertainMatch) -> tuple[str, int, float]:
+    """An order that does not depend on the order of arrival."""
+    return next(((str(first.agent), first.place, uncertain.hi) for first in uncertain.events), ("", 0, uncertain.hi))
+
+
 class _SortedEnds:
     """Uncertain matches in the order of one of their ends, with running totals of their sizes."""
 
@@ -49,6 +54,9 @@ class _SortedEnds:
 
     def add(self, end: float, uncertain: UncertainMatch) -> None:
         index = bisect_right(self.ends, end)
+        if index and self.ends[index - 1] == end:
+            start = bisect_left(self.ends, end, hi=index)
+            index = bisect_right(self.uncertain_matches, _among_equals(uncertain), start, index, key=_among_equals)
         self.ends.insert(index, end)
         self.uncertain_matches.insert(index, uncertain)
         del self.totals[index + 1 :]
@@ -111,6 +119,8 @@ class Tie(NamedTuple):
     window: int | None = None
     of_time: bool = False
     """The rule measures time from the event, and that is what is in doubt."""
+    period: str = ""
+    """What is in doubt is whether the two fall in the same hour, day, week or month, as this says."""
 
 
 class Lasting(NamedTuple):

@@ -34,7 +34,7 @@ class Waiting:
         """A chain, a distance or a test of time may be settled before its window has closed."""
         judge = self._judge
         reads_time = any(read.is_own("time") for node in judge.calls for read in reads(node))
-        return reads_time or len(judge.finders) > len(judge.calls) or bool(judge.spacings)
+        return reads_time or len(judge.finders) > len(judge.calls) or bool(judge.spacings) or judge.skips_failed
 
     def add(self, trigger: Event, why: Iterable[object]) -> None:
         number = self._current[trigger] = next(self._numbers)

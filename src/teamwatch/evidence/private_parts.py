@@ -19,6 +19,8 @@ class PrivateParts:
     def __init__(self, policy: Policy, kind: str, fields: Mapping[str, Any]) -> None:
         self._private, self._kind, self._fields = policy.private, kind, fields
         self.declared = policy.events.get(kind, {})
+        if kind in TOOL_KINDS and any(field.types for field in self.declared.values()):
+            self.declared = {name: field.in_tool(fields.get("name")) for name, field in self.declared.items()}
         self._has_private_result = kind == "tool_result" and self._private.touches("result")
         found = self._listed_texts(fields, "") if self._private.fields else ()
         self.texts = {text for text in found if len(text) >= SHORTEST_COPY}

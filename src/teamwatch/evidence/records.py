@@ -1,11 +1,12 @@
 """Reads a record field by field, keeping all of it that can be trusted."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from math import inf
 from typing import Any
 
-from teamwatch.evidence.acts import ORDER
+from teamwatch.evidence.acts import APPROVAL, ORDER, read_approval
 from teamwatch.evidence.event import (
     GUARD,
     INEXACT_TIME,
@@ -21,6 +22,7 @@ from teamwatch.evidence.event import (
 from teamwatch.evidence.hidden import read_hidden, recalled
 from teamwatch.evidence.lines import Record
 from teamwatch.evidence.notices import Notices
+from teamwatch.evidence.objects import as_object, with_flat_keys
 from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import Misspelt, Schema, Undeclared
 from teamwatch.evidence.times import read_stamp
@@ -41,6 +43,7 @@ from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import TIME_UNITS, Field
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.spellings import TOOL_KINDS
+from teamwatch.policy.tree import OBJECT
 from teamwatch.privacy.key import reading_key
 from teamwatch.wording import HIDDEN, ignore_line, nearest, quote, shorten
 
@@ -71,6 +74,12 @@ def _is_required(field: Field, tool: str | None, like: list[str]) -> bool:
     return not field.optional or tool is None or not field.required_by.isdisjoint([tool, *like])
 
 
+def _in_tool(field: Field, tool: str | None, like: list[str]) -> Field | None:
+    """An argument as its tool declares it. None if it has several types, and none of them is known to apply."""
+    is_known = not like and any(tool == declared for declared, _ in field.types)
+    return field.in_tool(tool) if is_known else None if field.is_mixed else field
+
+
 def _marked_private(value: Any) -> Any:
     if isinstance(value, Items):
         value.is_private = True
@@ -87,12 +96,13 @@ class RecordReader:
         self._zone, self._spellings = schema.policy.time_zone, schema.policy.spellings
         self._key = reading_key() if schema.policy.private else None
         self._fields = {
-            kind: [
-                (name, schema.slots[name], field, converter(field.type, self._zone)) for name, field in fields.items()
-            ]
+            kind: [(name, schema.slots[name], field, self._converter(field)) for name, field in fields.items()]
             for kind, fields in schema.policy.events.items()
             if kind not in schema.policy.derived_kinds
         }
+
+    def _converter(self, field: Field) -> Callable[[object], Any]:
+        return partial(as_object, self._key) if field.type == OBJECT else converter(field.type, self._zone)
 
     def mission(self, data: Mapping[str, Any]) -> str | None:
         return None if dig(data, self._source["mission"]) in (None, "") else self.name(data, "mission")
@@ -140,7 +150,7 @@ class RecordReader:
         if ORDER in data:
             if (order := _whole(data[ORDER], 1)) is None:
                 raise BrokenRecord(f"{quote(ORDER)} is {_shown(data[ORDER])}, not a whole number from 1")
-            header.update(place=order, writer=GUARD)
+            header.update(place=order, writer=GUARD, approval=read_approval(data.get(APPROVAL)))
         elif seq:
             header.update(seq=seq, boot=boot, place=place_of(boot, seq))
         if kind not in self._fields:
@@ -156,6 +166,14 @@ class RecordReader:
         like = self._spellings.tools_like(tool) if tool else []
         for name, slot, field, convert in self._fields[kind]:
             written = dig(data, name)
+            if field.types:
+                if (own := _in_tool(field, tool, like)) is None:
+                    values[slot] = None
+                    faults += [(name, slot, field, UNREADABLE)] * (tool is None or bool(like))
+                    continue
+                field, convert = own, self._converter(own)
+            if field.type == OBJECT:
+                written = with_flat_keys(data, name, written)
             values[slot] = None if written is None else convert(written)
             if values[slot] is None and (written is not None or _is_required(field, tool, like)):
                 faults.append((name, slot, field, written))
@@ -166,7 +184,9 @@ class RecordReader:
             if type(items := values[slot]) is Items:
                 items.owner = Flaw(event.agent, f"{quote(name)} of {event.label()}", record.file, record.line)
         for name, slot, field, written in faults:
-            if isinstance(written, Mapping) and HIDDEN_KEY in written:
+            if isinstance(written, Mapping) and field.type == OBJECT:
+                written = UNREADABLE  # Some part of it is.
+            elif isinstance(written, Mapping) and HIDDEN_KEY in written:
                 self._read_hidden(event, name, field, written)
                 continue
             shown = HIDDEN if private and private.includes(name, written) else _shown(written)

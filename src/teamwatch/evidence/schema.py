@@ -103,7 +103,7 @@ class Schema:
             and not self.policy.private.fields
             and kind not in self.policy.derived_kinds
             and not (kind in TOOL_KINDS and self.policy.spellings.has_tools)
-            and all(field.type in _TYPED and not field.required_by for field in fields.values())
+            and all(field.type in _TYPED and not (field.required_by or field.types) for field in fields.values())
         )
         slots = _SLOTS.copy()
         for name, field in fields.items():

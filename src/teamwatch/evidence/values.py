@@ -13,7 +13,7 @@ from teamwatch.policy import Field
 from teamwatch.policy.constants import Table
 from teamwatch.policy.numbers import as_number, to_seconds
 from teamwatch.policy.source import composed
-from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, TEXT, TIME
+from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, OBJECT, TEXT, TIME
 
 UNREADABLE = object()
 """What a reader puts in a record for a value that was there but cannot be read."""
@@ -104,16 +104,16 @@ def _as_bool(value: object) -> bool | None:
 
 
 def _as_list(value: object) -> tuple[Any, ...] | None:
-    return Items(map(_frozen, value)) if isinstance(value, list | tuple) and not is_too_deep(value) else None
+    return Items(map(frozen, value)) if isinstance(value, list | tuple) and not is_too_deep(value) else None
 
 
-def _frozen(value: object) -> object:
+def frozen(value: object) -> object:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, list | tuple):
-        return tuple(map(_frozen, value))
+        return tuple(map(frozen, value))
     if isinstance(value, Mapping):
-        return Table(sorted(((str(key), _frozen(item)) for key, item in value.items()), key=lambda pair: pair[0]))
+        return Table(sorted(((str(key), frozen(item)) for key, item in value.items()), key=lambda pair: pair[0]))
     plain = as_text(value) if isinstance(value, str) else as_number(value)
     return UNREADABLE if plain is None else plain
 
@@ -139,6 +139,7 @@ EXPECTED = {
     BOOL: "true or false",
     LIST: "a list",
     TIME: "a date that can be read in one way only",
+    OBJECT: "an object",
 }
 
 
@@ -146,8 +147,6 @@ UNREADABLE_KEY = "@unreadable"
 """In JSON, an object with this key stands for a value that could not be written, and so for all its parts."""
 HIDDEN_KEY = "@hidden"
 """One with this key stands for a private value. `hidden.py` describes it."""
-OBJECT = "object"
-"""The type of a hidden value that had fields of its own."""
 
 
 def dig(data: Any, name: str) -> Any:

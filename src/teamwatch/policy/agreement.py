@@ -7,12 +7,14 @@ from typing import Any
 from teamwatch.policy.constants import type_of
 from teamwatch.policy.dates import is_date, read_date
 from teamwatch.policy.numbers import to_seconds
+from teamwatch.policy.periods import WEEKDAYS
 from teamwatch.policy.source import Source
 from teamwatch.policy.tree import (
     ANY,
     BOOL,
     LIST,
     NUMBER,
+    OBJECT,
     TABLE,
     TEXT,
     TIME,
@@ -26,7 +28,7 @@ from teamwatch.policy.tree import (
     family,
     reads,
 )
-from teamwatch.wording import quote, shorten
+from teamwatch.wording import quote, shorten, suggest
 
 TEXT_OR_LIST = f"{TEXT} or {LIST}"
 
@@ -46,7 +48,7 @@ def as_limit(node: Any) -> Any:
         return replace(node, is_limit=True, optional=False)
     if isinstance(node, Call):
         return replace(node, args=tuple(map(as_limit, node.args)))
-    if isinstance(node, Lookup) and node.field and node.function in ("last", "sum"):
+    if isinstance(node, Lookup) and node.field and node.function in ("first", "last", "sum"):
         return replace(node, field=as_limit(node.field))
     return replace(node, element=as_limit(node.element)) if isinstance(node, Each) else node
 
@@ -66,8 +68,10 @@ def item_type(node: Node) -> str:
     return next((type_of(item) for holder in holders for item in holder), ANY)
 
 
-def _is_timely(node: Node) -> bool:
+def is_timely(node: Node) -> bool:
     """An event's own `time` is a number of seconds that can also stand as a date."""
+    if isinstance(node, Call) and node.function == "hour":
+        return False
     return node.type == TIME or (family(node.type) == NUMBER and any(read.is_own("time") for read in reads(node)))
 
 
@@ -92,10 +96,12 @@ def agree(left: Node, right: Node, at: ast.expr, source: Source, otherwise: str 
     if any(isinstance(side, Each) and side.type == ANY for side in (left, right)):
         otherwise = NUMBER
     if TIME in (left.type, right.type) or any(map(_is_date, (left, right))):
-        if _is_timely(left) or _is_timely(right) or (otherwise != ANY and ANY in (left.type, right.type)):
+        if is_timely(left) or is_timely(right) or (otherwise != ANY and ANY in (left.type, right.type)):
             left, right = as_time(left, at, source), as_time(right, at, source)
-        if _is_timely(left) and _is_timely(right):
+        if is_timely(left) and is_timely(right):
             return left, right
+    if {left.type, right.type} == {ANY, OBJECT}:
+        raise mismatch(left, right, right.type, at, source)
     if left.type == right.type == ANY:
         return settled(left, otherwise), settled(right, otherwise)
     left, right = settled(left, family(right.type)), settled(right, family(left.type))
@@ -116,7 +122,7 @@ def membership(sought: Node, holder: Node, at: ast.expr, source: Source) -> tupl
         raise source.error(at, f"`in` needs a list, table or text on its right, and `{holder.text}` is {holder.type}.")
     held = item_type(holder) if holder.type in (LIST, TABLE) else TEXT
     sought = settled(sought, held)
-    if held not in (ANY, family(sought.type)) or (held == ANY and sought.type in (TIME, TABLE)):
+    if held not in (ANY, family(sought.type)) or (held == ANY and sought.type in (TIME, TABLE, OBJECT)):
         raise mismatch(sought, holder, held, at, source)
     return sought, holder
 
@@ -128,7 +134,7 @@ def calculation(symbol: str, left: Node, right: Node, at: ast.expr, source: Sour
         left, right = (as_time(side, at, source) if _is_date(side) else side for side in (left, right))
     if symbol == "-" and TIME in (left.type, right.type):
         left, right = settled(left, TIME), settled(right, TIME)
-        if _is_timely(left) and _is_timely(right):
+        if is_timely(left) and is_timely(right):
             return Op(NUMBER, symbol, (left, right))
     left, right = settled(left, NUMBER), settled(right, NUMBER)
     types = family(left.type), family(right.type)
@@ -142,4 +148,17 @@ def calculation(symbol: str, left: Node, right: Node, at: ast.expr, source: Sour
 
 
 def has_order(node: Node) -> bool:
-    return node.type not in (BOOL, LIST)
+    return node.type not in (BOOL, LIST, OBJECT)
+
+
+def check_weekday(left: Node, symbol: str, right: Node, at: ast.expr, source: Source) -> None:
+    """A day that is spelt in another way would never match, and texts are ordered by the alphabet."""
+    for day, other in ((left, right), (right, left)):
+        if not (isinstance(day, Call) and day.function == "weekday"):
+            continue
+        if symbol not in ("==", "in"):
+            raise source.error(at, 'a weekday has no order. Write weekday(time) in ["saturday", "sunday"].')
+        for value in samples(other):
+            for name in value if isinstance(value, tuple | dict) else [value] * (symbol == "=="):
+                if name not in WEEKDAYS:
+                    raise source.error(at, f"unknown weekday {quote(str(name))}. {suggest(str(name), WEEKDAYS)}")

@@ -9,6 +9,7 @@ from teamwatch.policy.functions import (
     AS_GIVEN,
     EXAMPLES,
     FUNCTIONS,
+    MOMENT,
     OVER_ITEMS,
     PATTERN,
     REGEX,
@@ -20,7 +21,7 @@ from teamwatch.policy.functions import (
 from teamwatch.policy.lookups import Check, check_lookup
 from teamwatch.policy.names import Names
 from teamwatch.policy.tree import BOOL, LIST, TEXT, Call, Const, Each, Item, Node, Op, family
-from teamwatch.wording import quote, suggest
+from teamwatch.wording import quote, shorten, suggest
 
 
 def check_call(node: ast.Call, name: str, names: Names, check: Check) -> Node:
@@ -52,7 +53,7 @@ def _of_values(node: ast.Call, name: str, signature: OfValues, names: Names, che
     if node.keywords or len(node.args) != len(takes):
         raise names.source.error(node, f"wrong arguments: write {signature.usage}.")
     args = [
-        _CONSTANTS[types](arg, names, check) if types in _CONSTANTS else check(arg, names, *types)
+        _OWN_CHECKS[types](arg, names, check) if types in _OWN_CHECKS else check(arg, names, *types)
         for arg, types in zip(node.args, takes, strict=True)
     ]
     if name == "inside":
@@ -93,10 +94,18 @@ def _examples(node: ast.expr, names: Names, check: Check) -> Node:
     return Const(LIST, texts, text=listed.text)
 
 
-_CONSTANTS: dict[tuple[str, ...], Callable[[ast.expr, Names, Check], Node]] = {
+def _moment(node: ast.expr, names: Names, check: Check) -> Node:
+    time = agreement.as_time(check(node, names), node, names.source)
+    if not agreement.is_timely(time):
+        raise names.source.error(node, f"`{shorten(time.text)}` is {time.type}, and must be `time` or of type time.")
+    return time
+
+
+_OWN_CHECKS: dict[tuple[str, ...], Callable[[ast.expr, Names, Check], Node]] = {
     (REGEX,): _regex,
     (PATTERN,): _pattern,
     (EXAMPLES,): _examples,
+    (MOMENT,): _moment,
 }
 
 

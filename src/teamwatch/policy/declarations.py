@@ -3,17 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 from teamwatch.policy.constants import alike, type_of
 from teamwatch.policy.document import Part
 from teamwatch.policy.model import CONTROL_KINDS, Field, Member, Roster, gateway_name
-from teamwatch.policy.tree import FIELD_TYPES, TABLE, TEXT
+from teamwatch.policy.tree import FIELD_TYPES, NUMBER, TABLE, TEXT
 from teamwatch.wording import nearest, quote, suggest
 
 _FAMILIAR_TYPES = {"str": "text", "string": "text", "int": "number", "integer": "number", "float": "number"}
-_FAMILIAR_TYPES |= {"date": "time", "datetime": "time", "array": "list"}
+_FAMILIAR_TYPES |= {"date": "time", "datetime": "time", "array": "list", "dict": "object"}
 _ROSTER_KEYS = ("squad", "emits", "count", "public_key")
 _KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
 
@@ -36,6 +37,8 @@ def read_events(section: Part, source: Mapping[str, str]) -> dict[str, dict[str,
 
 def add_tools(section: Part, events: dict[str, dict[str, Field]]) -> None:
     """Declares each tool's arguments as fields of `tool_call`, and of `tool_result` if that is declared."""
+    of_every_tool = {(kind, name) for kind, fields in events.items() for name in fields}
+    types: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for tool, arguments in section.pairs("tools"):
         events.setdefault("tool_call", {})
         for kind in {"tool_call", "tool_result"}.intersection(events):
@@ -45,12 +48,16 @@ def add_tools(section: Part, events: dict[str, dict[str, Field]]) -> None:
             for key, part in arguments.pairs(f"the arguments of {quote(tool.content)}"):
                 name, given = f"args.{key.content.removeprefix('args.')}", _read_field(part)
                 known = fields.get(name, Field(given.type, optional=True))
-                if known.type != given.type:
-                    raise part.error(
-                        f"{quote(name)} is {known.type} elsewhere: an argument has one type in every tool."
-                    )
+                if known.type != given.type and (kind, name) in of_every_tool:
+                    cause = f"{quote(name)} is {known.type} under `events`, and so in every tool"
+                    raise part.error(f"{cause}. Take it out of `events` to give each tool a type of its own.")
                 required_by = known.required_by if given.optional else known.required_by | {tool.content}
                 fields[name] = Field(known.type, known.optional, required_by)
+                types[kind, name][tool.content] = given.type
+    for (kind, name), by_tool in types.items():
+        if len(set(by_tool.values())) > 1:
+            # A lost value is then bounded by no type, as a number is not.
+            events[kind][name] = replace(events[kind][name], type=NUMBER, types=tuple(by_tool.items()))
 
 
 def _read_field(part: Part) -> Field:

@@ -11,7 +11,7 @@ from teamwatch.policy.names import Names
 from teamwatch.policy.numbers import EXACT, as_number
 from teamwatch.policy.source import composed
 from teamwatch.policy.spatial import check_derived_zone
-from teamwatch.policy.tree import AMOUNT, ANY, BOOL, LIST, NUMBER, TABLE, TEXT, TIME, Const, Node, Op, family
+from teamwatch.policy.tree import AMOUNT, ANY, BOOL, LIST, NUMBER, OBJECT, TABLE, TEXT, TIME, Const, Node, Op, family
 from teamwatch.wording import quote, shorten, suggest
 
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
@@ -108,8 +108,10 @@ def _compare(node: ast.expr, op: ast.cmpop, left: Node, right: Node, names: Name
         left, right = agreement.membership(left, right, node, names.source)
     else:
         left, right = agreement.agree(left, right, node, names.source, otherwise=ANY if symbol == "==" else NUMBER)
+    agreement.check_weekday(left, symbol, right, node, names.source)
     if symbol not in ("==", "in") and not agreement.has_order(left):
-        raise names.source.error(node, f"a {left.type} has no order: `{symbol}` compares numbers, times or texts.")
+        what = "an object" if left.type == OBJECT else f"a {left.type}"
+        raise names.source.error(node, f"{what} has no order: `{symbol}` compares numbers, times or texts.")
     if symbol not in ("==", "in"):
         left, right = agreement.as_limit(left), agreement.as_limit(right)
     if symbol == "==" or (symbol == "in" and right.type == LIST):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, TEXT, TIME
+from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, OBJECT, TEXT, TIME
 
 REGEX = "regex"
 """A constant text that compiles as a regular expression."""
@@ -14,7 +14,10 @@ EXAMPLES = "examples"
 """A constant list of texts."""
 AS_GIVEN = "as given"
 """As a result: the type of the field or of the arguments."""
-OPTIONS = ("within", "next", "per", "until", "by")
+MOMENT = "moment"
+"""A time, or an event's own `time`."""
+_USUAL_OPTIONS = ("within", "during", "next", "per", "until", "by")
+OPTIONS = (*_USUAL_OPTIONS, "skip_failed")
 LARGEST_PROGRAM = 10_000
 MOST_WORK = 2 * 10**8
 """A search can take a step for each character and each step of the program. This many take about a second."""
@@ -39,7 +42,7 @@ class OfEvents:
     gives: str
     field: tuple[str, ...] = ()
     most_selectors: int = 1
-    options: tuple[str, ...] = OPTIONS
+    options: tuple[str, ...] = _USUAL_OPTIONS
     of_state: bool = False
     """It measures a state, which `S` starts and `until` ends."""
 
@@ -53,17 +56,20 @@ class OfItems:
     gives: str
 
 
-_ANY_FIELD = (TEXT, NUMBER, BOOL, LIST, TIME)
+_ANY_FIELD = (TEXT, NUMBER, BOOL, LIST, TIME, OBJECT)
 _ORDERED = (NUMBER, TIME)
 
 FUNCTIONS: dict[str, OfValues | OfEvents] = {
-    "count": OfEvents("count(kind)", AMOUNT),
-    "sum": OfEvents("sum(kind.field)", AS_GIVEN, field=(NUMBER,)),
+    "count": OfEvents("count(kind)", AMOUNT, options=OPTIONS),
+    "sum": OfEvents("sum(kind.field)", AS_GIVEN, field=(NUMBER,), options=OPTIONS),
     "distinct": OfEvents("distinct(kind.field)", AMOUNT, field=_ANY_FIELD),
     "seen": OfEvents("seen(kind)", BOOL),
     "chain": OfEvents("chain(first, second, …)", BOOL, most_selectors=16),
     "last": OfEvents("last(kind.field)", AS_GIVEN, field=_ANY_FIELD),
-    "duration": OfEvents("duration(start, until=stop)", AMOUNT, options=("until", "per", "within"), of_state=True),
+    "first": OfEvents("first(kind.field)", AS_GIVEN, field=_ANY_FIELD),
+    "duration": OfEvents(
+        "duration(start, until=stop)", AMOUNT, options=("until", "per", "within", "during"), of_state=True
+    ),
     "nearest": OfEvents("nearest(position)", AMOUNT),
     "matches": OfValues("matches(text, regex)", ((TEXT,), (REGEX,)), BOOL),
     "holds": OfValues('holds(text or list, "card")', ((TEXT, LIST), (PATTERN,)), BOOL),
@@ -72,6 +78,8 @@ FUNCTIONS: dict[str, OfValues | OfEvents] = {
     "abs": OfValues("abs(number)", ((NUMBER,),), AMOUNT),
     "min": OfValues("min(a, b, …)", (_ORDERED, _ORDERED), AS_GIVEN, takes_more=True),
     "max": OfValues("max(a, b, …)", (_ORDERED, _ORDERED), AS_GIVEN, takes_more=True),
+    "hour": OfValues("hour(time)", ((MOMENT,),), AMOUNT),
+    "weekday": OfValues("weekday(time)", ((MOMENT,),), TEXT),
     "present": OfValues("present(field)", ((),), BOOL),
     "inside": OfValues(
         "inside(ZONE, lat, lon), or with an altitude last", ((TEXT,), *[(NUMBER,)] * 3), BOOL, last_is_optional=True

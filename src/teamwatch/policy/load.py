@@ -34,12 +34,13 @@ from teamwatch.policy.rules import read_rules
 from teamwatch.policy.source import Source, spelling
 from teamwatch.policy.spatial import NEAREST
 from teamwatch.policy.spellings import TOOL_KINDS, Spellings, texts_compared
+from teamwatch.policy.tools import add_implied_fields
 from teamwatch.policy.tree import Call, Const, Read, lookups, walk
 from teamwatch.policy.zones import read_zones
 from teamwatch.wording import nearest, quote
 
 VERSION = 1
-_MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar", "holds")
+_MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar", "holds", "first", "hour", "weekday")
 """Natural names for a policy's own expressions. A call still means the function."""
 _SECTIONS = (
     "version",
@@ -120,13 +121,15 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
             raise sections["zones"].error(f"`enter` and `leave` are derived from positions: {lack}")
         events |= crossings
     measures_spacing = any(node.function == NEAREST for rule in rules.values() for node in lookups(rule.deny))
+    private = read_private(sections["private"], events, source)
+    add_implied_fields(events, rules.values())
     service_kinds = frozenset(LINK_EVENTS if kinds_read(rules.values()).difference(events) else ()).difference(events)
     tools = {name.content for name, _ in sections["tools"].pairs("tools")}
     ignore = _read_ignore(sections["ignore"])
     spellings = _spellings(events.keys() - derived_kinds, tools, roster, rules.values(), ignore)
     events |= {kind: LINK_EVENTS[kind] for kind in sorted(service_kinds)}
     approvals = sections["approvals"].options("approvals", ("expire",))
-    if private := read_private(sections["private"], events, source):
+    if private:
         rules = {name: replace(rule, deny=with_hashed_keys(rule.deny)) for name, rule in rules.items()}
     return Policy(
         file,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from fnmatch import translate
 from functools import cached_property
@@ -14,7 +14,7 @@ from teamwatch.policy.numbers import Number
 from teamwatch.policy.private import Private
 from teamwatch.policy.space.zone import Zone
 from teamwatch.policy.spellings import Spellings
-from teamwatch.policy.tree import Node, Selector
+from teamwatch.policy.tree import Node, Selector, family
 
 SEVERITIES = ("low", "medium", "high", "critical")
 MODES = ("block", "stop", "ask", "alert")
@@ -35,6 +35,16 @@ class Field:
     optional: bool = False
     required_by: frozenset[str] = frozenset()
     """The tools whose calls must carry it, though other calls need not."""
+    types: tuple[tuple[str, str], ...] = ()
+    """For an argument whose type differs from tool to tool, each tool with its type. `type` then only stands in."""
+
+    def in_tool(self, tool: object) -> "Field":
+        return replace(self, type=dict(self.types).get(str(tool), self.type)) if self.types else self
+
+    @cached_property
+    def is_mixed(self) -> bool:
+        """Whether its values in two tools cannot even be compared."""
+        return len({family(type_) for _, type_ in self.types}) > 1
 
 
 @dataclass(frozen=True, eq=False)

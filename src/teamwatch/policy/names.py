@@ -8,7 +8,23 @@ from itertools import count
 from teamwatch.policy.model import Field, Roster
 from teamwatch.policy.source import DEEPEST_EXPRESSION, Source, declared_as, spelling, split_dots
 from teamwatch.policy.space.zone import Zone
-from teamwatch.policy.tree import AMOUNT, ANY, BOOL, NUMBER, TABLE, TEXT, Const, Item, Node, Read, Selector, family
+from teamwatch.policy.tools import is_whole_object, tools_allowed
+from teamwatch.policy.tree import (
+    AMOUNT,
+    ANY,
+    BOOL,
+    NUMBER,
+    OBJECT,
+    TABLE,
+    TEXT,
+    Branch,
+    Const,
+    Item,
+    Node,
+    Read,
+    Selector,
+    family,
+)
 from teamwatch.wording import nearest, quote, suggest
 
 MOST_PARTS = 5_000
@@ -37,6 +53,8 @@ class Names:
     candidate: tuple[str, ...] | None = None
     """Inside a selector, the kinds of the event at hand."""
     when: Selector | None = None
+    branches: tuple[Branch, ...] = ()
+    """What the event at hand is known to match, which may tell its tool."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """The variables of the comprehensions around, with their types."""
     expanding: tuple[str, ...] = ()
@@ -70,8 +88,8 @@ class Names:
             raise self.source.error(variable, f"comprehensions are nested more than {DEEPEST_LOOP} deep.")
         return replace(self, variables={**self.variables, variable.id: type_})
 
-    def inside(self, kinds: tuple[str, ...]) -> "Names":
-        return replace(self, candidate=kinds)
+    def inside(self, *branches: Branch) -> "Names":
+        return replace(self, candidate=tuple(dict.fromkeys(branch.kind for branch in branches)), branches=branches)
 
     def kind(self, node: ast.expr) -> str:
         base, rest = split_dots(node)
@@ -115,15 +133,37 @@ class Names:
             types = self.declared.roster.attribute_types
             name = self._declared(node, "roster attribute", ".".join(path[1:]), types)
             return Read(types[name], name, of_trigger, attribute=True, optional=True, text=written)
-        found = [self._field(node, written, kind) for kind in kinds]
+        known = (self.when.branches if self.when else ()) if of_trigger else self.branches
+        declared = [self._field(node, written, kind) for kind in kinds]
+        found = [
+            (name, self._in_tools(node, name, one, tools_allowed(known, kind)))
+            for kind, (name, one) in zip(kinds, declared, strict=True)
+        ]
         if len({(name, family(one.type)) for name, one in found}) > 1:
             raise self.source.error(node, f"{quote(written)} is declared differently in {' and '.join(kinds)}.")
         name, first = found[0]
         never_negative = all(other.type == AMOUNT for _, other in found)
         optional = any(other.optional for _, other in found)
-        return Read(
-            first.type if never_negative else family(first.type), name, of_trigger, False, optional, text=written
-        )
+        type_ = first.type if never_negative else family(first.type)
+        tools = None
+        if by_tool := [pair for _, one in declared for pair in one.types]:
+            tools = frozenset(tool for tool, its_type in by_tool if type_ in (its_type, family(its_type)))
+            if not all(one.types for _, one in declared):
+                raise self.source.error(node, f"{quote(written)} is declared differently in {' and '.join(kinds)}.")
+            # Read as any number, it is there in whichever tool has it.
+            tools = tools if type_ == AMOUNT or first.is_mixed else None
+        return Read(type_, name, of_trigger, False, optional, tools=tools, text=written)
+
+    def _in_tools(self, node: ast.expr, name: str, declared: Field, tools: frozenset[str] | None) -> Field:
+        """An argument as it is in the tools that the selector allows."""
+        if not declared.types or (tools is None and not declared.is_mixed):
+            return declared
+        types = {type_ for tool, type_ in declared.types if tools is None or tool in tools}
+        if len(set(map(family, types))) != 1:
+            each = {family(type_): f"{type_} in {quote(tool)}" for tool, type_ in reversed(declared.types)}
+            remedy = f"Name the tool in the selector, as in tool_call(name == {quote(declared.types[0][0])})"
+            raise self.source.error(node, f"{quote(name)} is {' and '.join(sorted(each.values()))}. {remedy}.")
+        return replace(declared, type=min(types) if len(types) == 1 else NUMBER)
 
     def _is_squad(self, path: list[str]) -> bool:
         return self.scope == "squad" and path == ["agent", "squad"]
@@ -136,6 +176,11 @@ class Names:
         if declared_as(written, fields):
             name = self._declared(node, "field", written, fields)
             return name, fields[name]
+        parents = {name[:at] for name in fields for at, letter in enumerate(name) if letter == "."}
+        if objects := declared_as(
+            written, [name for name in {"args", *parents} if is_whole_object(kind, name, fields)]
+        ):
+            return min(objects), Field(OBJECT, optional=True)
         if written.isupper():
             raise self.source.error(node, f"unknown constant {written}. {suggest(written, self.declared.constants)}")
         known = ["agent", "time", *map(spelling, fields), *self.declared.constants, *self.declared.definitions]

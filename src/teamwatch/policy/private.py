@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from teamwatch.detectors import DETECTORS
 from teamwatch.policy.document import Part
-from teamwatch.policy.tree import BOOL, TEXT, Branch, Call, Each, Lookup, Node, Op, Read, Selector, children
+from teamwatch.policy.tree import BOOL, OBJECT, TEXT, Branch, Call, Each, Lookup, Node, Op, Read, Selector, children
 from teamwatch.wording import nearest, quote
 
 
@@ -34,7 +34,7 @@ class Private:
         if isinstance(node, Read):
             return _is_field(node) and self.touches(node.name)
         if isinstance(node, Lookup):
-            return node.function in ("last", "sum") and node.field is not None and self.shows_in(node.field)
+            return node.function in ("first", "last", "sum") and node.field is not None and self.shows_in(node.field)
         return any(map(self.shows_in, children(node)))
 
 
@@ -94,6 +94,7 @@ def with_hashed_keys(node: Node) -> Node:
         field=_hashed(node.field) if node.field and node.function == "distinct" else node.field,
         per=tuple(_hashed_pair(*pair) for pair in node.per),
         by=tuple(map(_hashed, node.by)),
+        failures=node.failures and replace(node.failures, id=_hashed(node.failures.id)),
     )
 
 
@@ -114,8 +115,8 @@ def _hashed_pair(one: Read, other: Read) -> tuple[Read, Read]:
 
 
 def _hashed(read: Read) -> Read:
-    """A hidden truth value is read back as itself, so it needs none."""
-    return replace(read, type=TEXT, is_hashed=True) if _is_field(read) and read.type != BOOL else read
+    """A hidden truth value is read back as itself, and an object is known by a hash already, so neither needs one."""
+    return replace(read, type=TEXT, is_hashed=True) if _is_field(read) and read.type not in (BOOL, OBJECT) else read
 
 
 def _is_field(read: Read) -> bool:

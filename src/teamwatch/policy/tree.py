@@ -6,7 +6,8 @@ from typing import Any, TypeVar, dataclass_transform
 Part = TypeVar("Part")
 
 TEXT, NUMBER, AMOUNT, BOOL, LIST, TIME = "text", "number", "amount", "bool", "list", "time"
-FIELD_TYPES = (TEXT, NUMBER, AMOUNT, BOOL, LIST, TIME)
+OBJECT = "object"
+FIELD_TYPES = (TEXT, NUMBER, AMOUNT, BOOL, LIST, TIME, OBJECT)
 TABLE = "table"
 ANY = "an item"
 """The type of an item of a list, until what it meets shows how to read it."""
@@ -49,6 +50,8 @@ class Read(Node):
     """An attribute that is unknown, and not absent, where the agent lacks it."""
     is_hashed: bool = False
     """A field that is read as its keyed hash, to file or count events by."""
+    tools: frozenset[str] | None = field(default=None, repr=False)
+    """For an argument whose type differs from tool to tool, those in which it has this one. In others it is absent."""
 
     def is_own(self, name: str) -> bool:
         """Whether this reads `agent` or `time`, as `name` says, rather than a roster attribute called so."""
@@ -111,6 +114,17 @@ class Selector:
 
 
 @_tree_part
+class Failures:
+    """What tells which calls have failed: the calls and results, and their fields."""
+
+    events: Selector
+    id: Read
+    name: Read
+    args: Read
+    definite: Read
+
+
+@_tree_part
 class Lookup(Node):
     """A function of other events. Windows are in microseconds."""
 
@@ -125,10 +139,15 @@ class Lookup(Node):
     by: tuple[Read, ...] = ()
     from_trigger: bool = False
     """For a function of a state: the rule's trigger starts that state, so the stay that it begins counts too."""
+    during: str | None = None
+    """Only events of the trigger's own hour, day, week or month count."""
+    failures: Failures | None = None
+    """Set if the calls that are known to have failed are left out."""
 
     @property
     def every_selector(self) -> tuple[Selector, ...]:
-        return (*self.selectors, self.until) if self.until else self.selectors
+        others = self.until, self.failures.events if self.failures else None
+        return (*self.selectors, *filter(None, others))
 
 
 def children(node: Node) -> tuple[Node, ...]:
@@ -139,6 +158,8 @@ def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Lookup):
         conditions = [condition for selector in node.every_selector for condition in selector.conditions]
         keys = [read for pair in node.per for read in pair]
+        if failures := node.failures:
+            keys += [failures.id, failures.name, failures.args, failures.definite]
         return (*conditions, *keys, *node.by, *([node.field] if node.field else []))
     return ()
 

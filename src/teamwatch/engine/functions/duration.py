@@ -16,6 +16,7 @@ from teamwatch.engine.stays import FOREVER, Sources, Stay, certain_stay, possibl
 from teamwatch.engine.uncertainty import Depth, Lasting, Tie, Unexamined
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.values import Unknown
+from teamwatch.policy.periods import Periods
 from teamwatch.policy.tree import reads
 
 
@@ -28,6 +29,7 @@ class Function(Operator):
         keys = [part for part in starts.view.spec.keys if getattr(part, "op", "") != "own squad"]
         self.is_own = any(read.is_own("agent") for part in keys for read in reads(part))
         """Whether each stay is one agent's, and so ends when that agent does."""
+        self.periods = Periods(self.node.during, index.schema.policy.time_zone) if self.node.during else None
 
     def bounds(self, *found: Selection) -> Any:
         [selection] = found
@@ -63,6 +65,14 @@ class _Measure:
         # The stretch that it may see, and the stretch that it certainly does.
         self._outer = (-inf if self._window == inf else self._trigger.lo - self._window, self._trigger.hi)
         self._inner = (-inf if self._window == inf else self._trigger.hi - self._window, self._trigger.lo)
+        self._least_window = self._window
+        if periods := function.periods:
+            trigger, slack = self._trigger, self._clock.slack
+            earliest, surest = periods.earliest(trigger.lo, slack) + slack, periods.surest(trigger.hi, slack) - slack
+            self._outer = max(self._outer[0], earliest), trigger.hi
+            self._inner = max(self._inner[0], surest), trigger.lo
+            self._least_window = min(self._window, max(0, trigger.lo - surest))
+            self._window = min(self._window, periods.longest, trigger.hi - earliest)
 
     def value(self) -> Any:
         low, high = (
@@ -129,7 +139,7 @@ class _Measure:
         tolerance = self._clock.tolerance(start, trigger)
         before_trigger = trigger.lo - start.hi - tolerance
         after_window_opens = start.hi + length - tolerance - self._inner[0]
-        least: float = max(0, min(length, before_trigger, self._window, after_window_opens))
+        least: float = max(0, min(length, before_trigger, self._least_window, after_window_opens))
         return least
 
     def _most(self, stay: Stay) -> float:
