@@ -13,7 +13,8 @@ from teamwatch.wording import nearest, quote, suggest
 
 COMMANDS = {
     "check": "judge logs against a policy",
-    "init": "draft a policy from a log",
+    "init": "draft a policy from a log, or from the schemas of tools",
+    "schema": "print the JSON Schema of policies, for an editor",
     "test": "run the examples inside a policy",
     "diff": "show what a change of policy would have caught or dropped",
     "serve": "store evidence as agents send it, and judge it live",
@@ -86,7 +87,11 @@ def _dispatch(words: str, about: str, commands: Mapping[str, str], arguments: Se
     command = import_module(".".join(["teamwatch.cli", *words.split()[1:], name]))
     parser = _Parser(prog=f"{words} {name}", description=command.run.__doc__, allow_abbrev=False)
     command.configure(parser)
-    options = vars(parser.parse_intermixed_args(arguments[1:]))
+    own, after = list(arguments[1:]), {}
+    if getattr(command, "MAY_TAKE_COMMAND", False) and "--" in own:
+        # Where no positional argument comes before `--`, argparse reads the options after it as its own.
+        own, after = own[: own.index("--")], {"command": own[own.index("--") + 1 :]}
+    options = vars(parser.parse_intermixed_args(own)) | after
     for name in {action.dest for action in parser._actions if action.metavar in _PATHS}:
         options[name] = _with_home(options[name])
     return lambda: int(command.run(**options))

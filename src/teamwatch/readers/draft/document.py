@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from teamwatch.readers.draft.examples import draft_examples, literal, yaml_expression, yaml_name
+from teamwatch.readers.draft.examples import Example, draft_examples, literal, yaml_expression, yaml_name
 from teamwatch.readers.draft.survey import LONGEST_NAME, MOST_FIELDS, MOST_KINDS, Survey, can_be_named
 from teamwatch.readers.files import STDIN
 from teamwatch.wording import listing, plural, printable, quote
@@ -81,7 +81,7 @@ def _events(survey: Survey) -> Iterator[str]:
 def _tools(survey: Survey) -> Iterator[str]:
     if not survey.tools:
         return
-    yield "# A rule reads these as `args.NAME`, in a call or its result. An argument whose type varies is left out."
+    yield "# A rule reads these as `args.NAME`, in a call or its result. One with two types in a tool is left out."
     if survey.has_more_tools:
         yield f"# The log has more tools: a draft takes {MOST_KINDS}, named in up to {LONGEST_NAME} characters."
     yield "tools:"
@@ -90,7 +90,7 @@ def _tools(survey: Survey) -> Iterator[str]:
         yield f"  {yaml_name(tool.name)}:{'' if names else ' {}'}  # {plural(tool.count, 'call')}"
         for name in names:
             optional = "optional " if tool.fields[name].present < tool.count else ""
-            yield f"    {yaml_name(name)}: {optional}{survey.arguments.fields[name].type}"
+            yield f"    {yaml_name(name)}: {optional}{survey.argument(tool, name).type}"
 
 
 def _ignore(survey: Survey) -> Iterator[str]:
@@ -115,9 +115,13 @@ def _space(survey: Survey) -> Iterator[str]:
 
 
 def _rules(survey: Survey) -> Iterator[str]:
+    return rules_section(draft_examples(survey))
+
+
+def rules_section(examples: Iterable[Example]) -> Iterator[str]:
     yield "# Examples to uncomment and change. A rule is judged at each `when` event, and broken where `deny` is true."
     yield "rules:"
-    for example in draft_examples(survey):
+    for example in examples:
         yield f"  # {example.name}:"
         yield f"  #   about: {example.about}"
         if example.scope:

@@ -58,7 +58,7 @@ def _for_transcripts(survey: Survey) -> Iterator[Example]:
         (tool, name)
         for tool in survey.tools.values()
         for name, seen in tool.fields.items()
-        if name in arguments and arguments[name].type == "amount" and 0 < seen.highest < _LARGEST_LIMIT
+        if name in arguments and survey.argument(tool, name).type == "amount" and 0 < seen.highest < _LARGEST_LIMIT
         if seen.present == tool.count and _spoken(name, arguments) == name
     )
     if found := max(amounts, key=lambda found: found[0].fields[found[1]].highest, default=None):

@@ -140,7 +140,7 @@ class Survey:
     tools: dict[str, KindSurvey] = field(default_factory=dict)
     """A transcript's tools, with their arguments as fields."""
     arguments: KindSurvey = field(default_factory=lambda: KindSurvey("", most_fields=MOST_KINDS * MOST_FIELDS))
-    """Those of all tools together, since an argument has one type in every tool."""
+    """Those of all tools together, since an argument that is declared for one tool is read in all."""
     has_more_tools: bool = False
 
     @property
@@ -196,15 +196,20 @@ class Survey:
         self.tools[key].add(arguments)
         self.arguments.add(arguments)
 
+    def argument(self, tool: KindSurvey, name: str) -> FieldSurvey:
+        """What all tools have shown of it, unless they give it different types."""
+        return self.arguments.fields[name] if self.arguments.fields[name].has_one_type else tool.fields[name]
+
     def settle_transcript(self) -> None:
-        """What tools take and give has no schema, and a field of two types would make some calls faulty."""
+        """What tools take and give has no schema, and two types in one tool would make some of its calls faulty."""
         self.arguments.drop_mixed()
-        self.arguments.fields = {name: seen for name, seen in self.arguments.fields.items() if seen.has_one_type}
+        varying = {name for tool in self.tools.values() for name, seen in tool.fields.items() if not seen.has_one_type}
+        self.arguments.fields = {name: seen for name, seen in self.arguments.fields.items() if name not in varying}
         for kind in (self.kinds[name] for name in TRANSCRIPT_KINDS & self.kinds.keys()):
             for name, seen in list(kind.fields.items()):
                 if name in _ALWAYS_TEXT:
                     seen.types, seen.dates = Counter(text=1), 0
-                elif name == "error":
+                elif name in ("error", "definite"):
                     seen.types = Counter(bool=1)
                 elif not seen.has_one_type:
                     del kind.fields[name]
