@@ -96,3 +96,20 @@ def test_a_path_in_place_of_a_policy_or_of_events_is_named():
 def test_importing_loads_no_heavy_library():
     code = "import sys, teamwatch; print(sorted({'rich', 're2', 'numpy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_the_doubts_that_are_named_do_not_depend_on_the_order_of_arrival():
+    rules = teamwatch.parse_policy("""
+        version: 1
+        agents: {a: {}, b: {}}
+        events: {book: {cabin: text}, fetch: {cabin: text}}
+        rules: {r: {when: fetch, deny: 'count(fetch(cabin != "x"), until=book(cabin != "x")) < 1'}}
+    """)
+    lines = [
+        {"agent": "b", "seq": 1, "time": 16, "kind": "fetch", "cabin": "x"},
+        {"agent": "a", "seq": 1, "time": 36, "kind": "end", "counts": {"book": 1}},
+    ]
+    monitor = teamwatch.Monitor(rules)
+    for line in lines:
+        monitor.feed(line)
+    assert monitor.report().to_dict() == teamwatch.check(rules, lines).to_dict()

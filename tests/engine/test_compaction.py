@@ -91,3 +91,16 @@ def test_evidence_from_behind_the_horizon_is_named_as_such():
     rule = under_horizon(policy("pay", "amount > 5", agents=list("abc")), [*lines, late], 5, assume_complete=True)
     assert rule.verdict == "unknown"
     assert any("came later than the horizon" in doubt.message for doubt in rule.doubts)
+
+
+def test_a_late_stamp_that_falls_withdraws_what_its_agents_other_events_proved():
+    monitor = teamwatch.Monitor(policy("pay", "not seen(approve)"), horizon=5)
+    lines = [
+        {"agent": "a", "seq": 1, "time": 10, "kind": "pay", "amount": 1},
+        {"agent": "b", "seq": 1, "time": 20, "kind": "approve"},
+        *({"agent": "a", "seq": 1, "time": time, "kind": "heartbeat"} for time in range(20, 24)),
+    ]
+    assert [incident.rule for line in lines for incident in monitor.feed(line)] == ["r"]
+    # So the approval came at some time from 5 s to 20 s.
+    monitor.feed({"agent": "b", "seq": 2, "time": 5, "kind": "chatter"})
+    assert monitor.report().verdict == "unknown"

@@ -1,20 +1,28 @@
 """`teamwatch diff`."""
 
+import os
 import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
+from contextlib import closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from typing import IO, Any, TextIO
 
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
+from teamwatch.errors import LogError
+from teamwatch.evidence.lines import decode_json
+from teamwatch.guard.replay import changed_attempts
 from teamwatch.monitor import check_logs
 from teamwatch.policy import load_policy
 from teamwatch.readers import read
 from teamwatch.report.difference import difference
 from teamwatch.report.terminal import render_difference
+from teamwatch.service.export import exported
+from teamwatch.store import Store
+from teamwatch.store.database import FILE_NAME
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -28,18 +36,24 @@ def configure(parser: ArgumentParser) -> None:
 def run(
     old: str, new: str, logs: list[str], format: str | None, assume_complete: bool, in_order: bool, as_json: bool
 ) -> int:
-    """Show what a change of policy would have caught or dropped.
+    """Show what a change of policy would have caught or dropped and, on a guard's record, decided otherwise.
 
-    Exit status: 0 no difference, 1 some difference, 2 a bad policy, flag or file.
+    A LOG may be a data folder. Exit status: 0 no difference, 1 some difference, 2 a bad policy, flag or file.
     """
     policies = load_policy(old), load_policy(new)
     reports = []
-    with _standard_input_kept(needed="-" in logs) as kept:
+    with _standard_input_kept(needed="-" in logs) as kept, _folders_exported(logs) as files:
         for policy in policies:
             kept.seek(0)
-            items = read(logs, format, policy)
+            items = read(files, format, policy)
             reports.append(check_logs(policy, items, ", ".join(logs), assume_complete, in_order, list_all=True))
-    found = difference(*reports)
+        kept.seek(0)
+        lines = (line for file in files for line in _export_lines(kept.buffer if file == "-" else file))
+        try:
+            attempts = changed_attempts(lines, *policies)
+        except (LookupError, TypeError, ValueError, AttributeError) as fault:
+            raise LogError(f"{', '.join(logs)}: a line of the guard is not as an export writes it: {fault}.") from None
+    found = replace(difference(*reports), attempts=attempts)
     if as_json:
         print_json(found.to_dict())
     else:
@@ -47,8 +61,32 @@ def run(
     return int(bool(found))
 
 
+def _export_lines(file: str | IO[bytes]) -> Iterator[dict[str, Any]]:
+    """None if it is any other log. The report has already warned of the lines that are broken."""
+    if isinstance(file, str) and not os.path.isfile(file):
+        return
+    with open(file, "rb") if isinstance(file, str) else nullcontext(file) as stream:
+        if b'"@export"' in stream.readline(10_000):
+            for line in stream:
+                with suppress(ValueError):
+                    yield from [data] if isinstance(data := decode_json(line.decode()), dict) else ()
+
+
 @contextmanager
-def _standard_input_kept(needed: bool) -> Iterator[IO[str]]:
+def _folders_exported(logs: list[str]) -> Iterator[list[str]]:
+    """The logs, with a file in place of each data folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        files = list(logs)
+        for number, log in enumerate(logs):
+            if os.path.isfile(os.path.join(log, FILE_NAME)):
+                files[number] = os.path.join(scratch, f"{number}.jsonl")
+                with closing(Store(log, may_write=False)) as store, open(files[number], "wb") as file:
+                    file.writelines(line + b"\n" for line in exported(store, ()))
+        yield files
+
+
+@contextmanager
+def _standard_input_kept(needed: bool) -> Iterator[TextIO]:
     """Each policy reads the logs in its own way, so standard input must be read twice."""
     original = sys.stdin
     with tempfile.TemporaryFile("w+") as copy:

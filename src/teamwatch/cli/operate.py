@@ -7,7 +7,7 @@ from typing import Any
 
 from teamwatch.cli.options import DEFAULT_PORT
 from teamwatch.errors import TeamwatchError, needs
-from teamwatch.service.access import VARIABLES
+from teamwatch.service.access import APPROVER_VARIABLE, VARIABLES
 
 
 def add_address(parser: ArgumentParser) -> None:
@@ -15,11 +15,12 @@ def add_address(parser: ArgumentParser) -> None:
     parser.add_argument("--ca", metavar="FILE", help="the certificate authority to trust, instead of the system's")
 
 
-def ask(url: str, ca: str | None, method: str, path: str, **request: Any) -> Any:
+def ask(url: str, ca: str | None, method: str, path: str, as_approver: bool = False, **request: Any) -> Any:
     with needs("live"):
         import httpx
 
     token = os.environ.get(VARIABLES["operator"]) or os.environ.get(VARIABLES["read"])
+    token = os.environ.get(APPROVER_VARIABLE, token) if as_approver else token
     headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
     try:
         trust = ssl.create_default_context(cafile=ca)

@@ -24,7 +24,9 @@ class CrossMissionDriver(Driver):
         """It leaves to `findings` the breaches that a mission not yet heard of could undo."""
         breaches = super().apply()
         final = {judge.rule.name for judge in self.judges if self._breaches_stand(judge)} if breaches else ()
-        return [breach for breach in breaches if breach.rule.name in final]
+        return [
+            breach for breach in breaches if breach.rule.name in final and breach.trigger in self.missions.originals
+        ]
 
     def _breaches_stand(self, judge: Judge) -> bool:
         is_past_final = judge.clock.ordered and (judge.only_looks_back or judge.past_is_final)

@@ -270,7 +270,10 @@ class View:
     def _file(self, source: Event | Hole, group: Key, uncertain: UncertainMatch) -> None:
         sort = uncertain.depth, uncertain.size != inf
         sorts = self._groups.setdefault(group, {})
-        intervals = sorts.get(sort) or sorts.setdefault(sort, IntervalIndex(*sort))
+        if (intervals := sorts.get(sort)) is None:
+            sorts[sort] = intervals = IntervalIndex(*sort)
+            # A search may stop early, and what it names must not depend on what was filed first.
+            self._groups[group] = {one: sorts[one] for one in sorted(sorts)}
         intervals.add(uncertain)
         self._filed[source] = intervals, uncertain
         self._count_uncertain(uncertain.depth, 1)

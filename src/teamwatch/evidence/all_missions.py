@@ -55,7 +55,9 @@ class AllMissions(Mission):
         self._running: dict[Mission, None] = {}
         self._anyone: dict[Member | None, Anyone] = {}
         self._dropped: dict[str, list[Hole]] = {}
-        self._to_come: list[Hole] | None = None
+        self._to_come: list[Hole] = []
+        self._vouched_until: int | None = None
+        self._has_acts = False
         self._last_in_order: Event | None = None
         self._has_inexact_times = self._has_unguarded = False
 
@@ -67,11 +69,13 @@ class AllMissions(Mission):
         part = self.parts[mission.name] = Part(mission, f"{GUARD} {record}")
         mission.on_settle = partial(self._follow, part)
 
-    def add_kept(self, event: Event, record: int) -> None:
+    def add_kept(self, event: Event, mission: str, record: int) -> None:
         """An event of a mission that has been deleted. Nothing is left of its numbering."""
         if self.reduction.concerns(event.kind):
             writer = f"{GUARD} {record}" if event.writer else f"deleted {event.rank}"
-            self._changes.added.append(self.reduction.of_event(event, lambda _: _GONE, writer=writer, place=0))
+            self._changes.added.append(
+                self.reduction.of_event(event, lambda _: _GONE, mission=mission, writer=writer, place=0)
+            )
             self.clock.ordered = False
 
     def add_dropped(self, dropped: Mapping[str, Any]) -> None:
@@ -85,11 +89,14 @@ class AllMissions(Mission):
 
         One hole then stands for the acts to come, so a mission that has been left idle holds nothing back.
         """
+        self._vouched_until = until
+        if not self._has_acts:
+            return
         guarded = frozenset(self.policy.events.keys() - self.policy.reported - self.policy.service_kinds)
         blank = Hole("", Cause.TO_COME, until, kinds=guarded, presumed=True, writer=f"{GUARD} 0")
         holes = holes_for_anyone(self.policy, blank)
         holes = [replace(hole, agent=self._anyone_like(hole.agent)) for hole in holes]
-        self._changes.swap(self._to_come or (), holes)
+        self._changes.swap(self._to_come, holes)
         self._to_come = holes
 
     @property
@@ -101,6 +108,10 @@ class AllMissions(Mission):
 
     def _follow(self, part: Part, changes: Changes) -> None:
         mission, own = part.mission, self._changes
+        if mission.acts and not self._has_acts:
+            self._has_acts = True
+            if self._vouched_until is not None:
+                self.vouch_for_acts(self._vouched_until)
         for event in changes.removed:
             if copied := part.events.pop(event, None):
                 own.removed.append(copied)
@@ -129,7 +140,7 @@ class AllMissions(Mission):
             part.tails.discard(copied)
             del self._sources[copied]
         for hole in opened:
-            is_covered = hole.cause is Cause.TO_COME and self._to_come is not None
+            is_covered = hole.cause is Cause.TO_COME and self._vouched_until is not None
             is_read = any(mission.may_hold(hole, kind) for kind in self.reduction.fields)
             if is_read and not (is_covered or (hole.presumed and mission.is_transcript)):
                 copied = part.holes[hole] = self._copy_hole(part, hole)
@@ -208,13 +219,13 @@ class AllMissions(Mission):
     def holes(self) -> Iterator[Hole]:
         yield from self._sources
         yield from (hole for holes in self._dropped.values() for hole in holes)
-        yield from self._to_come or ()
+        yield from self._to_come
 
     def missing(self) -> list[Hole]:
         return [hole for hole in self._sources if isinstance(hole.agent, Someone)]
 
     def tails(self) -> Iterator[tuple[Hole, float]]:
-        yield from ((hole, hole.lo) for hole in self._to_come or ())
+        yield from ((hole, hole.lo) for hole in self._to_come)
         for mission in self._running:
             copies = self.parts[mission.name].holes
             yield from ((copies[tail], heard) for tail, heard in mission.tails() if tail in copies)

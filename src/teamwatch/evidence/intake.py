@@ -28,7 +28,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
 from teamwatch.evidence.records import BrokenRecord, RecordReader
-from teamwatch.evidence.remains import DROPPED, KEPT
+from teamwatch.evidence.remains import DROPPED, KEPT, OF
 from teamwatch.evidence.schema import Undeclared, schema_of
 from teamwatch.evidence.typed_lines import WORTH_LEARNING, TypedLines, finish
 from teamwatch.evidence.unread import BrokenLines, read_missing
@@ -206,7 +206,7 @@ class Intake:
         # The fields that were not kept are missing on purpose, and need no warning.
         event = self._quiet_reader.read(record, self._reader.agent(record), self.rank, True, False)
         if isinstance(event, Event):
-            across.add_kept(event, self._exports)
+            across.add_kept(event, str(line.get(OF)), self._exports)
 
     @cached_property
     def _quiet_reader(self) -> RecordReader:

@@ -79,6 +79,11 @@ class Mission:
 
     def add_events(self, events: list[Event]) -> None:
         if self.lateness.before > -inf:
+            for event in events:
+                if (stream := self.streams.get(event.agent)) and stream.upsets_times_before(
+                    event, self.lateness.before
+                ):
+                    self.lateness.note(set(self.policy.events), is_foreseen=False)
             events = [event for event in events if event.hi >= self.lateness.before or self._turn_away(event)]
         self._changes.added += events
         self.classes_sent.update(map(type, events))

@@ -21,6 +21,8 @@ from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.policy.tree import reads
 
 KEPT, DROPPED = "@kept", "@dropped"
+OF = "@of"
+"""The key of a text that is the same for the kept events of one mission, in place of its name."""
 ANY_KIND = ""
 _DELETED = "a mission that was deleted may have held events that the rule reads"
 _GONE = {UNREADABLE_KEY: "deleted"}

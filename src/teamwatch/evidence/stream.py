@@ -57,9 +57,19 @@ class Stream:
 
     def lacks(self, place: int) -> bool:
         """Whether the place is in a hole that is still kept."""
+        return self._hole_at(place) is not None
+
+    def _hole_at(self, place: int) -> Hole | None:
         holes = self._holes.between_lines
         index = bisect_right(holes, place, key=_place)
-        return index > 0 and place < holes[index - 1].place + holes[index - 1].size
+        return holes[index - 1] if index and place < holes[index - 1].place + holes[index - 1].size else None
+
+    def upsets_times_before(self, event: Event, before: float) -> bool:
+        """Whether a new event's stamp contradicts those of its neighbours, so that they may lie across `before`."""
+        room = self._hole_at(event.place) if event.place <= self.numbering.top else self.tail
+        if not (event.place and room) or room.lo <= event.lo <= room.hi:
+            return False
+        return bool(min(event.lo, room.hi) < before)
 
     def forget(self, before: float, is_needed: Callable[[Hole], bool]) -> None:
         self.numbering.forget(before)

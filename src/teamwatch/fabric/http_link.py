@@ -49,7 +49,7 @@ class HttpLink:
         except (ValueError, HTTPException):
             form = "http[s]://host[:port][/path], and give a token as `token`"
             raise TeamwatchError(f"Write the service's address as {form}.") from None
-        self._path = quote(parts.path.rstrip("/"), safe="/%") + route
+        self._base, self._route = quote(parts.path.rstrip("/"), safe="/%"), route
         self._timeout = timeout
         self._shown = url.rstrip("/")
         self._closed = False
@@ -71,8 +71,9 @@ class HttpLink:
         except (msgspec.DecodeError, UnicodeError):
             raise LinkDown(f"{self} does not answer as a teamwatch service does.", is_refusal=True) from None
 
-    def exchange(self, body: bytes) -> bytes:
-        response, answer = self._post(body)
+    def exchange(self, body: bytes | None, route: str | None = None) -> bytes:
+        """With no body, it is a GET, whose answer may have any length."""
+        response, answer = self._request(body, route or self._route)
         status = response.status
         if status == 413:
             raise TooLarge
@@ -103,19 +104,19 @@ class HttpLink:
                 open_socket.shutdown(socket.SHUT_RDWR)
             open_socket.close()
 
-    def _post(self, body: bytes) -> tuple[HTTPResponse, bytes]:
+    def _request(self, body: bytes | None, route: str) -> tuple[HTTPResponse, bytes]:
         connection = self._connection
         was_open = connection.sock is not None
         try:
             # A server that refuses a body may say why and hang up before it has read it all.
             with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request("POST", self._path, body, self._headers)
+                connection.request("GET" if body is None else "POST", self._base + route, body, self._headers)
             if connection.sock is None:
                 raise ConnectionResetError("the connection was reset")
             if self._timeout != TIMEOUT:
                 connection.sock.settimeout(self._timeout)
             response = connection.getresponse()
-            answer = response.read(LARGEST_BODY)
+            answer = response.read(None if body is None else LARGEST_BODY)
             if response.status != 200 or not response.isclosed() or self._closed:
                 response.close()
                 connection.close()
@@ -123,7 +124,7 @@ class HttpLink:
             connection.close()
             if was_open and not self._closed and not isinstance(error, TimeoutError):
                 # The server may only have dropped an idle connection.
-                return self._post(body)
+                return self._request(body, route)
             cause = (error.strerror or str(error)) if isinstance(error, OSError) else "its answer is broken"
             raise LinkDown(f"{self} cannot be reached: {cause}.") from None
         return response, answer

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from teamwatch.evidence.acts import CORRECTED
+from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.guard.ledger import POLICY, Line
-from teamwatch.guard.state import RESERVATION
+from teamwatch.guard.state import RECORDED, RESERVATION, UNAPPROVED
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.report.masking import masked, shown_fields
@@ -13,6 +13,22 @@ from teamwatch.report.masking import masked, shown_fields
 Entry = dict[str, Any]
 Listing = Callable[[Iterable[Line], Policy], Iterator[Entry]]
 _ANSWERS = {"@approved": "approve", "@declined": "decline"}
+
+
+def as_corrected(lines: Iterable[Line], policy: Policy) -> list[Line]:
+    """With each corrected act in the place of the one that was recorded, and without the corrections."""
+    kept, places = list[Line](), dict[tuple[str | None, int], int]()
+    for line in lines:
+        mission = line.get("mission")
+        if (line["agent"], line["kind"]) == (SERVICE, CORRECTED) and (mission, line["corrects"]) in places:
+            before = kept[place := places[mission, line["corrects"]]]
+            own = {name: before[name] for name in ("mission", RESERVATION, RECORDED) if name in before}
+            kept[place] = corrected_act(line, policy.source) | own | ({UNAPPROVED: True} if UNAPPROVED in line else {})
+            continue
+        if ORDER in line:
+            places[mission, line[ORDER]] = len(kept)
+        kept.append(line)
+    return kept
 
 
 def refusal_of(line: Line, policy: Policy) -> Entry:

@@ -8,12 +8,13 @@ processes share, so that order is the order in which they were decided.
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from hashlib import blake2b
 from typing import Any
 
 from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.lines import MISSING
-from teamwatch.evidence.remains import ANY_KIND, DROPPED, KEPT, Reduction, dropped_holes, widened
+from teamwatch.evidence.remains import ANY_KIND, DROPPED, KEPT, OF, Reduction, dropped_holes, widened
 from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.unread import read_missing
@@ -73,19 +74,20 @@ class CrossMissionState(GuardState):
         return True
 
     def event(self, line: Line) -> Event:
-        return self.reduction.of_event(super().event(line), lambda _: _ELSEWHERE)
+        return self.reduction.of_event(super().event(line), lambda _: _ELSEWHERE, mission=line.get(OF))
 
     def stored(self, line: Line) -> bytes:
         line = self._hider.line(line) if self._hider else line
         if line["agent"] == SERVICE:
             fields = {"fields": self.reduction.of_line(line["act"], line["fields"])} if "fields" in line else {}
             return encode_line(line | fields)
-        own = {name: line[name] for name in ("agent", "kind", "time", ORDER)}
+        own = {name: line[name] for name in ("agent", "kind", "time", ORDER, OF)}
         return encode_line(own | self.reduction.of_line(line["kind"], line))
 
     def in_sequence(self, act: Line, stamp: int) -> Line:
         """A mission's act, as the next one of the stream."""
         own = {"agent": act["agent"], "kind": act["kind"], "time": to_seconds(stamp), ORDER: self.count + 1}
+        own[OF] = act.get(OF) or _token(act.get("mission"))
         return {name: value for name, value in act.items() if name[:1] != "@" or name == UNAPPROVED} | own
 
     def take_act(self, act: Line) -> None:
@@ -148,11 +150,12 @@ class CrossMissionDecider:
         finally:
             self._lock.release()
 
-    def objections_to(self, event: Event, counts_estimates: bool) -> list[Objection]:
+    def objections_to(self, event: Event, mission: str | None, counts_estimates: bool) -> list[Objection]:
         """The act is held until `commit` or `roll_back`."""
         state = self.state
         stamp = max(event.time, state.earliest_stamp)
-        self._tried = state.reduction.of_event(event, None, place=state.count + 1, time=stamp, lo=stamp, hi=stamp)
+        where = {"place": state.count + 1, "mission": _token(mission), "time": stamp, "lo": stamp, "hi": stamp}
+        self._tried = state.reduction.of_event(event, None, **where)
         return objections_to(state, self._tried, counts_estimates)
 
     def roll_back(self) -> None:
@@ -264,13 +267,13 @@ class CrossMissionDecider:
                 self.state.reservations.pop(line.get(RESERVATION, ""), None)
                 acts[line[ORDER]] = line
             elif is_note and kind == CORRECTED:
-                marks = {UNAPPROVED: True} if UNAPPROVED in line else {}
+                marks = {name: line[name] for name in (UNAPPROVED, "mission") if name in line}
                 acts[line["corrects"]] = corrected_act(line, self._policy.source) | marks
                 acts[CLOCK, number] = {"kind": CLOCK, "time": line["time"], "offset": 0, "steps": []}
             elif is_note and kind == CLOCK and "scope" in line:
                 acts[CLOCK, number] = line
             elif is_note and kind == KEPT and line["guarded"]:
-                marks = {UNAPPROVED: True} if UNAPPROVED in line else {}
+                marks = {name: line[name] for name in (UNAPPROVED, OF) if name in line}
                 acts[number] = (
                     corrected_act(line | {"fields": reduction.kept_fields(line)}, self._policy.source) | marks
                 )
@@ -282,8 +285,13 @@ class CrossMissionDecider:
             if act["kind"] == CLOCK:
                 yield act
             elif self.concerns(act["kind"]):
-                own = {name: act[name] for name in ("agent", "kind", "time", UNAPPROVED) if name in act}
+                own = {name: act[name] for name in ("agent", "kind", "time", "mission", OF, UNAPPROVED) if name in act}
                 yield own | reduction.of_line(act["kind"], act)
+
+
+def _token(mission: str | None) -> str:
+    """Tells missions apart, as pairing a call with its result needs. A snapshot must not keep a deleted one's name."""
+    return blake2b(repr(mission).encode(), digest_size=12).hexdigest()
 
 
 def _gap(kind: str, line: Line, received: float, cause: str, skew: int) -> Line:

@@ -11,8 +11,8 @@ import msgspec
 
 from teamwatch.evidence.acts import APPROVAL, ORDER
 from teamwatch.evidence.event import GUARD, Event
+from teamwatch.evidence.hidden import Hidden
 from teamwatch.guard import approvals, snapshot
-from teamwatch.guard.approvals import MOST_PENDING
 from teamwatch.guard.cross_mission import CrossMissionDecider
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import Ledger, Line, OnDamage
@@ -26,7 +26,7 @@ from teamwatch.guard.objections import (
     unknown_name,
 )
 from teamwatch.guard.stamps import CLOCK
-from teamwatch.guard.state import KEY, RESERVATION, UNAPPROVED, GuardState, is_same_act, merged
+from teamwatch.guard.state import KEY, RECORDED, RESERVATION, UNAPPROVED, GuardState, is_same_act, merged
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
@@ -46,9 +46,11 @@ class Decider:
         clock: Callable[[], float],
         ask: Ask | None,
         across: CrossMissionDecider | None = None,
+        waits: bool = True,
     ) -> None:
+        """With `ask` it can ask agents for heartbeats. Unless it `waits`, it decides on the evidence that it has."""
         self._policy, self._mission, self.ledger, self._clock, self._ask = policy, mission, ledger, clock, ask
-        self._across, self._holds_across = across, False
+        self._across, self._holds_across, self._waits = across, False, waits
         self._where = {} if mission is None else {"mission": mission}
         self._lock = threading.Lock()
         self._is_stale = True
@@ -257,8 +259,13 @@ class Decider:
 
     def _ask_person(self, request: Request, asking: list[Objection], before: Line | None) -> Decision:
         now = self.now()
-        if len(self._state.asked) >= MOST_PENDING and len(approvals.unanswered(self._state, now)) >= MOST_PENDING:
-            return self._refuse(request, f"{MOST_PENDING:,} acts of this mission are waiting for approval already.")
+        if (
+            len(self._state.asked) >= approvals.MOST_PENDING
+            and len(approvals.unanswered(self._state, now)) >= approvals.MOST_PENDING
+        ):
+            return self._refuse(
+                request, f"{approvals.MOST_PENDING:,} acts of this mission are waiting for approval already."
+            )
         expires = round(now + self._policy.approvals_expire / MICROSECONDS, 6)
         note = self.note("@asked", **approvals.question(request, asking, expires, before["id"] if before else None))
         self.write(note | ({} if request.key is None else {KEY: request.key}))
@@ -287,7 +294,11 @@ class Decider:
                 False, asked["rules"][0] if asked else None, cause, agent=request.agent, mission=self._mission
             )
         assert asked
-        return self._try(request, asked) if "answer" in asked else self._pending(asked)
+        return (
+            self._try(msgspec.structs.replace(request, resumes=name), asked)
+            if "answer" in asked
+            else self._pending(asked)
+        )
 
     def _conclude(self, request: Request) -> Decision:
         state, reservation = self._state, request.key or ""
@@ -324,7 +335,12 @@ class Decider:
         """The act's line and event, with what speaks against it. The drivers still hold the event."""
         is_attempt = request.action != "record"
         is_across = self._across is not None and self._across.concerns(request.kind)
-        may_wait = is_attempt and self._state.reported is not None and self._state.reported.has_rules_on(request.kind)
+        may_wait = (
+            is_attempt
+            and self._waits
+            and self._state.reported is not None
+            and self._state.reported.has_rules_on(request.kind)
+        )
         if is_across and not may_wait:
             self._lock_across()
         line, event = self._stamped(request)
@@ -333,11 +349,13 @@ class Decider:
             line, event, objections = self._after_waiting(request, line, event, objections)
         if is_across:
             # Other missions must not queue behind a wait for heartbeats, so in that case it is locked only now.
-            objections += self._lock_across().objections_to(event, is_attempt)
+            objections += self._lock_across().objections_to(event, self._mission, is_attempt)
         self._state.notices.take()
         if approved:
             objections = [one for one in objections if not (one.asks and one.rule.name in approved)]
         is_unasked = not is_attempt and request.kind not in SENT_UNASKED
+        if is_unasked:
+            line[RECORDED] = True
         if is_unasked and (any(one.rule.mode != "alert" for one in objections) or unknown_name(self._policy, request)):
             line[UNAPPROVED] = True
         return line, event, objections
@@ -385,9 +403,12 @@ class Decider:
         """What is certainly left of the rule's limit for such an act. See `Driver.remaining`."""
         with self.locked() as state:
             state = self._lock_across().state if rule.scope == "all" else state
-            _, probe = self._stamped(request)
-            self._state.notices.take()
-            probe = msgspec.structs.replace(probe, place=state.count + len(state.reservations) + 1)
+            reading = round(self._clock() * MICROSECONDS)
+            offset = (state.stamps.adjustment(reading) or {"offset": state.stamps.offset})["offset"]
+            stamp, order = max(reading + offset, state.earliest_stamp), state.count + len(state.reservations) + 1
+            act = {"agent": request.agent, "kind": request.kind, "time": stamp / MICROSECONDS, ORDER: order}
+            probe = state.event(request.fields | act)
+            state.notices.take()
             [driver] = [one for one in state.drivers if one.has_rule(rule)]
             with state.with_estimates([driver], probe.time):
                 with_reserved = driver.remaining(rule, probe)
@@ -401,8 +422,9 @@ class Decider:
             self._across.roll_back()
 
     def _flaws(self, event: Event) -> Iterator[str]:
-        for slot in event.value_slots:
-            for flaw in getattr(getattr(event, slot), "why", ()):
+        """A private value that comes back from the record is hidden, and was read when it first came."""
+        for value in (getattr(event, slot) for slot in event.value_slots):
+            for flaw in () if isinstance(value, Hidden) else getattr(value, "why", ()):
                 yield flaw.message.replace(f" of {event.label()}", "", 1).rpartition("; ")[0]
 
     def _allowed(
@@ -424,6 +446,7 @@ class Decider:
         act = {"who": request.agent, "act": request.kind or request.action, "fields": request.fields}
         if not self._state.is_declared and not self._state.closed_because:
             self.write(self._marker())
+        act |= {"resumes": request.resumes} if request.resumes else {}
         self.write(self.note("@refused", **act, action=request.action, rule=rule, reason=reason))
         return Decision(False, rule, reason, agent=request.agent, mission=self._mission, stop=stop)
 

@@ -1,6 +1,6 @@
 """What a guard is asked, and what it answers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,9 +11,11 @@ from teamwatch.fabric.fields import DEEPEST, plain_value
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.wording import quote
 
-Action = Literal["attempt", "record", "reserve", "settle", "release", "resume"]
+Action = Literal["attempt", "record", "reserve", "settle", "release", "resume", "remaining"]
 ASKING = ("attempt", "reserve", "resume")
 """The actions that are refused, and raise nothing, when the guard cannot decide."""
+Missions = Sequence[str | None] | None
+"""Some, or all."""
 
 
 class Request(msgspec.Struct):
@@ -24,7 +26,10 @@ class Request(msgspec.Struct):
     fields: dict[str, Any]
     """Plain JSON values."""
     key: str | None = None
-    """For a retry to count once. In settling and releasing, the reservation; in resuming, the pending id."""
+    """For a retry to count once. In settling and releasing, the reservation; in resuming, the pending id; for what
+    is remaining, the rule."""
+    resumes: str | None = None
+    """The request for approval under which it is judged again."""
 
 
 class Decision(msgspec.Struct, frozen=True):

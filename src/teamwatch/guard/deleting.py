@@ -1,18 +1,18 @@
 """Deletes missions without freeing any limit: what rules of `scope: all` still need of them is set aside first."""
 
+import secrets
 from collections.abc import Iterator, Sequence
 from math import inf
 
 from teamwatch.engine.driver import Driver
-from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import GUARD, Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.mission import Mission
-from teamwatch.evidence.remains import ANY_KIND, KEPT, Reduction, widened
+from teamwatch.evidence.remains import ANY_KIND, KEPT, OF, Reduction, widened
 from teamwatch.evidence.schema import schema_of
 from teamwatch.fabric.naming import encode_line
-from teamwatch.guard.audit import open_reservations
+from teamwatch.guard.audit import as_corrected, open_reservations
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.state import UNAPPROVED
 from teamwatch.live import on_the_wire
@@ -31,7 +31,7 @@ def delete_missions(store: Store, policy: Policy, names: Sequence[str | None], n
     oldest = min(now, store.shared.earliest_receipt(but=names) or now)
     needed_from = {kind: oldest - back / MICROSECONDS for kind, back in reaches.items()}
     # They are read before the transaction, which holds up every guard, and again only if they have grown.
-    remains = [_Remains(store, policy, name, needed_from, now) for name in names]
+    remains = [_Remains(store, policy, name, needed_from, now) for name in names if store.end_of(name)]
 
     def set_aside(deletions: Deletions) -> None:
         for one in remains:
@@ -56,10 +56,11 @@ class _Remains:
     def __init__(self, store: Store, policy: Policy, name: str | None, needed_from: dict[str, float], now: float):
         self.name, self._store, self._end, self._now = name, store, store.end_of(name), now
         self._reduction = Reduction(policy, schema_of(policy).slots)
+        self._token = f"(deleted, {secrets.token_hex(8)})"
         self.kept: list[Kept] = []
         self.dropped: dict[str, Line] = {}
         intake, damage = Intake(policy, False, False, across=False), list[Damage]()
-        lines = _as_corrected(store, name, policy, damage)
+        lines = as_corrected(_lines(store, name, damage), policy)
         for number, line in enumerate(lines):
             intake.add(Record("", number, line))
         if damage:
@@ -88,7 +89,15 @@ class _Remains:
 
     def _keep(self, line: Line, event: Event, kind: str = "") -> None:
         kind, time = kind or event.kind, event.hi / MICROSECONDS
-        kept = {"agent": SERVICE, "time": time, "kind": KEPT, "who": event.agent, "act": kind, "at": time}
+        kept = {
+            "agent": SERVICE,
+            "time": time,
+            "kind": KEPT,
+            "who": event.agent,
+            "act": kind,
+            "at": time,
+            OF: self._token,
+        }
         kept |= {"fields": self._reduction.of_line(kind, line), "read": sorted(self._reduction.fields[kind])}
         kept |= {"guarded": event.writer is not None} | ({UNAPPROVED: True} if UNAPPROVED in line else {})
         self.kept.append(Kept(kind, time, encode_line(kept)))
@@ -107,21 +116,6 @@ class _Remains:
             # Under a guard, an agent's own stream holds only the reported kinds.
             if not (hole.kinds or (mission.acts and hole.presumed)):
                 self._drop(ANY_KIND, hole.lo, hole.hi, but=declared)
-
-
-def _as_corrected(store: Store, name: str | None, policy: Policy, damage: list[Damage]) -> list[Line]:
-    lines, places = list[Line](), dict[int, int]()
-    for line in _lines(store, name, damage):
-        if (line["agent"], line["kind"]) == (SERVICE, CORRECTED) and line["corrects"] in places:
-            before = lines[places[line["corrects"]]]
-            own = {key: value for key, value in before.items() if key in ("mission", "@reservation")}
-            marks = {UNAPPROVED: True} if UNAPPROVED in line else {}
-            lines[places[line["corrects"]]] = corrected_act(line, policy.source) | own | marks
-            continue
-        if ORDER in line:
-            places[line[ORDER]] = len(lines)
-        lines.append(line)
-    return lines
 
 
 def _lines(store: Store, name: str | None, damage: list[Damage]) -> Iterator[Line]:

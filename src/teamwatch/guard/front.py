@@ -8,9 +8,8 @@ from typing import Any, Self
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
-from teamwatch.guard import audit
-from teamwatch.guard.decision import Action, Decision, Request, plain_fields
-from teamwatch.guard.local import LocalGuard, Missions
+from teamwatch.guard.decision import Action, Decision, Missions, Request, plain_fields
+from teamwatch.guard.local import LocalGuard
 from teamwatch.guard.remote import RemoteGuard
 from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.paths import FilePath
@@ -73,7 +72,7 @@ class Guard:
         """Gives up a reserved act, which then never happened. With `by`, the operator's name, `audit` lists it."""
         if by is None:
             return self._conclude("release", reserved, {})
-        self._local.repair(Release(_reservation("release", reserved), mission=reserved.mission, by=by, reason=reason))
+        self._decider.repair(Release(_reservation("release", reserved), mission=reserved.mission, by=by, reason=reason))
         return reserved
 
     def correct(
@@ -89,19 +88,19 @@ class Guard:
     ) -> None:
         """Gives a recorded act these fields, this kind or this time in place of its own. `audit` lists it."""
         mission, changes = self._mission(mission), (dict(fields or {}), kind, time)
-        self._local.repair(Correction(order, *changes, mission=mission, by=by, reason=reason))
+        self._decider.repair(Correction(order, *changes, mission=mission, by=by, reason=reason))
 
     def pending(self, mission: str | None = None) -> list[dict[str, Any]]:
         """The acts that wait for a person, oldest first, each with its `id`."""
-        return self._local.pending(self._missions(mission))
+        return self._decider.pending(self._missions(mission))
 
     def approve(self, pending: str, /, *, by: str, reason: str = "") -> None:
         """Says yes to a pending act. It is done, and counted, only when it is resumed."""
-        self._local.answer(Answer(_pending_id(pending), True, by=by, reason=reason))
+        self._decider.answer(Answer(_pending_id(pending), True, by=by, reason=reason))
 
     def decline(self, pending: str, /, *, by: str, reason: str = "") -> None:
         """Says no to a pending act. The agent is told the reason."""
-        self._local.answer(Answer(_pending_id(pending), False, by=by, reason=reason))
+        self._decider.answer(Answer(_pending_id(pending), False, by=by, reason=reason))
 
     def resume(self, pending: str, /) -> Decision:
         """The decision on an act that was pending. Once it is approved, the blocking rules judge it again."""
@@ -113,7 +112,7 @@ class Guard:
     def remaining(self, rule: str, agent: str, /, **fields: Any) -> int | float:
         """What is certainly left of a rule's limit, for an act of this agent with these fields. Reservations count."""
         mission = self._mission(fields.pop("mission", None))
-        return self._local.remaining(rule, checked_agent(agent), mission, plain_fields(fields))
+        return self._decider.remaining(rule, checked_agent(agent), mission, plain_fields(fields))
 
     async def attempt_async(self, agent: str, kind: str, /, **fields: Any) -> Decision:
         """As `attempt`, without holding up the event loop for a disk, a network or a heartbeat."""
@@ -124,30 +123,29 @@ class Guard:
 
     def feed(self, event: Mapping[str, Any]) -> None:
         """Takes an event of a `reported` kind, or a heartbeat or end, numbered and stamped by its own agent."""
-        self._local.feed(event, self._mission(event.get("mission")))
+        self._decider.feed(event, self._mission(event.get("mission")))
 
     def end(self, mission: str | None = None) -> None:
         """Refuses all further acts, so that the rules that wait for the mission's end can be judged."""
-        self._local.end(self._mission(mission))
+        self._decider.end(self._mission(mission))
 
     def report(self, mission: str | None = None) -> Report:
         """The live report on what was done, by every rule: also those that only alert, or cannot block.
 
         Like the next three it covers all missions, unless the call or the Guard names one. "" is the unnamed one.
         """
-        return self._local.report(self._missions(mission))
+        return self._decider.report(self._missions(mission))
 
     def refusals(self, mission: str | None = None) -> list[dict[str, Any]]:
-        return self._local.listed(audit.refusals, self._missions(mission))
+        return self._decider.refusals(self._missions(mission))
 
     def reservations(self, mission: str | None = None) -> list[Decision]:
         """Those that are neither settled nor released, such as a crashed process leaves."""
-        held = audit.open_reservations(self._local.lines(self._missions(mission)))
-        return [Decision(True, reservation=one["id"], agent=one["who"], mission=one.get("mission")) for one in held]
+        return self._decider.reservations(self._missions(mission))
 
     def audit(self, mission: str | None = None) -> list[dict[str, Any]]:
         """What people have approved, declined, released and corrected."""
-        return self._local.listed(audit.interventions, self._missions(mission))
+        return self._decider.audit(self._missions(mission))
 
     def close(self) -> None:
         """Lets go of its folder or connection. The mission goes on."""
@@ -158,12 +156,6 @@ class Guard:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    @property
-    def _local(self) -> LocalGuard:
-        if not isinstance(self._decider, LocalGuard):
-            raise TeamwatchError("With `url`, the service keeps the record: use its routes, and an Agent to report.")
-        return self._decider
 
     async def _decide_async(self, request: Request) -> Decision:
         if self._never_waits:

@@ -16,11 +16,12 @@ from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.receipts import RECEIVED
 from teamwatch.evidence.values import dig
 from teamwatch.fabric.naming import encode_line
+from teamwatch.guard import audit
 from teamwatch.guard.approvals import unanswered, why_closed
 from teamwatch.guard.audit import Entry, Listing, pending_of
 from teamwatch.guard.cross_mission import CrossMissionDecider, complete_until, guarded_kinds, is_read
 from teamwatch.guard.decider import Decider
-from teamwatch.guard.decision import ASKING, Decision, Request
+from teamwatch.guard.decision import ASKING, Decision, Missions, Request
 from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
 from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.guard.stamps import CLOCK
@@ -42,8 +43,6 @@ from teamwatch.wording import quote, suggest
 MOST_MISSIONS = 1_000
 """With a data folder, at most this many missions stay in memory."""
 AskIn = Callable[[str | None, list[str], float], None]
-Missions = Sequence[str | None] | None
-"""Names of missions. None means all."""
 
 
 class LocalGuard:
@@ -54,7 +53,9 @@ class LocalGuard:
         clock: Callable[[], float] = time.time,
         ask: AskIn | None = None,
         most_missions: int = MOST_MISSIONS,
+        waits: bool = True,
     ) -> None:
+        self._waits = waits
         self.policy, self._data = on_the_wire(policy), None if data is None else resolved(data)
         self._clock, self._ask, self._most_missions = clock, ask, most_missions
         self.damaged: dict[str | None, str] = {}
@@ -137,6 +138,13 @@ class LocalGuard:
         with self._shared.lock:
             return self._shared.store.shared.missions_of_request(name)
 
+    def owner_of_request(self, name: str) -> tuple[str, str | None] | None:
+        """The agent and mission of a request for approval."""
+        for mission in self.missions_of_request(name):
+            with self._decider(mission).locked() as state:
+                return (state.asked[name]["who"], mission) if name in state.asked else None
+        return None
+
     def answer(self, answer: Answer) -> None:
         if not (missions := self.missions_of_request(answer.id)):
             raise TeamwatchError(why_closed(None, answer.id, 0))
@@ -168,7 +176,9 @@ class LocalGuard:
             ):
                 raise TeamwatchError(f"What is left of {quote(name)} depends on {quote(read.name)}. Give that field.")
         check_names(self.policy, agent, mission)
-        left = self._decider(mission).remaining(rule, Request("attempt", agent, rule.when.kinds[0], mission, fields))
+        left = self._decider(mission, is_kept=False).remaining(
+            rule, Request("attempt", agent, rule.when.kinds[0], mission, fields)
+        )
         return int(left) if left == int(left) else float(left)
 
     def is_opened_for(self, mission: str | None, agent: str) -> bool:
@@ -230,6 +240,16 @@ class LocalGuard:
                 "", 0, {"agent": SERVICE, "mission": mission, "time": now, "kind": GUARD, RECEIVED: now, **said}
             )
 
+    def refusals(self, missions: Missions) -> list[Entry]:
+        return self.listed(audit.refusals, missions)
+
+    def reservations(self, missions: Missions) -> list[Decision]:
+        held = audit.open_reservations(self.lines(missions))
+        return [Decision(True, reservation=one["id"], agent=one["who"], mission=one.get("mission")) for one in held]
+
+    def audit(self, missions: Missions) -> list[Entry]:
+        return self.listed(audit.interventions, missions)
+
     def listed(self, listing: Listing, missions: Missions) -> list[Entry]:
         return list(listing(self.lines(missions), self.policy))
 
@@ -269,6 +289,7 @@ class LocalGuard:
                 self._clock,
                 partial(self._ask, mission) if self._ask else None,
                 self._across,
+                self._waits,
             )
             if is_kept:
                 if self._shared and len(self._deciders) >= self._most_missions:

@@ -3,8 +3,11 @@
 import os
 import secrets
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from queue import Empty, SimpleQueue
+from typing import Any
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -12,14 +15,29 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.http_link import HttpLink
 from teamwatch.fabric.link import LinkDown, TooLarge
 from teamwatch.fabric.naming import encode_line
-from teamwatch.guard.decision import ASKING, Decision, Request
+from teamwatch.guard.audit import Entry
+from teamwatch.guard.decision import ASKING, Decision, Missions, Request
+from teamwatch.guard.repairs import Answer, Correction, Release
+from teamwatch.report import Report
+from teamwatch.report.model import report_from
 
 TOKEN_VARIABLE = "TEAMWATCH_AGENT_TOKEN"
+ROLE_VARIABLES = {
+    "send": "TEAMWATCH_SEND_TOKEN",
+    "read": "TEAMWATCH_READ_TOKEN",
+    "operator": "TEAMWATCH_OPERATOR_TOKEN",
+    "approver": "TEAMWATCH_APPROVER_TOKEN",
+}
 TIMEOUT = 120.0
 """The service may itself be waiting for a heartbeat."""
 TRIES = 3
+REPAIR_ROUTES = {Release: "/v1/reservations/release", Correction: "/v1/acts/correct"}
 
 _decode = msgspec.json.Decoder(Decision).decode
+
+
+class _Remaining(msgspec.Struct):
+    remaining: int | float
 
 
 class RemoteGuard:
@@ -29,7 +47,7 @@ class RemoteGuard:
         if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):
             raise TeamwatchError("A Guard's `url` is the service's own: http[s]://host[:port].")
         self._address = url, os.environ.get(TOKEN_VARIABLE) if token is None else token, ca and os.fspath(ca)
-        self._signer = None
+        self._has_own_token, self._signer = token is not None, None
         if key is not None:
             from teamwatch.fabric.signing import Signer
 
@@ -46,17 +64,8 @@ class RemoteGuard:
     def decide(self, request: Request) -> Decision:
         # With a key of its own, a request whose answer was lost can be sent again.
         own_key = request.key is None
-        line = {"agent": request.agent, "mission": request.mission, "kind": request.kind, **request.fields}
-        line |= {
-            "@action": request.action,
-            "@key": secrets.token_hex(16) if own_key else request.key,
-            "@sent": time.time(),
-        }
-        lines = [encode_line(line)]
-        if self._signer:
-            lines.insert(0, self._signer.seal(request.agent, request.mission, lines))
         try:
-            decision = self._ask(b"\n".join(lines))
+            decision = _decode(self._ask(self._body(request, secrets.token_hex(16) if own_key else request.key)))
         except (LinkDown, TooLarge, msgspec.DecodeError) as fault:
             reason = "The act is too large for the guard." if isinstance(fault, TooLarge) else f"No decision: {fault}"
             if request.action not in ASKING:
@@ -64,7 +73,64 @@ class RemoteGuard:
             return Decision(False, None, reason, agent=request.agent, mission=request.mission)
         return msgspec.structs.replace(decision, repeated=False) if own_key else decision
 
-    def _ask(self, body: bytes) -> Decision:
+    def _body(self, request: Request, key: str | None) -> bytes:
+        line = {"agent": request.agent, "mission": request.mission, "kind": request.kind, **request.fields}
+        lines = [encode_line(line | {"@action": request.action, "@key": key, "@sent": time.time()})]
+        if self._signer:
+            # A request that is resumed names no agent. The service checks the seal against the key of whoever asked.
+            lines.insert(0, self._signer.seal(request.agent or "@resume", request.mission, lines))
+        return b"\n".join(lines)
+
+    def remaining(self, rule: str, agent: str, mission: str | None, fields: dict[str, Any]) -> int | float:
+        with _explained():
+            answer = self._ask(self._body(Request("remaining", agent, "", mission, fields), rule))
+            return msgspec.json.decode(answer, type=_Remaining).remaining
+
+    def pending(self, missions: Missions) -> list[Entry]:
+        return self._listed("approvals", missions, "approver", "read", "operator")
+
+    def answer(self, answer: Answer) -> None:
+        said = {"id": answer.id, "by": answer.by, "reason": answer.reason}
+        self._call(f"/v1/approvals/{'approve' if answer.approves else 'decline'}", said, "approver")
+
+    def repair(self, repair: Release | Correction) -> None:
+        self._call(REPAIR_ROUTES[type(repair)], msgspec.structs.asdict(repair), "operator")
+
+    def feed(self, line: Mapping[str, Any], mission: str | None) -> None:
+        if errors := self._call("/v1/events", {**line, "mission": mission}, "send")["errors"]:
+            raise TeamwatchError(f"The service did not take the event: {errors[0]['cause']}")
+
+    def end(self, mission: str | None) -> None:
+        self._call("/v1/missions/end", {"mission": mission}, "operator")
+
+    def report(self, missions: Missions) -> Report:
+        with _explained():
+            return report_from(self._call(f"/v1/report{_query(missions)}", None, "read", "operator"))
+
+    def refusals(self, missions: Missions) -> list[Entry]:
+        return self._listed("refusals", missions, "read", "operator")
+
+    def reservations(self, missions: Missions) -> list[Decision]:
+        held = self._listed("reservations", missions, "read", "operator")
+        return [
+            Decision(True, reservation=one["reservation"], agent=one["agent"], mission=one["mission"]) for one in held
+        ]
+
+    def audit(self, missions: Missions) -> list[Entry]:
+        return self._listed("audit", missions, "read", "operator")
+
+    def _listed(self, what: str, missions: Missions, *roles: str) -> list[Entry]:
+        return list(self._call(f"/v1/{what}{_query(missions)}", None, *roles)[what])
+
+    def _call(self, route: str, body: Mapping[str, Any] | None, *roles: str) -> Any:
+        """With the Guard's own token if it was given one, and otherwise that of the first role that has one set."""
+        url, token, ca = self._address
+        if not self._has_own_token:
+            token = next(filter(None, (os.environ.get(ROLE_VARIABLES[role]) for role in roles)), "")
+        with _explained(), closing(HttpLink(url, token, ca or None, route, TIMEOUT)) as link:
+            return msgspec.json.decode(link.exchange(None if body is None else encode_line(body)))
+
+    def _ask(self, body: bytes) -> bytes:
         if self._process != os.getpid():
             self._process, self._idle = os.getpid(), SimpleQueue()
         try:
@@ -74,15 +140,33 @@ class RemoteGuard:
         try:
             for attempt in range(1, TRIES):
                 try:
-                    return _decode(link.exchange(body))
+                    return link.exchange(body)
                 except LinkDown as fault:
                     if fault.is_refusal:
                         raise
                     time.sleep(min(fault.wait, 1) or 0.1 * attempt)
-            return _decode(link.exchange(body))
+            return link.exchange(body)
         finally:
             self._idle.put(link)
 
     def _new_link(self) -> HttpLink:
         url, token, ca = self._address
         return HttpLink(url, token, ca or None, "/v1/attempts", TIMEOUT)
+
+
+def _query(missions: Missions) -> str:
+    return "" if missions is None else "?" + urlencode([("mission", name or "") for name in missions])
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except LinkDown as fault:
+        raise TeamwatchError(str(fault)) from None
+    except TooLarge:
+        raise TeamwatchError("The request is too large for the service.") from None
+    except (msgspec.MsgspecError, LookupError, TypeError, ValueError) as fault:
+        raise TeamwatchError(
+            f"The request cannot be written, or the service's answer cannot be read: {fault}."
+        ) from None

@@ -26,6 +26,8 @@ from teamwatch.store import Damage
 from teamwatch.wording import quote
 
 KEY, RESERVATION = "@key", "@reservation"
+RECORDED = "@recorded"
+"""Marks an act that was not attempted, where its kind does not say so."""
 UNAPPROVED = "@unapproved"
 """Marks an act that was recorded or settled although a blocking rule would have refused it."""
 

@@ -42,17 +42,66 @@ class RuleDifference:
 
 
 @dataclass(frozen=True)
+class ChangedAttempt:
+    """Its outcomes are "allowed", "asked" or "refused". The rule and reason are of one that is not allowed."""
+
+    mission: str | None
+    time: float
+    agent: str
+    kind: str
+    fields: dict[str, Any]
+    recorded: str
+    old: str
+    new: str
+    rule: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """Those of a guard's record, decided again under both policies."""
+
+    count: int
+    changed: Sequence[ChangedAttempt]
+    is_whole: bool
+    """Nothing is known to be deleted or missing from the record."""
+
+    def by_change(self) -> dict[tuple[str, str], list[ChangedAttempt]]:
+        groups: dict[tuple[str, str], list[ChangedAttempt]] = {}
+        for attempt in self.changed:
+            groups.setdefault((attempt.old, attempt.new), []).append(attempt)
+        return groups
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "count": self.count,
+            "whole": self.is_whole,
+            "changed_count": len(self.changed),
+            "changes": [{"old": old, "new": new, "count": len(all_)} for (old, new), all_ in self.by_change().items()],
+            "changed": [masked(vars(attempt)) for attempt in self.changed[:MOST_LISTED]],
+        }
+
+
+@dataclass(frozen=True)
 class Difference:
     rules: dict[str, RuleDifference]
     warnings: Sequence[str]
     """Those that only the new policy gets."""
+    attempts: Attempts | None = None
 
     def __bool__(self) -> bool:
-        return any(self.rules.values())
+        return any(self.rules.values()) or bool(self.attempts and self.attempts.changed)
 
     def to_dict(self) -> dict[str, Any]:
         rules = {name: rule.to_dict() for name, rule in self.rules.items()}
-        return {"version": FORMAT_VERSION, "differs": bool(self), "rules": rules, "warnings": list(self.warnings)}
+        attempts = {"attempts": self.attempts.to_dict()} if self.attempts else {}
+        return {
+            "version": FORMAT_VERSION,
+            "differs": bool(self),
+            "rules": rules,
+            **attempts,
+            "warnings": list(self.warnings),
+        }
 
 
 def difference(old: Report, new: Report) -> Difference:

@@ -149,3 +149,25 @@ class Report:
             "missions": [one.to_dict() | {"mission": masked(one.mission, is_name=True)} for one in self.missions],
             "warnings": list(self.warnings),
         }
+
+
+def report_from(data: Mapping[str, Any]) -> Report:
+    """The reverse of `Report.to_dict`. It passes over what a service adds."""
+    return Report(list(map(_mission_from, data["missions"])), data["warnings"], data["policy_hash"])
+
+
+def _mission_from(data: Mapping[str, Any]) -> MissionReport:
+    rules = {name: _rule_from(name, rule, data["mission"]) for name, rule in data["rules"].items()}
+    plain = ("agent_count", "event_count", "gap_count", "gaps", "assumptions", "covered")
+    return MissionReport(data["mission"], rules, **{name: data[name] for name in plain})
+
+
+def _rule_from(name: str, data: Mapping[str, Any], mission: str | None) -> RuleReport:
+    plain = ("scope", "about", "severity", "trigger_count", "incident_count", "doubt_count", "as_of")
+    return RuleReport(
+        Verdict(data["verdict"]),
+        Completeness(data["completeness"]),
+        incidents=[Incident(name, data["severity"], mission, **one) for one in data["incidents"]],
+        doubts=[Doubt(one["agent"], one["message"], Completeness(one["completeness"])) for one in data["doubts"]],
+        **{key: data[key] for key in plain},
+    )

@@ -1,10 +1,11 @@
 """Reports to be read in ten seconds. Every piece of a log's text passes through `printable`."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from teamwatch.evidence.times import show_length, show_seconds
-from teamwatch.report.difference import Difference, RuleDifference
+from teamwatch.report.difference import Attempts, Difference, RuleDifference
 from teamwatch.report.model import Doubt, Incident, MissionReport, Report, RuleReport
 from teamwatch.verdict import Completeness, Verdict, badness
 from teamwatch.wording import listing, plural, printable, shorten
@@ -207,8 +208,26 @@ def render_difference(found: Difference) -> list[Line]:
     )
     summary = f"The new policy catches {plural(caught, 'more incident')}, drops {dropped:,}"
     summary += f" and changes {plural(changed, 'verdict')}."
+    if attempts := found.attempts:
+        lines += _attempts(attempts)
+        summary += f" It decides {len(attempts.changed):,} of {plural(attempts.count, 'attempt')} otherwise."
     lines += warning_lines(found.warnings)
     return safe([*lines, *[[]] * bool(lines), [(summary if found else "No difference on these logs.", "bold")]])
+
+
+def _attempts(attempts: Attempts) -> Iterator[Line]:
+    styles = {"allowed": "bold green", "asked": "bold yellow", "refused": "bold red"}
+    for (old, new), group in attempts.by_change().items():
+        yield [label(new.upper(), styles[new]), (f"{plural(len(group), 'attempt')} that the old policy {old}", "bold")]
+        for one in group[:MOST_RUNS]:
+            where = "" if one.mission is None else f" in {shorten(one.mission)}"
+            fields = shorten(json.dumps(one.fields, ensure_ascii=False, default=float), 200)
+            yield _detail(f"{show_seconds(one.time)}  {one.kind} by {shorten(one.agent)}{where} {fields}", "")
+            yield _detail(f"  {'Before: ' * (new == 'allowed')}{one.reason}", "dim")
+        if len(group) > MOST_RUNS:
+            yield _detail(f"and {len(group) - MOST_RUNS:,} more", "dim")
+    if not attempts.is_whole:
+        yield from warning_lines(["parts of the record are deleted or missing, and attempts were decided without them"])
 
 
 def _rule_difference(name: str, rule: RuleDifference) -> Iterator[Line]:

@@ -18,6 +18,10 @@ VARIABLES: dict[Role, str] = {
     "read": "TEAMWATCH_READ_TOKEN",
     "operator": "TEAMWATCH_OPERATOR_TOKEN",
 }
+APPROVER_VARIABLE = "TEAMWATCH_APPROVER_TOKEN"
+APPROVER = "@approver"
+"""In a token, in place of an agent's name. The person's name follows it."""
+APPROVER_PREFIX = urlsafe_b64encode(APPROVER.encode()).decode() + "."
 SHORTEST_TOKEN = 16
 SECRET_VARIABLE = "TEAMWATCH_GUARD_SECRET"
 
@@ -33,17 +37,18 @@ class Access:
         """With a secret, agents have tokens of their own, and must not be able to read or operate without one."""
         self._has_secret = has_secret
         self._tokens = {role: environment[name] for role, name in VARIABLES.items() if environment.get(name)}
-        if not self._tokens and is_loopback(host):
-            return
-        if not self._tokens.keys() >= {"send", "read"} and not (has_secret and is_loopback(host)):
+        self._approver = environment.get(APPROVER_VARIABLE)
+        is_enough = self._tokens.keys() >= {"send", "read"} or (is_loopback(host) and (has_secret or not self._tokens))
+        if not is_enough:
             why = "with one token set" if is_loopback(host) else "off loopback"
             raise TeamwatchError(f"{why}, every route needs a token: set {VARIABLES['send']} and {VARIABLES['read']}.")
-        for role, token in self._tokens.items():
+        given = {name: environment[name] for name in (*VARIABLES.values(), APPROVER_VARIABLE) if environment.get(name)}
+        for name, token in given.items():
             if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()) or " " in token:
                 needed = f"at least {SHORTEST_TOKEN} ASCII characters and no space"
-                raise TeamwatchError(f"{VARIABLES[role]} needs {needed}. `openssl rand -hex 24` makes one.")
-        if len(set(self._tokens.values())) < len(self._tokens):
-            raise TeamwatchError("the tokens must differ, or whoever may send could also read or operate.")
+                raise TeamwatchError(f"{name} needs {needed}. `openssl rand -hex 24` makes one.")
+        if len(set(given.values())) < len(given):
+            raise TeamwatchError("the tokens must differ, or whoever may send could also read, operate or approve.")
 
     @property
     def has_tokens(self) -> bool:
@@ -53,6 +58,18 @@ class Access:
     def is_open(self) -> bool:
         """Whether anyone on this machine may do anything."""
         return not (self._tokens or self._has_secret)
+
+    def approver(self, headers: Mapping[str, str], secret: str | None) -> str | None:
+        """The name in an approver's own token, or "" for the shared one. None if the request has neither.
+
+        Agents can reach a service that is open, so even there nothing is approved without a token.
+        """
+        token = headers.get("authorization", "").partition(" ")[2].strip()
+        if secret and (bearer := bearer_of(token, secret)) and bearer.agent == APPROVER:
+            return bearer.missions[0]
+        return (
+            "" if self._approver and compare_digest(self._approver.encode(), token.encode(errors="replace")) else None
+        )
 
     def check(self, role: Role, headers: Mapping[str, str]) -> None:
         if not self._tokens and (role == "send" or not self._has_secret):

@@ -16,16 +16,18 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.fabric.signing import is_genuine
 from teamwatch.fabric.wire import LARGEST_LINE, Seal
+from teamwatch.guard.approvals import why_closed
 from teamwatch.guard.decision import Action, Decision, Request, plain_fields
 from teamwatch.guard.local import LocalGuard
 from teamwatch.policy import Policy
-from teamwatch.service.access import SECRET_VARIABLE, Access, Bearer, Denied, bearer_of
+from teamwatch.service.access import APPROVER, SECRET_VARIABLE, Access, Bearer, Denied, bearer_of
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.wording import quote
 
 FRESH_FOR = 60
 """Seconds for which a signed request is good. A copy of it in that time gets the first one's answer."""
+Answered = Decision | dict[str, int | float]
 Result = TypeVar("Result")
 
 
@@ -35,17 +37,22 @@ class Attempts:
         self._guard: tuple[Policy, LocalGuard] | None = None
         self._threads = ThreadPoolExecutor(64, "teamwatch guard")
         self._locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
-        self._answers: dict[str, asyncio.Future[Decision]] = {}
+        self._answers: dict[str, asyncio.Future[Answered]] = {}
 
     def bearer(self, headers: Mapping[str, str]) -> Bearer | None:
         """Whom the token names. Without such a token, the request needs what any sender's does."""
         token = headers.get("authorization", "").partition(" ")[2].strip()
         if self._secret and (bearer := bearer_of(token, self._secret)):
+            if bearer.agent == APPROVER:
+                raise Denied(403, "this is an approver's token, and an agent asks with its own.")
             return bearer
         self._access.check("send", headers)
         return None
 
-    async def answer(self, body: bytes, bearer: Bearer | None, key: str | None) -> Decision:
+    def approver(self, headers: Mapping[str, str]) -> str | None:
+        return self._access.approver(headers, self._secret)
+
+    async def answer(self, body: bytes, bearer: Bearer | None, key: str | None) -> Answered:
         if len(body) > 4 * LARGEST_LINE:
             raise Denied(413, f"an attempt holds at most {4 * LARGEST_LINE // 2**20} MiB.")
         first, _, rest = body.partition(b"\n")
@@ -54,12 +61,18 @@ class Attempts:
         except (msgspec.MsgspecError, ValueError, RecursionError):
             seal = None
         line = _decoded(body)
+        if is_resumed := line.get("@action") == "resume":
+            name = checked_name(line.get("@key"), 'The pending id in "@key"')
+            owner = await self.read(lambda guard: guard.owner_of_request(name))
+            if owner is None or (bearer and bearer.agent != owner[0]):
+                return Decision(False, None, why_closed(None, name, 0))
+            line["agent"], line["mission"] = owner
         sent, request = line.pop("@sent", None), _request(line, bearer, key)
         if (public_key := self._core.policy.public_keys.get(self._core.policy.spellings.agent(request.agent))) is None:
             if bearer is None and (not self._access.is_open or self._core.settings.signed_only):
                 raise Denied(403, f"an agent asks with its key, or with its own token from {SECRET_VARIABLE}.")
             return await self._decide(request)
-        is_own = seal is not None and (seal.agent, seal.mission) == (request.agent, request.mission)
+        is_own = is_resumed or (seal is not None and (seal.agent, seal.mission) == (request.agent, request.mission))
         if not (seal and is_own and is_genuine(seal, [body], public_key)):
             raise Denied(403, f"{quote(request.agent)} must sign with its key, and this request has no true seal.")
         if not isinstance(sent, int | Decimal) or abs(float(sent) - time.time()) > FRESH_FOR:
@@ -72,13 +85,16 @@ class Attempts:
         # A signature has many spellings in base64, so copies are known by what they say.
         return await self._once(repr((request.agent, sent, body)), request)
 
-    async def _once(self, identity: str, request: Request) -> Decision:
+    async def _once(self, identity: str, request: Request) -> Answered:
         if identity not in self._answers:
             self._answers[identity] = asyncio.ensure_future(self._decide(request))
             asyncio.get_running_loop().call_later(2 * FRESH_FOR + 1, self._answers.pop, identity)
         return await asyncio.shield(self._answers[identity])
 
-    async def _decide(self, request: Request) -> Decision:
+    async def _decide(self, request: Request) -> Answered:
+        if request.action == "remaining":
+            asked = request.key or "", request.agent, request.mission, request.fields
+            return {"remaining": await self.call(request.mission, lambda guard: guard.remaining(*asked))}
         return await self.call(request.mission, lambda guard: guard.decide(request))
 
     async def call(self, mission: str | None, work: Callable[[LocalGuard], Result]) -> Result:
@@ -127,5 +143,5 @@ def _request(line: dict[str, Any], bearer: Bearer | None, key: object) -> Reques
         raise TeamwatchError(f'"@action" is one of {", ".join(get_args(Action))}.')
     # The guard numbers and stamps acts itself.
     fields = plain_fields({name: value for name, value in line.items() if name not in ("time", "seq", "boot")})
-    kind = "" if action in ("settle", "release") else checked_kind(kind)
+    kind = "" if action in ("settle", "release", "resume", "remaining") else checked_kind(kind)
     return Request(action, agent, kind, mission, fields, None if key is None else checked_name(str(key), "A key"))

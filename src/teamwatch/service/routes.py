@@ -12,11 +12,11 @@ from teamwatch.detectors import mask_name
 from teamwatch.errors import TeamwatchError, needs
 from teamwatch.fabric.wire import LONGEST_NAME, Receipt
 from teamwatch.guard import audit
-from teamwatch.guard.repairs import Correction, Release
+from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.report.masking import masked
-from teamwatch.service.access import Access, Denied, Role
+from teamwatch.service.access import APPROVER_VARIABLE, Access, Denied, Role
 from teamwatch.service.api import Api, Command, Controls
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend, Unavailable
@@ -25,6 +25,7 @@ from teamwatch.service.limits import Limits
 from teamwatch.service.metrics import exposition
 from teamwatch.service.otlp import Receiver
 from teamwatch.store import StoreError
+from teamwatch.wording import quote
 
 with needs("live"):
     from prometheus_client import CONTENT_TYPE_LATEST
@@ -48,6 +49,16 @@ class _Members(msgspec.Struct, forbid_unknown_fields=True):
 
 class _Closing(msgspec.Struct, forbid_unknown_fields=True):
     mission: _Name | None
+    reason: Annotated[str, msgspec.Meta(max_length=2_000)] = ""
+
+
+class _Ending(msgspec.Struct, forbid_unknown_fields=True):
+    mission: _Name | None
+
+
+class _Answering(msgspec.Struct, forbid_unknown_fields=True):
+    id: _Name
+    by: Annotated[str, msgspec.Meta(max_length=LONGEST_NAME)] = ""
     reason: Annotated[str, msgspec.Meta(max_length=2_000)] = ""
 
 
@@ -96,6 +107,11 @@ class Routes:
             ("GET", "/v1/reservations"): ("read", self._reservations),
             ("POST", "/v1/reservations/release"): ("operator", self._release),
             ("POST", "/v1/acts/correct"): ("operator", self._correct),
+            ("POST", "/v1/missions/end"): ("operator", self._end),
+            ("GET", "/v1/refusals"): ("read", self._refusals),
+            ("GET", "/v1/approvals"): (None, self._approvals),
+            ("POST", "/v1/approvals/approve"): (None, self._answer),
+            ("POST", "/v1/approvals/decline"): (None, self._answer),
             ("GET", "/v1/audit"): ("read", self._audit),
             ("PUT", "/v1/policy"): ("operator", self._policy),
         }
@@ -164,6 +180,33 @@ class Routes:
 
     async def _reservations(self, request: Request) -> Response:
         return _json({"reservations": await self._listed(request, audit.reservations)})
+
+    async def _refusals(self, request: Request) -> Response:
+        return _json({"refusals": await self._listed(request, audit.refusals)})
+
+    async def _approvals(self, request: Request) -> Response:
+        if self._attempts is None or self._guard.approver(request.headers) is None:
+            self._access.check("read", request.headers)
+        missions = await self._asked_for(request)
+        return _json({"approvals": await self._guard.read(lambda guard: guard.pending(missions))})
+
+    async def _answer(self, request: Request) -> Response:
+        if self._attempts is None:
+            self._access.check("read", request.headers)
+        if (name := self._guard.approver(request.headers)) is None:
+            how = f"`teamwatch token NAME --approver` makes one, or start the service with {APPROVER_VARIABLE}"
+            raise Denied(403, f"only an approver's token can answer a request for approval: {how}.")
+        said, approves = await self._parse(request, _Answering), request.scope["path"].endswith("approve")
+        if name and composed(said.by or name) != name:
+            raise Denied(403, f"this is the token of {quote(name)}, who cannot answer for {quote(said.by)}.")
+        answer = Answer(said.id, approves, by=name or said.by, reason=said.reason)
+        await self._guard.read(lambda guard: guard.answer(answer))
+        return _json({"id": said.id, "approved": approves, "by": answer.by})
+
+    async def _end(self, request: Request) -> Response:
+        mission = await self._mission((await self._parse(request, _Ending)).mission)
+        await self._guard.call(mission, lambda guard: guard.end(mission))
+        return _json({"mission": mission, "ended": True})
 
     async def _audit(self, request: Request) -> Response:
         return _json({"audit": await self._listed(request, audit.interventions)})
