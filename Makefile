@@ -24,6 +24,7 @@ bench: .venv/bench .venv/peers brokers
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/guard_growth.py
+	$(BIN)/python benchmarks/across_missions.py
 	$(BIN)/python benchmarks/live_throughput.py
 	$(BIN)/python benchmarks/live_latency.py
 	$(BIN)/python benchmarks/scale_out.py

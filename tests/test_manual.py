@@ -84,3 +84,12 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_examples_of_limits_and_of_asking_run():
+    [text] = blocks(ROOT / "docs" / "limits.md", "yaml")
+    policy = teamwatch.parse_policy(text)
+    for page in ("limits.md", "asking.md"):
+        names = {"teamwatch": teamwatch, "policy": policy, "guard": teamwatch.Guard(policy)}
+        exec(blocks(ROOT / "docs" / page, "python")[0], names)
+        assert names["guard"].report().verdict == "no_violation"
