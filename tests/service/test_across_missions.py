@@ -133,3 +133,10 @@ def test_conversations_with_no_times_are_totalled_in_check_and_on_the_page(tmp_p
     assert checked.returncode == status
     assert bool(re.search(r"total 720\b", checked.stdout)) == bool(status)
     assert ("events of other missions" in (tmp_path / "page.html").read_text()) == bool(status)
+
+
+def test_a_fault_in_judging_across_missions_leaves_the_service_running(tmp_path, monkeypatch):
+    service = Harness(tmp_path, POLICY)
+    monkeypatch.setattr(service.core.across, "_settle", lambda names: 1 / 0)
+    service.send(*ended("m", pay("m", 95)))
+    assert (service.outcome("cap"), service.outcome("each")) == ("unknown/incomplete", "violation/sound")

@@ -1,7 +1,8 @@
 """Judges the rules of `scope: all` in the service. It reads every mission's lines from the store as they come."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from math import inf
 from typing import Any
 
@@ -11,9 +12,11 @@ from teamwatch.engine.watermark import Span
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import JsonLines, Missing, Record
 from teamwatch.evidence.remains import anything_before
+from teamwatch.evidence.values import Flaw
 from teamwatch.guard.cross_mission import complete_until
 from teamwatch.guard.whole_record import remains_of
 from teamwatch.live import Status, on_the_wire, status_of
+from teamwatch.logs import logger
 from teamwatch.policy import Policy
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
@@ -31,12 +34,28 @@ class CrossMissionJudge:
         self._policy, self._store = on_the_wire(policy), store
         self.incidents: list[tuple[str | None, Incident]] = []
         """Those that are yet to be announced, each with its mission. After a rebuild, the old ones come again."""
+        self._fault: Flaw | None = None
         self.has_news = False
         """Lines have come since the caller last cleared this."""
+        self.rebuild_time = 0.0
         self.rebuild()
+
+    @contextmanager
+    def _contained(self) -> Iterator[None]:
+        """No evidence must stop the service, at this start and every later one."""
+        try:
+            yield
+        except Exception as error:
+            logger().exception("the rules of `scope: all` cannot be judged")
+            self._fault = Flaw(None, f"internal error, so no evidence is judged: {error!r}")
 
     def rebuild(self) -> None:
         """Deleting a mission needs it, since what stays of that mission is then less than was read."""
+        self._fault = None
+        with self._contained():
+            self._read_all()
+
+    def _read_all(self) -> None:
         began, store = time.monotonic(), self._store
         self._intake = intake = Intake(self._policy, assume_complete=False, in_order=False)
         assert intake.across
@@ -70,8 +89,11 @@ class CrossMissionJudge:
 
     def advance(self, now: float) -> None:
         """Takes in what has been stored, and judges it."""
-        if self._store.highest_batch == self._read and now < self._judged_at + TICK:
-            return
+        with self._contained():
+            if not self._fault and (self._store.highest_batch != self._read or now >= self._judged_at + TICK):
+                self._advance(now)
+
+    def _advance(self, now: float) -> None:
         are_acts_stored, touched = is_idle(self._store.folder, ALL_MISSIONS_LOCK), dict[str | None, None]()
         try:
             for batch in self._store.shared.batches_after(self._read):
@@ -79,7 +101,7 @@ class CrossMissionJudge:
                 self._add(batch.mission, batch.lines, batch.received)
             self._settle(touched)
         except Unverified:
-            self.rebuild()
+            self._read_all()
         if are_acts_stored:
             self._missions.vouch_for_acts(complete_until(self._policy, now))
         index, breaches = self._driver.index, self._driver.apply()
@@ -88,9 +110,13 @@ class CrossMissionJudge:
 
     def _findings(self, name: str | None, now: float) -> dict[str, Findings]:
         self.advance(now)
-        self._spans = self._spans or self._driver.spans(round(now * MICROSECONDS))
-        mission = self._intake.missions.get(name) or Intake(self._policy, False, False, across=False).mission(name)
-        return self._driver.findings([mission], self._spans)[0]
+        with self._contained():
+            if not self._fault:
+                self._spans = self._spans or self._driver.spans(round(now * MICROSECONDS))
+                unheard = name not in self._intake.missions
+                mission = (Intake(self._policy, False, False, across=False) if unheard else self._intake).mission(name)
+                return self._driver.findings([mission], self._spans)[0]
+        return {rule.name: Findings(undecided=1, reasons=[self._fault]) for rule in self._policy.cross_mission_rules}
 
     def statuses(self, name: str | None, now: float) -> dict[str, Status]:
         return {rule: status_of(found, self._missions) for rule, found in self._findings(name, now).items()}
