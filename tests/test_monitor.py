@@ -113,3 +113,10 @@ def test_the_doubts_that_are_named_do_not_depend_on_the_order_of_arrival():
     for line in lines:
         monitor.feed(line)
     assert monitor.report().to_dict() == teamwatch.check(rules, lines).to_dict()
+
+
+@pytest.mark.parametrize("section", ["tools: {pay: {amount: amount}}", "private: {fields: [name]}"])
+def test_many_events_of_undeclared_kinds_are_ignored_whatever_the_policy(section):
+    rules = teamwatch.parse_policy(f"version: 1\nevents: {{tool_call: {{name: text}}}}\n{section}\nrules: {{}}")
+    lines = [{"agent": "a", "time": n, "kind": kind} for n in range(60) for kind in ("tool_result", "message")]
+    assert teamwatch.check(rules, lines).missions[0].event_count == 120

@@ -77,12 +77,12 @@ class Schema:
         return msgspec.json.Decoder(Union[(*classes, *padding)])
 
     def define_undeclared(self, kind: str) -> type[Event] | None:
-        """A class that decodes the kind and ignores its fields, if the log's keys allow one."""
+        """A class that decodes the kind and ignores its fields, if the policy allows one."""
         if not self._can_decode(self.policy.source):
             return None
         defined = self._define(kind, {})
         defined.is_declared = False
-        return defined
+        return defined if defined.__struct_config__.tag else None
 
     def _can_decode(self, keys: Mapping[str, str]) -> bool:
         return self.policy.time_unit == "s" and all(map(_PLAIN_KEY.fullmatch, keys.values()))
