@@ -155,7 +155,7 @@ class AllMissions(Mission):
 
     def _follow_clock(self, mission: Mission) -> None:
         clock = self.clock
-        clock.ordered &= mission.clock.ordered and not mission.is_transcript
+        clock.ordered &= mission.clock.ordered
         if not mission.is_transcript:
             clock.slip, clock.latest = max(clock.slip, mission.clock.slip), max(clock.latest, mission.clock.latest)
         self.lateness.note(mission.lateness.kinds, is_foreseen=True)

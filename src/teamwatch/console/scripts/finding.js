@@ -4,7 +4,7 @@ function finding(focus) {
   const { rule, incident } = focus;
   if (!rule) return null;
   const title = [h("span.name", {}, rule.name), " ", badge(rule.verdict)];
-  const notes = `${rule.scope} tier · severity ${rule.severity} · evidence ${state.lost ? "out of date" : rule.completeness}`;
+  const notes = `${rule.scope === "all" ? "all missions" : `${rule.scope} tier`} · severity ${rule.severity} · evidence ${state.lost ? "out of date" : rule.completeness}`;
   const body = incident ? incidentParts(focus) : rule.verdict === "no_violation" ? clearParts(rule) : doubtParts(focus);
   return section("finding", title, h("span.faint", {}, notes),
     rule.about && h("p.about", {}, rule.about),

@@ -1,6 +1,6 @@
 // One mission's rules by tier, the tier with the worst verdict first.
 
-const TIERS = { mission: "Mission: the whole team", squad: "Squad", agent: "Agent: each alone" };
+const TIERS = { all: "All missions together", mission: "Mission: the whole team", squad: "Squad", agent: "Agent: each alone" };
 
 function ruleList(rules, focus) {
   const worst = (tier) => VERDICTS[tier[0].verdict].rank;
