@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib import resources
 
 from teamwatch.cli import options
 from teamwatch.cli.output import reader_may_leave
@@ -14,6 +15,7 @@ from teamwatch.readers.draft.tools_document import draft_from_tools
 from teamwatch.wording import printable
 
 MAY_TAKE_COMMAND = True
+TEMPLATES = ("coding",)
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -23,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--mcp", action="store_true", help="start the MCP server that follows --, and ask for its tools"
     )
+    parser.add_argument("--template", choices=TEMPLATES, help="write a ready policy instead")
     parser.add_argument("--output", "-o", metavar="FILE", help="a new file, instead of standard output")
 
 
@@ -33,12 +36,18 @@ def run(
     tools: Sequence[str] = (),
     mcp: bool = False,
     command: Sequence[str] = (),
+    template: str | None = None,
 ) -> int:
     """Draft a policy from a log, or from the schemas of tools: its roster, its types and example rules to uncomment."""
     if output is not None and os.path.lexists(output):
         raise TeamwatchError(f"{printable(output)} exists already. Remove it, or give --output another name.")
     # As bytes, since a policy is UTF-8 whatever the terminal's locale.
-    draft = _draft([*logs, *command], format, list(tools), mcp).encode()
+    if template and (logs or tools or mcp or command):
+        raise TeamwatchError("a template is the same for everyone: give --template alone.")
+    if template:
+        draft = (resources.files("teamwatch") / "templates" / f"{template}.yaml").read_bytes()
+    else:
+        draft = _draft([*logs, *command], format, list(tools), mcp).encode()
     if output is None or output == "-":
         with reader_may_leave():
             sys.stdout.buffer.write(draft)
@@ -48,7 +57,8 @@ def run(
             file.write(draft)
     except OSError as error:
         raise TeamwatchError(f"{printable(output)}: cannot be written: {error.strerror}") from None
-    print(f"Wrote {printable(output)}. Uncomment or write a rule in it, then run `teamwatch check`.", file=sys.stderr)
+    advice = "" if template else " Uncomment or write a rule in it, then run `teamwatch check`."
+    print(f"Wrote {printable(output)}.{advice}", file=sys.stderr)
     return 0
 
 

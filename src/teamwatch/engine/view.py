@@ -114,7 +114,7 @@ class View:
             return False
         test = self._whole[event.kind]
         truth: logic.Truth = test(event, context) if test else True
-        return truth
+        return truth if event.doubt is None else logic.all_of((truth, Unknown((event.doubt,))))
 
     def series(self, key: Key) -> Series | None:
         """Most keys are never asked for, so a key's events are put in order only when it is."""
@@ -178,6 +178,8 @@ class View:
         truth = True if test is None else test(event, None)
         if truth is False or (truth is True and not (event.flawed or self._computes)):
             return truth is True
+        if event.doubt:
+            truth = logic.maybe(truth, Unknown((event.doubt,)))
         key, value = self.key_of(event), self._get_value(event)
         if None in key or (value is None and not self.spec.keeps_absent):
             return False

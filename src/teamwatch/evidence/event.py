@@ -150,6 +150,8 @@ class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
     hole: Any = None
     writer: Any = None
     """Who numbered and stamped it, if its agent's name does not say: GUARD, or a stream of one mission among many."""
+    doubt: Any = None
+    """A `Flaw`, if it may not have happened at all. It is then `flawed` too, and no selector is sure to take it."""
     approval: Any = None
     """For an act that a person approved, the `Approval`."""
 
@@ -160,6 +162,7 @@ class Event(msgspec.Struct, kw_only=True, eq=False, gc=False):
             self.kind,
             self.time,
             self.writer and self.agent,
+            self.doubt is None,
             *(value.content() if isinstance(value, Unknown) else value for value in values),
         )
 

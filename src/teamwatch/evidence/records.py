@@ -29,9 +29,12 @@ from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.values import (
     EXPECTED,
     HIDDEN_KEY,
+    MAYBE,
     UNREADABLE,
+    UNREADABLE_KEY,
     Flaw,
     Items,
+    PartlyKnown,
     PrivateText,
     Unknown,
     as_text,
@@ -43,7 +46,7 @@ from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import TIME_UNITS, Field
 from teamwatch.policy.numbers import as_number
 from teamwatch.policy.spellings import TOOL_KINDS
-from teamwatch.policy.tree import OBJECT
+from teamwatch.policy.tree import OBJECT, TEXT
 from teamwatch.privacy.key import reading_key
 from teamwatch.wording import HIDDEN, ignore_line, nearest, quote, shorten
 
@@ -184,6 +187,9 @@ class RecordReader:
             if type(items := values[slot]) is Items:
                 items.owner = Flaw(event.agent, f"{quote(name)} of {event.label()}", record.file, record.line)
         for name, slot, field, written in faults:
+            if isinstance(written, Mapping) and UNREADABLE_KEY in written and isinstance(written.get("why"), str):
+                self._read_unresolved(event, name, field, written)
+                continue
             if isinstance(written, Mapping) and field.type == OBJECT:
                 written = UNREADABLE  # Some part of it is.
             elif isinstance(written, Mapping) and HIDDEN_KEY in written:
@@ -197,7 +203,19 @@ class RecordReader:
             self._notices.add("unknown values", f"{shorten(event.agent)}: {message}", record.file, record.line)
         if like and type(getattr(event, slot := self._schema.slots.get("name", ""), None)) is str:
             self._doubt_tool(event, slot, like)
+        if MAYBE in data:
+            why = shorten(as_text(data[MAYBE]) or "its line says so", 200)
+            event.doubt = Flaw(event.agent, f"{event.label()} may not have happened, as {why}")
+            event.flawed |= UNKNOWN_VALUE
         return event
+
+    def _read_unresolved(self, event: Event, name: str, field: Field, written: Mapping[str, Any]) -> None:
+        """That is no fault of the log, so it gets no warning."""
+        why = Flaw(event.agent, f"{quote(name)} of {event.label()} is not known, as {shorten(written['why'], 200)}")
+        pattern = written.get("pattern")
+        is_path = isinstance(pattern, str) and field.type == TEXT
+        setattr(event, self._schema.slots[name], PartlyKnown(str(pattern), why) if is_path else unknown_for(field, why))
+        event.flawed |= UNKNOWN_VALUE
 
     def _read_hidden(self, event: Event, name: str, field: Field, stored: Mapping[str, Any]) -> None:
         what, remedy = f"{quote(name)} of {event.label()}", "its true value would settle it"

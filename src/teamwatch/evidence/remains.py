@@ -14,7 +14,7 @@ import msgspec
 
 from teamwatch.evidence.event import UNKNOWN_VALUE, Anyone, Cause, Event, Hole
 from teamwatch.evidence.times import read_stamp
-from teamwatch.evidence.values import UNREADABLE, UNREADABLE_KEY, Flaw, Unknown, dig
+from teamwatch.evidence.values import MAYBE, UNREADABLE, UNREADABLE_KEY, Flaw, Unknown, dig
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import kinds_read
 from teamwatch.policy.spellings import TOOL_KINDS
@@ -55,13 +55,15 @@ class Reduction:
     def of_line(self, kind: str, line: Mapping[str, Any]) -> dict[str, Any]:
         """The fields that are read, under their dotted names."""
         found = ((name, dig(line, name)) for name in sorted(self.fields.get(kind, ())))
-        return {name: _GONE if value is UNREADABLE else value for name, value in found if value is not None}
+        fields = {name: _GONE if value is UNREADABLE else value for name, value in found if value is not None}
+        return fields | {MAYBE: "its line said so"} if MAYBE in line else fields
 
     def of_event(self, event: Event, reword: Callable[[Flaw], Flaw] | None, **changes: Any) -> Event:
         """A copy that has only the fields that are read. `reword` gives the reasons for its unknown values."""
         reduced = msgspec.structs.replace(event, **self._blanks.get(event.kind, {}), **changes)
         if event.flawed & UNKNOWN_VALUE:
-            reduced.flawed &= ~UNKNOWN_VALUE
+            reduced.flawed &= ~0 if event.doubt else ~UNKNOWN_VALUE
+            reduced.doubt = reword(event.doubt) if reword and event.doubt else event.doubt
             for slot in self._slots.get(event.kind, ()):
                 if isinstance(value := getattr(event, slot), Unknown):
                     setattr(reduced, slot, value := copy(value))

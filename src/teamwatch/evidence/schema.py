@@ -10,7 +10,7 @@ import msgspec
 
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.event import INEXACT_TIME, LARGEST_NUMBER, UNKNOWN_VALUE, Event, Hole
-from teamwatch.evidence.values import unknown_for
+from teamwatch.evidence.values import MAYBE, unknown_for
 from teamwatch.policy import Field, Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import SOURCE_KEYS
@@ -128,7 +128,7 @@ class Schema:
 
 
 def _key_for(keys: Mapping[str, str], slot: str) -> str:
-    return keys.get(slot, ORDER if slot == "writer" else f"\x7f{slot}")
+    return keys.get(slot) or {"writer": ORDER, "doubt": MAYBE}.get(slot, f"\x7f{slot}")
 
 
 @lru_cache(maxsize=16)

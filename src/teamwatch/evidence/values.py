@@ -11,6 +11,7 @@ from teamwatch.evidence.lines import is_too_deep
 from teamwatch.evidence.times import read_stamp
 from teamwatch.policy import Field
 from teamwatch.policy.constants import Table
+from teamwatch.policy.globs import may_be
 from teamwatch.policy.numbers import as_number, to_seconds
 from teamwatch.policy.source import composed
 from teamwatch.policy.tree import AMOUNT, BOOL, LIST, NUMBER, OBJECT, TEXT, TIME
@@ -47,6 +48,19 @@ class Unknown:
 
     def __repr__(self) -> str:
         return "unknown"
+
+
+class PartlyKnown(Unknown):
+    """A path that fits a pattern, such as the argument of `cat .e*`. `policy/globs.py` has the syntax."""
+
+    __slots__ = ("pattern",)
+
+    def __init__(self, pattern: str, *why: object) -> None:
+        super().__init__(why)
+        self.pattern = pattern
+
+    def admits(self, text: str) -> bool:
+        return may_be(self.pattern, text)
 
 
 class Flaw(NamedTuple):
@@ -112,6 +126,8 @@ def frozen(value: object) -> object:
         return value
     if isinstance(value, list | tuple):
         return tuple(map(frozen, value))
+    if isinstance(value, Mapping) and UNREADABLE_KEY in value:
+        return UNREADABLE
     if isinstance(value, Mapping):
         return Table(sorted(((str(key), frozen(item)) for key, item in value.items()), key=lambda pair: pair[0]))
     plain = as_text(value) if isinstance(value, str) else as_number(value)
@@ -144,7 +160,12 @@ EXPECTED = {
 
 
 UNREADABLE_KEY = "@unreadable"
-"""In JSON, an object with this key stands for a value that could not be written, and so for all its parts."""
+"""In JSON, an object with this key stands for a value that could not be written, and so for all its parts.
+
+With a text under `why`, its writer knew that the value was not to be had. A `pattern` then says what a path may be.
+"""
+MAYBE = "@maybe"
+"""The key under which an event says why it may not have happened at all."""
 HIDDEN_KEY = "@hidden"
 """One with this key stands for a private value. `hidden.py` describes it."""
 

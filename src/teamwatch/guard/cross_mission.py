@@ -18,7 +18,7 @@ from teamwatch.evidence.remains import ANY_KIND, DROPPED, KEPT, OF, Reduction, d
 from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.unread import read_missing
-from teamwatch.evidence.values import Flaw
+from teamwatch.evidence.values import MAYBE, Flaw
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard import snapshot
 from teamwatch.guard.ledger import Line
@@ -88,7 +88,7 @@ class CrossMissionState(GuardState):
         """A mission's act, as the next one of the stream."""
         own = {"agent": act["agent"], "kind": act["kind"], "time": to_seconds(stamp), ORDER: self.count + 1}
         own[OF] = act.get(OF) or _token(act.get("mission"))
-        return {name: value for name, value in act.items() if name[:1] != "@" or name == UNAPPROVED} | own
+        return {name: value for name, value in act.items() if name[:1] != "@" or name in (UNAPPROVED, MAYBE)} | own
 
     def take_act(self, act: Line) -> None:
         """One whose stamp falls behind was stored late. It was done only after that, so it counts from now."""
@@ -128,7 +128,8 @@ class CrossMissionDecider:
     def __init__(self, policy: Policy, record: WholeRecord, hider: Hider | None, keeps_snapshots: bool) -> None:
         self._policy, self._record, self._hider, self._keeps_snapshots = policy, record, hider, keeps_snapshots
         self._kinds, self._lock = guarded_kinds(policy), threading.Lock()
-        self._tried: Event | None = None
+        self._tried: list[tuple[Event, int]] = []
+        """The acts that are being decided, each with the state's last stamp before it."""
         self._unsaved, self._snapshot_due = 0, snapshot.FEWEST_LINES
         self.is_stale = True
         """The state must be built again before it is used."""
@@ -155,27 +156,35 @@ class CrossMissionDecider:
         state = self.state
         stamp = max(event.time, state.earliest_stamp)
         where = {"place": state.count + 1, "mission": _token(mission), "time": stamp, "lo": stamp, "hi": stamp}
-        self._tried = state.reduction.of_event(event, None, **where)
-        return objections_to(state, self._tried, counts_estimates)
+        tried = state.reduction.of_event(event, None, **where)
+        objections = objections_to(state, tried, counts_estimates)
+        self._tried.append((tried, state.stamps.last))
+        state.count, state.stamps.last = tried.place, stamp
+        return objections
 
     def roll_back(self) -> None:
+        """The act that was tried last, if any is held."""
         if self._tried:
-            self.state.roll_back(self._tried)
-        self._tried = None
+            event, self.state.stamps.last = self._tried.pop()
+            self.state.count -= 1
+            self.state.roll_back(event)
 
-    def commit(self, act: Line, batch: int) -> None:
-        """Once the act that was tried has been stored."""
-        state, event = self.state, self._tried
-        assert event
-        if event.flawed:
-            self.roll_back()  # Its unknown values are explained in words that are for its own agent alone.
-            state.take_act(act)
-        else:
+    def commit(self, lines: list[Line], batch: int) -> None:
+        """Once the acts that were tried have been stored, among these lines."""
+        state, acts = self.state, [line for line in lines if self.concerns(line["kind"])]
+        if any(event.flawed for event, _ in self._tried):
+            # Their unknown values are explained in words that are for their own agent alone.
+            while self._tried:
+                self.roll_back()
+            for act in acts:
+                state.take_act(act)
+        state.count -= len(self._tried)
+        for act, (event, _) in zip(acts, self._tried, strict=False):
             state.reservations.pop(act.get(RESERVATION, ""), None)
             is_needed = state.act_lines is not None or UNAPPROVED in act
             state.note_act(state.in_sequence(act, event.time) if is_needed else {"agent": event.agent}, event)
         self._record.skip(batch)
-        self._tried, self._unsaved = None, self._unsaved + 1
+        self._tried, self._unsaved = [], self._unsaved + len(acts)
 
     def catch_up(self) -> None:
         """Call it with the lock held."""
@@ -190,7 +199,7 @@ class CrossMissionDecider:
 
     def _start_again(self) -> None:
         self.state = CrossMissionState(self._policy, self._hider, self._keeps_snapshots)
-        self._tried, self.is_stale = None, True
+        self._tried, self.is_stale = [], True
         self._unsaved, self._snapshot_due = 0, snapshot.FEWEST_LINES
 
     def _restore(self) -> bool:

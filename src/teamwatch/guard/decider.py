@@ -30,11 +30,13 @@ from teamwatch.guard.state import KEY, RECORDED, RESERVATION, UNAPPROVED, GuardS
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.policy.tools import CALL
 from teamwatch.store import START, Deleted
 from teamwatch.wording import HIDDEN, quote
 
 LOOK_EVERY, ASK_EVERY = 0.005, 0.5
 MOST_RESTAMPS = 3
+_NOBODY_TO_ASK = " Nobody can be asked here, so a person has to do it."
 
 
 class Decider:
@@ -75,6 +77,43 @@ class Decider:
                 raise
             finally:
                 self._unlock()
+
+    def decide_together(self, requests: Sequence[Request], asker: str | None = None) -> Decision:
+        """One agent's acts, each judged after those before it. All are recorded, or none.
+
+        Unknown values are left to the rules. Acts that need a person are refused, unless an `asker` will put them to
+        one. They then count at once as approved by that name, and the decision has the `rule` and `reason` to show.
+        """
+        with self.locked() as state:
+            for request in requests:
+                if request.action != "record" and (cause := self._unfit(request, may_be_undeclared=CALL)):
+                    return self._refuse(request, cause)
+            if not state.is_declared:
+                self.write(self._marker())
+            if self._across and any(self._across.concerns(request.kind) for request in requests):
+                self._lock_across()
+            before, tried = (state.count, state.stamps.last), list[tuple[Line, Event, list[Objection]]]()
+            for request in requests:
+                tried.append(self._judged(request))
+                line, event, objections = tried[-1]
+                state.count, state.stamps.last = event.place, event.time
+                against = [one for one in objections if one.refuses or (one.asks and asker is None)]
+                if against and request.action != "record":
+                    for _, event, _ in reversed(tried):
+                        self._roll_back(event)
+                    state.count, state.stamps.last = before
+                    worst = min(against, key=lambda one: (one.rule.mode != "stop", one.asks, bool(one.doubts)))
+                    reason = worst.reason + _NOBODY_TO_ASK * worst.asks
+                    return self._refuse(request, reason, worst.rule.name, worst.rule.mode == "stop" and not worst.asks)
+                if (rules := [one.rule.name for one in objections if one.asks]) and request.action != "record":
+                    line[APPROVAL] = {"id": "", "by": asker, "rules": list(dict.fromkeys(rules))}
+            self._append(*((line, event) for line, event, _ in tried))
+            asking = [one for line, _, objections in tried for one in objections if one.asks and APPROVAL in line]
+            others = [one for _, _, objections in tried for one in objections if one not in asking]
+            allowed = self._allowed(requests[0], tried[0][0], tried[0][1].place, objections=others)
+            reason = " ".join({one.rule.name: one.reason for one in reversed(asking)}.values())
+            rule, stamp = asking[0].rule.name if asking else None, tried[-1][0]["time"]
+            return msgspec.structs.replace(allowed, rule=rule, reason=reason, time=stamp)
 
     @contextmanager
     def locked(self) -> Iterator[GuardState]:
@@ -233,7 +272,7 @@ class Decider:
             self.write(note | {"fields": request.fields} | extras)
             return self._allowed(request, extras, None, note["id"], objections=objections)
         line |= extras
-        self._append(line, event)
+        self._append((line, event))
         return self._allowed(request, line, event.place, objections=objections)
 
     def _refusal(self, request: Request, event: Event, objections: list[Objection]) -> Decision | None:
@@ -250,12 +289,14 @@ class Decider:
         worst = min(refusing, key=lambda one: (one.rule.mode != "stop", bool(one.doubts)))
         return self._refuse(request, worst.reason, worst.rule.name, stop)
 
-    def _append(self, line: Line, event: Event) -> None:
-        self.ledger.append(line)
-        self._unsaved += 1
-        self._state.note_act(line, event)
+    def _append(self, *acts: tuple[Line, Event]) -> None:
+        lines = [line for line, _ in acts]
+        self.ledger.append(*lines)
+        self._unsaved += len(acts)
+        for line, event in acts:
+            self._state.note_act(line, event)
         if self._across and self._holds_across:
-            self._across.commit(line, self.ledger.last_written)
+            self._across.commit(lines, self.ledger.last_written)
 
     def _ask_person(self, request: Request, asking: list[Objection], before: Line | None) -> Decision:
         now = self.now()
@@ -320,16 +361,16 @@ class Decider:
         settled = Request("record", request.agent, held["act"], self._mission, fields)
         line, event, objections = self._judged(settled, approval["rules"] if approval else ())
         line |= {RESERVATION: reservation} | ({APPROVAL: approval} if approval else {})
-        self._append(line, event)
+        self._append((line, event))
         return self._allowed(request, line, event.place, reservation, objections=objections)
 
-    def _unfit(self, request: Request) -> str:
+    def _unfit(self, request: Request, may_be_undeclared: str = "") -> str:
         state = self._state
         if state.closed_because:
             return state.closed_because
         if request.agent in state.ended:
             return f"{quote(request.agent)} has ended its part in this mission."
-        return unknown_name(self._policy, request)
+        return unknown_name(self._policy, request, may_be_undeclared)
 
     def _judged(self, request: Request, approved: Collection[str] = ()) -> tuple[Line, Event, list[Objection]]:
         """The act's line and event, with what speaks against it. The drivers still hold the event."""
@@ -418,7 +459,7 @@ class Decider:
 
     def _roll_back(self, event: Event) -> None:
         self._state.roll_back(event)
-        if self._across and self._holds_across:
+        if self._across and self._holds_across and self._across.concerns(event.kind):
             self._across.roll_back()
 
     def _flaws(self, event: Event) -> Iterator[str]:

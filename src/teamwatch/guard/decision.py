@@ -56,6 +56,8 @@ class Decision(msgspec.Struct, frozen=True):
     """A rule with `mode: stop` refuses it, so the agent's run should end."""
     notices: list[str] = []
     """Those of the alerts that the agent is to be told of."""
+    time: float | None = None
+    """Of acts that were decided together, the stamp of the last."""
 
     def __bool__(self) -> bool:
         return self.allowed

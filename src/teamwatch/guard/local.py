@@ -107,6 +107,15 @@ class LocalGuard:
             raise TeamwatchError(reason)
         return Decision(False, None, reason, agent=request.agent, mission=request.mission)
 
+    def decide_together(self, requests: Sequence[Request], asker: str | None = None) -> Decision:
+        """See `Decider.decide_together`. It raises if the record cannot be kept."""
+        check_names(self.policy, requests[0].agent, requests[0].mission)
+        if reported := sorted(self.policy.reported.intersection(request.kind for request in requests)):
+            raise TeamwatchError(
+                f"{quote(reported[0])} is listed under `reported`, and so cannot go through the guard."
+            )
+        return self._decider(requests[0].mission).decide_together(requests, asker)
+
     def feed(self, line: Mapping[str, Any], mission: str | None) -> None:
         intake = Intake(self.policy, assume_complete=False, in_order=False, across=False)
         try:

@@ -83,9 +83,10 @@ _SPEAKERS = ("user", "tool")
 """Integrations record these kinds, and speak as these agents, whatever the policy says."""
 
 
-def unknown_name(policy: Policy, request: Request) -> str:
+def unknown_name(policy: Policy, request: Request, may_be_undeclared: str = "") -> str:
     """The reason to refuse a kind, agent or tool that the policy does not know, which would evade its rules."""
-    return _kind(policy, request.kind) or _agent(policy, request.agent, request.kind) or _tool(policy, request)
+    of_kind = "" if request.kind == may_be_undeclared else _kind(policy, request.kind)
+    return of_kind or _agent(policy, request.agent, request.kind) or _tool(policy, request)
 
 
 def _kind(policy: Policy, kind: str) -> str:

@@ -11,7 +11,7 @@ from teamwatch.evidence.lines import MISSING, Record, decode_json
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.records import RecordReader
 from teamwatch.evidence.schema import schema_of
-from teamwatch.evidence.values import as_text
+from teamwatch.evidence.values import MAYBE, as_text
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard.decision import Request
 from teamwatch.guard.ledger import Line
@@ -254,7 +254,9 @@ def _driver_of_reports(intake: Intake, rules: list[Rule]) -> Driver:
 
 
 def fields_of(act: Line) -> Line:
-    return {name: value for name, value in act.items() if name not in SOURCE_KEYS and name[:1] != "@"}
+    return {
+        name: value for name, value in act.items() if name not in SOURCE_KEYS and (name[:1] != "@" or name == MAYBE)
+    }
 
 
 def merged(old: Line, new: Line) -> Line:

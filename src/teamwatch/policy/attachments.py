@@ -17,14 +17,14 @@ class Attachments:
         self.own_text, _, self._carried = text.partition(_MARK)
         if "\n" in self._carried.rstrip():
             self.own_text, self._carried = text, ""
-        self._folder = folder
+        self.folder = folder
         self._files: dict[str, Any] = {}
 
     def read_json(self, name: str) -> Any:
         """A ValueError says what is wrong, starting with the file's name."""
         if name not in self._files:
             try:
-                self._files[name] = self._from_text(name) if self._folder is None else self._from_disk(name)
+                self._files[name] = self._from_text(name) if self.folder is None else self._from_disk(name)
             except json.JSONDecodeError as error:
                 raise ValueError(f"{name}:{error.lineno}:{error.colno}: not valid JSON: {error.msg}.") from None
             except UnicodeDecodeError:
@@ -42,7 +42,7 @@ class Attachments:
         return carried[name]
 
     def _from_disk(self, name: str) -> Any:
-        with open(os.path.join(self._folder or "", os.path.expanduser(name)), "rb") as stream:
+        with open(os.path.join(self.folder or "", os.path.expanduser(name)), "rb") as stream:
             data = stream.read(LONGEST_FILE + 1)
         if len(data) > LONGEST_FILE:
             raise ValueError(f"{name}: larger than {LONGEST_FILE // 2**20} MB. Keep only the features that are needed.")

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from typing import Any
 
 from teamwatch.detectors import DETECTORS
 from teamwatch.policy import agreement, spatial
@@ -9,6 +10,7 @@ from teamwatch.policy.functions import (
     AS_GIVEN,
     EXAMPLES,
     FUNCTIONS,
+    GLOBS,
     MOMENT,
     OVER_ITEMS,
     PATTERN,
@@ -18,6 +20,7 @@ from teamwatch.policy.functions import (
     OfValues,
     compile_regex,
 )
+from teamwatch.policy.globs import matches
 from teamwatch.policy.lookups import Check, check_lookup
 from teamwatch.policy.names import Names
 from teamwatch.policy.tree import BOOL, LIST, TEXT, Call, Const, Each, Item, Node, Op, family
@@ -58,6 +61,8 @@ def _of_values(node: ast.Call, name: str, signature: OfValues, names: Names, che
     ]
     if name == "inside":
         spatial.check_inside(node, args, names)
+    elif name == "under":
+        _refuse_home(node.args[1], args[1], names)
     elif name == "distance":
         spatial.check_coordinates(node, args, names)
     if signature.gives != AS_GIVEN:
@@ -86,6 +91,27 @@ def _pattern(node: ast.expr, names: Names, check: Check) -> Node:
     return pattern
 
 
+def _globs(node: ast.expr, names: Names, check: Check) -> Node:
+    listed = check(node, names, LIST, TEXT)
+    patterns: Any = (listed.value if listed.type == LIST else (listed.value,)) if isinstance(listed, Const) else (None,)
+    if not all(isinstance(pattern, str) and pattern for pattern in patterns):
+        raise names.source.error(node, "a pattern is a text in quotes or a constant, or a list of them.")
+    _refuse_home(node, listed, names)
+    try:
+        matches("", patterns)
+    except ValueError as error:
+        raise names.source.error(node, f"bad pattern: {error}.") from None
+    return Const(LIST, patterns, text=listed.text)
+
+
+def _refuse_home(node: ast.expr, paths: Node, names: Names) -> None:
+    """It would match nothing, and so switch its rule off."""
+    values = (paths.value if paths.type == LIST else (paths.value,)) if isinstance(paths, Const) else ()
+    if any(str(value).startswith(("~", "$")) for value in values):
+        hint = 'Write the path in full, or a pattern that may begin anywhere, as in glob(path, ".ssh/").'
+        raise names.source.error(node, f"`~` and variables are not expanded here. {hint}")
+
+
 def _examples(node: ast.expr, names: Names, check: Check) -> Node:
     listed = check(node, names, LIST, TEXT)
     texts = (listed.value if listed.type == LIST else (listed.value,)) if isinstance(listed, Const) else ()
@@ -105,6 +131,7 @@ _OWN_CHECKS: dict[tuple[str, ...], Callable[[ast.expr, Names, Check], Node]] = {
     (REGEX,): _regex,
     (PATTERN,): _pattern,
     (EXAMPLES,): _examples,
+    (GLOBS,): _globs,
     (MOMENT,): _moment,
 }
 

@@ -12,6 +12,8 @@ PATTERN = "pattern"
 """The name of a built-in pattern, as a constant."""
 EXAMPLES = "examples"
 """A constant list of texts."""
+GLOBS = "globs"
+"""A constant pattern of paths, or a constant list of them."""
 AS_GIVEN = "as given"
 """As a result: the type of the field or of the arguments."""
 MOMENT = "moment"
@@ -73,6 +75,8 @@ FUNCTIONS: dict[str, OfValues | OfEvents] = {
     "nearest": OfEvents("nearest(position)", AMOUNT),
     "matches": OfValues("matches(text, regex)", ((TEXT,), (REGEX,)), BOOL),
     "holds": OfValues('holds(text or list, "card")', ((TEXT, LIST), (PATTERN,)), BOOL),
+    "under": OfValues("under(path, FOLDER), or with a list of folders", ((TEXT,), (TEXT, LIST)), BOOL),
+    "glob": OfValues("glob(path, PATTERN), or with a list of patterns", ((TEXT,), (GLOBS,)), BOOL),
     "lower": OfValues("lower(text)", ((TEXT,),), TEXT),
     "len": OfValues("len(text or list)", ((TEXT, LIST),), AMOUNT),
     "abs": OfValues("abs(number)", ((NUMBER,),), AMOUNT),

@@ -9,6 +9,7 @@ from teamwatch.errors import PolicyError
 from teamwatch.paths import FilePath, absolute
 from teamwatch.policy.assumptions import read_assumptions
 from teamwatch.policy.attachments import Attachments
+from teamwatch.policy.coding import add_coding_events, read_coding
 from teamwatch.policy.constants import read_constants
 from teamwatch.policy.declarations import add_tools, read_events, read_kinds, read_public_keys, read_roster
 from teamwatch.policy.document import LONGEST_POLICY, Part, read_document
@@ -40,7 +41,7 @@ from teamwatch.policy.zones import read_zones
 from teamwatch.wording import nearest, quote
 
 VERSION = 1
-_MAY_BE_DEFINED = ("inside", "distance", "nearest", "similar", "holds", "first", "hour", "weekday")
+_MAY_BE_DEFINED = ("under", "glob", "inside", "distance", "nearest", "similar", "holds", "first", "hour", "weekday")
 """Natural names for a policy's own expressions. A call still means the function."""
 _SECTIONS = (
     "version",
@@ -60,6 +61,7 @@ _SECTIONS = (
     "ignore",
     "private",
     "approvals",
+    "coding",
     "define",
     "rules",
     "examples",
@@ -106,6 +108,8 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     source = _read_source(sections["source"])
     events = read_events(sections["events"], source)
     add_tools(sections["tools"], events)
+    if "coding" in given:
+        add_coding_events(events)
     roster, constants = read_roster(sections["agents"], events), read_constants(sections["const"])
     zones = read_zones(sections["zones"], attachments, constants)
     assume = read_assumptions(sections["assume"], events)
@@ -157,6 +161,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         time_zone=time_zone,
         ignore=ignore,
         private=private,
+        coding=read_coding(sections["coding"], attachments.folder),
         approvals_expire=_read_seconds(approvals["expire"], "expire") if approvals else APPROVALS_EXPIRE,
     )
 

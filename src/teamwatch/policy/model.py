@@ -147,6 +147,12 @@ class Translation:
     """It is sent only when something happens, so a log without it shows that nothing did."""
 
 
+@dataclass(frozen=True)
+class Coding:
+    work_tree: str | None = None
+    """An absolute path. With none, each session has its own."""
+
+
 @dataclass(frozen=True, eq=False)
 class Policy:
     file: str
@@ -181,6 +187,7 @@ class Policy:
     ignore: frozenset[str] = frozenset()
     """The kinds, tool names and keys that the user vouches for: they are nothing that a rule is about."""
     private: Private = field(default_factory=Private)
+    coding: Coding = field(default_factory=Coding)
     approvals_expire: int = APPROVALS_EXPIRE
     """How long after a person is asked the act may still be approved and done."""
 

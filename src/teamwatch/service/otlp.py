@@ -17,8 +17,10 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.unread import MOST_CAUSES
 from teamwatch.fabric.wire import LARGEST_BODY
 from teamwatch.logs import logger
+from teamwatch.policy import Policy
 from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf, spans_in
 from teamwatch.readers.otlp.span import Span
+from teamwatch.readers.usage import model_kinds
 from teamwatch.report.masking import masked
 from teamwatch.service.access import Denied
 from teamwatch.service.backend import Backend, Unavailable
@@ -65,7 +67,7 @@ class Receiver:
                 found = await asyncio.to_thread(_decode, body, form, is_gzip)
                 self._limits.spend(len(found))
                 folder, policy = await self._backend.call(lambda core: (core.store.folder, core.policy))
-                spool = self._open(folder)
+                spool = self._open(folder, policy)
                 spans = [span for span in found if isinstance(span, Span)]
                 faults = [fault for fault in found if isinstance(fault, str)]
                 strays = [stray.name for stray in found if isinstance(stray, Stray)][:MOST_CAUSES]
@@ -79,8 +81,9 @@ class Receiver:
             return {}
         return {"partialSuccess": {"rejectedSpans": str(len(faults)), "errorMessage": (faults + refusals)[0]}}
 
-    def _open(self, folder: Path) -> SpanSpool:
+    def _open(self, folder: Path, policy: Policy) -> SpanSpool:
         self._spool = self._spool or SpanSpool(folder)
+        self._spool.model_kinds = model_kinds(policy)
         return self._spool
 
     async def sweep(self) -> None:
@@ -91,8 +94,9 @@ class Receiver:
             if self._spool or (folder / FILE_NAME).exists():
                 try:
                     async with self._lock:
-                        await asyncio.to_thread(self._open(folder).settle, time.time())
-                        await self._deliver(self._open(folder))
+                        spool = self._open(folder, await self._backend.call(lambda core: core.policy))
+                        await asyncio.to_thread(spool.settle, time.time())
+                        await self._deliver(spool)
                     self._backend.note_source("spans", "")
                 except (Unavailable, StoreError) as error:
                     self._backend.note_source("spans", str(error))

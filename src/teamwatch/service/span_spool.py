@@ -67,6 +67,8 @@ class SpanSpool:
         with self._explained():
             self._cipher = Cipher(self._path, _FORMAT.version_of(database, self._path) == _ENCRYPTED_VERSION)
         self._run = database.execute
+        self.model_kinds: frozenset[str] = frozenset()
+        """Those that the policy declares."""
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -156,7 +158,8 @@ class SpanSpool:
         rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", (name,)).fetchall()
         [told] = self._run("SELECT told FROM traces WHERE id = ?", (name,)).fetchone() or [b"[]"]
         clear = self._cipher.decrypt
-        return Trace((_decode_span(clear(span)) for (span,) in rows), msgspec.json.decode(clear(told)))
+        spans = (_decode_span(clear(span)) for (span,) in rows)
+        return Trace(spans, msgspec.json.decode(clear(told)), self.model_kinds)
 
     def _pack(self, name: str, trace: Trace, lines: list[wholeness.Line], roster: list[str]) -> None:
         """What is missing goes first, so that the trace is never clear for a moment."""
