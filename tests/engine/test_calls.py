@@ -8,6 +8,7 @@ import pytest
 import teamwatch
 from teamwatch import Guard, PolicyError
 from teamwatch.engine import driver
+from teamwatch.guard import snapshot
 from teamwatch.integrations.results import Result, failure, no_answer, result_fields
 from tests.privacy.planted import CARD, SSN, leaks_on_disk, restart
 from tests.support import BROKEN, CLEAR, judged, log, lost, outcome
@@ -138,6 +139,16 @@ def test_a_guard_keeps_the_true_total_through_compaction_and_restarts(during, tm
                 if decision:
                     counted.append(waiting.setdefault(id, [now[0], amount]))
     assert refused > 10
+
+
+def test_a_total_is_saved_when_its_only_kept_call_has_failed(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "FEWEST_LINES", 1)
+    acts = [call(200), result(200, definite=False), call(100, "y"), result(100, "y")]
+    for agent, kind, fields in acts:
+        with Guard(policy(BUDGET, "payment"), tmp_path) as guard:
+            assert guard.record(agent, kind, **fields)
+    with Guard(policy(BUDGET, "payment"), tmp_path) as guard:
+        assert [bool(guard.attempt("a", "tool_call", **call(amount)[2])) for amount in (301, 300)] == [False, True]
 
 
 def raised_from(cause):

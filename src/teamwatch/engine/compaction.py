@@ -73,7 +73,7 @@ class Compaction:
             if call.failures:
                 failed[call], unsettled = self._outcomes(call, in_view[name], events)
                 needed.update(unsettled)
-            needed.update(self._needed_by(call, in_view[name], failed.get(call, ())))
+            needed.update(self._needed_by(call, in_view[name]))
         dropped = dict.fromkeys(event for event in old if event not in needed)
         _keep_answers(list(failed), events, dropped)
         folds = {}
@@ -107,11 +107,11 @@ class Compaction:
                     failed.add(event)
         return failed, unsettled
 
-    def _needed_by(self, call: LookupCall, old: list[Event], failed: Collection[Event]) -> Iterator[Event]:
+    def _needed_by(self, call: LookupCall, old: list[Event]) -> Iterator[Event]:
         view, slack = call.finders[0].view, self._index.clock.slack
         latest: dict[object, float] = {}
         for event in old if call.operator.oldest_only else reversed(old):
-            if event.kind not in view.kinds or event in failed:
+            if event.kind not in view.kinds:
                 continue
             if event.flawed or view.is_uncertain(event):
                 yield event
