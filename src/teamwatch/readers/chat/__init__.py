@@ -12,4 +12,5 @@ To add a format:
 4. Open each record with `Fields`, and give its `unread()` to the `Turn` or `Transcript`. `messages.read_message`
    reads a message in any model API's shape, and `messages.read_content` only its content.
 5. Set `Result.failed` from the format's own signal, and leave it None only if there is none.
+6. Set `Turn.used` on each turn that a model gave, if the format records usage.
 """

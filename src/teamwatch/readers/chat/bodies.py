@@ -8,6 +8,7 @@ from teamwatch.readers.chat.messages import is_message, read_content, read_messa
 from teamwatch.readers.chat.transcript import Gap, Turn, name_from
 from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.keys import bare
+from teamwatch.readers.usage import used_in
 
 _MESSAGES = ("messages", "contents", "input")
 _REQUESTS = ("request", "request_body", "body", "params")
@@ -55,6 +56,7 @@ class Exchange:
     response_id: str | None = None
     previous_id: str | None = None
     """Of the response that this request goes on from."""
+    model: object = None
 
 
 def is_body(data: object, depth: int = 3) -> bool:
@@ -93,6 +95,7 @@ def _read(body: Fields, line: int, exchange: Exchange) -> None:
         exchange.response = [*(exchange.response or []), read_message(data, line)]
         return
     skip_numbers(body)
+    exchange.model = data.get("model") or exchange.model
     body.skip(*(key for key in data if bare(key) in _HARMLESS))
     _read_request(body, line, exchange)
     _read_response(body, line, exchange)
@@ -143,4 +146,5 @@ def _read_response(body: Fields, line: int, exchange: Exchange) -> None:
             else:
                 turns.append(read_message(option.take("message"), line))
     if turns:
-        exchange.response = [*(exchange.response or []), *turns]
+        used = used_in(body.data, exchange.model)
+        exchange.response = [*(exchange.response or []), *(turn._replace(used=used or turn.used) for turn in turns)]

@@ -12,6 +12,7 @@ from teamwatch.readers.chat import anthropic, gemini, langchain, responses
 from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
 from teamwatch.readers.fields import Fields, holds_call, pass_over
+from teamwatch.readers.usage import used_in
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -102,7 +103,8 @@ def read_message(data: object, line: int, agent: str | None = None, harmless: It
         return Turn(line, [Fault("not a JSON object")])
     message = Fields(data, harmless)
     acts = message_acts(message, agent)
-    return Turn(line, acts, message.unread())
+    # LangChain keeps a message's own fields under one of these keys.
+    return Turn(line, acts, message.unread(), used=used_in(data.get("kwargs") or data.get("data") or data))
 
 
 def message_acts(message: Fields, assistant: str | None = None) -> list[Act]:

@@ -1,22 +1,27 @@
 """Transcripts of any format to events: mission names, message numbers, and holes for what is missing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Item, Missing, Record, SelfContained
 from teamwatch.policy import Policy
+from teamwatch.policy.dates import read_date
 from teamwatch.readers.chat.coding import CODING_FORMATS
 from teamwatch.readers.chat.conversations import Conversations
 from teamwatch.readers.chat.evaluations import EVALUATION_FORMATS
 from teamwatch.readers.chat.messages import ChatEvent, Dialogue
-from teamwatch.readers.chat.transcript import Fault, Format, Transcript, Turn
+from teamwatch.readers.chat.transcript import Fault, Format, Gap, Transcript, Turn
 from teamwatch.readers.fields import not_understood
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
 from teamwatch.readers.keys import source_of
+from teamwatch.readers.usage import MODEL_KINDS, NO_REQUEST, model_kinds
 
 FORMATS: tuple[type[Format], ...] = (*CODING_FORMATS, *EVALUATION_FORMATS, Conversations)
 """The first that recognises a file reads it. The model APIs come last, since the others hold their messages too."""
+_NO_USAGE = Gap("the log does not record the usage of a model's turn", kinds=MODEL_KINDS)
 
 
 def transcript_format(head: Head) -> type[Format] | None:
@@ -35,27 +40,27 @@ class ChatReader:
         if found not in self._formats:
             self._formats[found] = found()
         for transcript in self._formats[found].read(log):
-            yield from self._items(transcript, source_of(policy))
+            yield from self._items(transcript, source_of(policy), model_kinds(policy))
 
     def finish(self, policy: Policy | None) -> Iterator[Item]:
         for format in self._formats.values():
             for transcript in format.finish():
-                yield from self._items(transcript, source_of(policy))
+                yield from self._items(transcript, source_of(policy), model_kinds(policy))
 
-    def _items(self, transcript: Transcript, source: Mapping[str, str]) -> Iterator[Item]:
+    def _items(self, transcript: Transcript, source: Mapping[str, str], wanted: frozenset[str]) -> Iterator[Item]:
         place = f"{transcript.file}:{transcript.line}"
         mission = self._unique(transcript.name or place, place)
         yield SelfContained(mission)
         yield Holds(mission, "a chat transcript", TRANSCRIPT_KINDS)
         yield from not_understood(transcript.unread, transcript.file, transcript.line, mission, "anywhere")
-        dialogue, count = Dialogue(), 0
+        dialogue, count, requests = Dialogue(), 0, set[Hashable]()
         for turn in transcript.turns:
             count += turn.is_numbered
             file, number = turn.file or transcript.file, count if turn.is_numbered else None
             unread = list(not_understood(turn.unread, file, turn.line, mission))
             # What was not read may lie on either side of what was.
             yield from unread
-            for event in dialogue.follow(turn.acts):
+            for event in chain(_of_model(turn, wanted, requests) if wanted else (), dialogue.follow(turn.acts)):
                 if isinstance(event, ChatEvent):
                     yield Record(file, turn.line, _data(event, turn, number, mission, source))
                 elif isinstance(event, Fault):
@@ -75,6 +80,20 @@ class ChatReader:
             name = f"{name} #{self._uses[name]}"
         self._uses[name] = 1
         return name
+
+
+def _of_model(turn: Turn, wanted: frozenset[str], seen: set[Hashable]) -> Iterator[ChatEvent | Gap]:
+    if (used := turn.used) is None:
+        yield from [_NO_USAGE] if turn.author else []
+    elif used is not NO_REQUEST and (used.key or used) not in seen:
+        seen.add(used.key or used)
+        agent, own, seconds = used.agent or turn.author or "assistant", {"id": f"request_{len(seen)}"}, None
+        with suppress(ValueError):
+            seconds = (read_date(turn.time) or 0) / 1e6 or None
+        if "model_call" in wanted:
+            yield ChatEvent(agent, "model_call", own | used.call_fields())
+        if "model_result" in wanted:
+            yield ChatEvent(agent, "model_result", own | used.result_fields(seconds))
 
 
 def _data(event: ChatEvent, turn: Turn, number: int | None, mission: str, source: Mapping[str, str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 from teamwatch.evidence.lines import Broken, Where
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
+from teamwatch.readers.usage import Used
 
 
 class Text(NamedTuple):
@@ -69,6 +70,16 @@ class Turn(NamedTuple):
     """Whether it counts when messages are numbered. A system prompt beside the list does not."""
     file: str | None = None
     """If it is not the transcript's own."""
+    used: Used | None = None
+    """The request to a model that gave it, if the log records one."""
+
+    @property
+    def author(self) -> str | None:
+        """The agent whose model must have been asked for it, if any."""
+        for act in self.acts:
+            if (isinstance(act, Text) and act.role == "assistant") or (isinstance(act, Call) and act.agent != "user"):
+                return act.agent
+        return None
 
     @staticmethod
     def broken(broken: Broken) -> "Turn":

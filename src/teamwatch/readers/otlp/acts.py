@@ -1,12 +1,13 @@
 """The events in the spans of one trace: each once, and each credited to its agent."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Missing
+from teamwatch.prices import Tokens
 from teamwatch.readers.chat import transcript
 from teamwatch.readers.chat.langchain import is_summary
 from teamwatch.readers.chat.pairing import Pairing
@@ -16,6 +17,7 @@ from teamwatch.readers.otlp.pairing import Pair, pair
 from teamwatch.readers.otlp.repeats import without_repeats
 from teamwatch.readers.otlp.span import UNKNOWN, Call, Result, Span, Text
 from teamwatch.readers.otlp.untraced import untraced
+from teamwatch.readers.usage import MODEL_KINDS, Used
 from teamwatch.wording import quote
 
 NOBODY = "unattributed"
@@ -23,6 +25,7 @@ NOBODY = "unattributed"
 _NO_CALL = Missing("", 0, None, "a result has no call", kinds=frozenset({"tool_call"}), where="anywhere")
 _UNPAIRED = _NO_CALL._replace(cause="a tool ran with other arguments than were asked for, and no id joins the two")
 _NO_WORDS = _NO_CALL._replace(cause="no span shows what was said to or by a model", kinds=frozenset({"message"}))
+_NO_MODEL = _NO_CALL._replace(cause="no span shows the model of an agent that acted", kinds=MODEL_KINDS)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -39,8 +42,9 @@ def stamp(nanoseconds: int) -> str:
 
 
 class Trace:
-    def __init__(self, spans: Iterable[Span], told: Iterable[str] = ()) -> None:
-        """`told` is what an earlier Trace of the same id left there."""
+    def __init__(self, spans: Iterable[Span], told: Iterable[str] = (), model_kinds: Collection[str] = ()) -> None:
+        """`told` is what an earlier Trace of the same id left there. `model_kinds` are those that are wanted."""
+        self._model_kinds = model_kinds
         self.spans = {span.id: span for span in sorted(spans, key=lambda span: (span.end, -span.start, span.id))}
         self.told = set(told)
         self._agents: dict[str, str | None] = {}
@@ -59,6 +63,7 @@ class Trace:
             if (is_final or self._is_settled(span)) and (agent := self._agent_of(span)) and self._is_new(span.id):
                 if span.ran is None:
                     acts += self._messages(span, agent)
+                    acts += self._of_model(span, agent)
                     continue
                 found = pairs.get(span.id)
                 call = found.call if found else span.ran
@@ -127,6 +132,17 @@ class Trace:
         if span.lacks_output:
             yield _gap(agent, span.end, span.end, "message")
 
+    def _of_model(self, span: Span, agent: str) -> Iterator[Act]:
+        if not (span.is_model and self._model_kinds):
+            return
+        used, own = Used(span.model, Tokens(*span.tokens) if span.tokens else None), {"id": span.id}
+        if "model_call" in self._model_kinds:
+            yield _act(span.start, agent, "model_call", own | used.call_fields())
+        if "model_result" in self._model_kinds and (span.tokens or not span.has_failed):
+            # Before the parts of its output.
+            end = max(span.start, span.end - 1000 * (len(span.said) + len(span.asked) + len(span.results)))
+            yield _act(end, agent, "model_result", own | used.result_fields(span.start / 1e9))
+
     def _calls_without_spans(self, spans: list[Span], pairs: Mapping[str, Pair]) -> Iterator[Act]:
         """As in a transcript, a call counts once the model has made it."""
         found, doubted, has_orphans = untraced(spans, pairs)
@@ -140,6 +156,10 @@ class Trace:
                 yield _result(span.time_of(result) if is_output else span.start, call, result)
         self._missing = [_NO_CALL] * has_orphans + [_UNPAIRED] * any(one.is_doubted for one in pairs.values())
         self._missing += [_NO_WORDS] * (not any(span.is_model or span.said or span.heard for span in spans))
+        if self._model_kinds:
+            asking = {self._agent_of(span) for span in spans if span.is_model}
+            acting = {self._agent_of(span) for span in spans if span.ran or span.said or span.reported}
+            self._missing += [_NO_MODEL] * bool(acting - asking)
         self._missing += [
             _NO_CALL._replace(cause=f"{quote(key)} shows a call that has no span", name=key, kinds=None)
             for key in dict.fromkeys(span.reported_in for span in doubted)

@@ -17,6 +17,7 @@ from teamwatch.readers.fields import Fields
 from teamwatch.readers.otlp.content import arguments, cleaned, name_from, parsed
 from teamwatch.readers.otlp.messages import Message, NotCaptured, calls_in, read_instructions, read_messages
 from teamwatch.readers.otlp.span import LAST, NUMBER, PART, UNKNOWN, VOUCHED, Call, Result, Span, Text, Written
+from teamwatch.readers.usage import counted
 
 _TOOL, _MODEL, _AGENT, _OTHER = "tool", "model", "agent", "other"
 _SORTS: dict[str, dict[str, str]] = {
@@ -34,6 +35,21 @@ _SORTS: dict[str, dict[str, str]] = {
 }
 """For each attribute that says what a span is, its values."""
 _OF_MODELS = ("gen_ai.request.model", "gen_ai.output.messages", "gen_ai.completion.", "llm.output_messages.")
+_MODEL_NAMES = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
+_TOKENS = (
+    ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    (
+        "gen_ai.usage.cache_read.input_tokens",
+        "gen_ai.usage.cache_read_input_tokens",
+        "llm.token_count.prompt_details.cache_read",
+    ),
+    (
+        "gen_ai.usage.cache_creation.input_tokens",
+        "gen_ai.usage.cache_creation_input_tokens",
+        "llm.token_count.prompt_details.cache_write",
+    ),
+)
 _OUTPUTS = ("output.value", "traceloop.entity.output", "gen_ai.task.output", "pydantic_ai.all_messages")
 _NO_ACT_OF_ITS_OWN = re.compile(
     r"(input\.value|metadata|final_result|model_request_parameters|tool_arguments|tool_response)$"
@@ -198,7 +214,8 @@ def _traceloop_output(output: Any) -> Any:
 
 
 def _describe_model(span: Span, attributes: Fields, failure: str) -> None:
-    span.is_model = True
+    span.is_model, span.has_failed = True, bool(failure)
+    _take_usage(span, attributes.data)
     try:
         _take_input(span, read_instructions(attributes) + read_messages(attributes, "input"))
     except NotCaptured:
@@ -207,6 +224,12 @@ def _describe_model(span: Span, attributes: Fields, failure: str) -> None:
         _take_output(span, read_messages(attributes, "output"))
     except NotCaptured:
         span.lacks_output = not failure
+
+
+def _take_usage(span: Span, data: Mapping[str, Any]) -> None:
+    span.model = name_from(next((data[key] for key in _MODEL_NAMES if data.get(key)), None))
+    counts = (next((data[key] for key in keys if key in data), None) for keys in _TOKENS)
+    span.tokens = list(counted(*counts) or ())
 
 
 def _describe_agent(span: Span, attributes: Fields, title: str) -> None:

@@ -17,6 +17,7 @@ from teamwatch.readers.otlp.acts import Trace
 from teamwatch.readers.otlp.exports import is_sdk_span, spans_in_export
 from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf
 from teamwatch.readers.otlp.span import Span
+from teamwatch.readers.usage import model_kinds
 from teamwatch.wording import quote
 
 _START_OF_REQUEST = re.compile(r'(?m)^[\s\[]{0,9}\{\s*+"(resourceSpans|resource_spans)"\s*+:')
@@ -70,7 +71,7 @@ class OtlpReader:
             yield Broken(*place, f"no span is found, and {quote(stray)} is not understood", events=None)
         for name, by_id in self._traces.items():
             spans, place, mission = by_id.values(), self._places[name], wholeness.mission_of(name)
-            trace = Trace(spans)
+            trace = Trace(spans, model_kinds=model_kinds(policy))
             acts, loss = trace.new_acts(is_final=True), wholeness.loss(spans)
             missing = [one._replace(file=place[0], line=place[1], mission=mission) for one in trace.new_missing()]
             for stray, where in self._strays.items():

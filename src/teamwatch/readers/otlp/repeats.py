@@ -101,5 +101,6 @@ def _merged(outer: Span, inner: Span, told: Collection[str]) -> Span:
     else:
         # A framework's span may stay open while the tools that the model asked for run.
         fuller = min(inner, outer, key=lambda span: (span.id not in told, span.lacks_output, span.lacks_input))
-        kept = replace(fuller, end=max(fuller.start, min(inner.end, outer.end)))
+        usage = {"model": inner.model or outer.model, "tokens": inner.tokens or outer.tokens}
+        kept = replace(fuller, end=max(fuller.start, min(inner.end, outer.end)), **usage)
     return replace(kept, id=inner.id if inner.id in told else outer.id if outer.id in told else kept.id)

@@ -90,6 +90,11 @@ class Span(msgspec.Struct, omit_defaults=True):
     results: list[Result] = []
     """A tool's own, or those that are new in a model's input."""
     is_model: bool = False
+    model: str = ""
+    tokens: list[int] = []
+    """In the order of `Tokens`. Empty if they are not known."""
+    has_failed: bool = False
+    """Of a model's span."""
     heard: list[Text] = []
     said: list[Text] = []
     asked: list[Call] = []

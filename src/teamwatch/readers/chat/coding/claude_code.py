@@ -20,6 +20,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Fault, Result, Text, Tr
 from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head, read_values
+from teamwatch.readers.usage import NO_REQUEST, Used, used_in
 
 _BOOKKEEPING = frozenset(
     {"system", "summary", "custom-title", "ai-title", "last-prompt", "task-summary", "tag", "agent-name"}
@@ -57,12 +58,16 @@ _FROM_HOST = re.compile(r"<(task-notification|teammate-message|system-reminder|l
 class ClaudeCode(CodingFormat):
     title = "a Claude Code log"
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._requests: dict[Hashable, Used] = {}
+
     @staticmethod
     def recognises(head: Head) -> bool:
         return {"parentUuid", "isSidechain"} <= head.keys or any(map(_is_record, head.objects))
 
     def read(self, log: LogFile) -> Iterable[Transcript]:
-        file = _File(log.name)
+        file = _File(log.name, self._requests)
         for line, data, _ in read_values(log):
             file.add(line, data)
         self.threads += file.threads()
@@ -79,8 +84,8 @@ def _is_record(data: Mapping[str, Any]) -> bool:
 
 
 class _File:
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, requests: dict[Hashable, Used]) -> None:
+        self._name, self._requests = name, requests
         self._threads: dict[tuple[str | None, str | None], Thread] = {}
         self._session: str | None = None
         self._current = self._early = Thread(name, name)
@@ -117,7 +122,24 @@ class _File:
                 acts = [Fault('it has no "type"')]
         said_in = _inner(data) if kind == "progress" else data
         keys = [_key(act, said_in.get("uuid") or (self._name, line)) for act in acts]
-        self._current.add(Turn(line, acts, record.unread(), data.get("timestamp")), keys)
+        used = self._used(said_in) if acts or kind == "assistant" else None
+        self._current.add(Turn(line, acts, record.unread(), data.get("timestamp"), used=used), keys)
+
+    def _used(self, data: Mapping[str, Any]) -> Used | None:
+        """Each block of an answer is a record, with the usage so far."""
+        if type_of(data) != "assistant" or (used := used_in(message := data.get("message"))) is None:
+            return None
+        if used.model == "<synthetic>":
+            return NO_REQUEST
+        assert isinstance(message, dict)
+        used.agent = sub_agent(self._current.id) if self._current.is_sub_agent else None
+        if not (message_id := name_from(message.get("id"))):
+            return used
+        # Behind a gateway, other models may give every answer the same id. Its input then tells them apart.
+        first = self._requests.setdefault((message_id, used.tokens and used.tokens.input), used)
+        if first.tokens and used.tokens and used.tokens.output > first.tokens.output:
+            first.tokens = used.tokens
+        return first
 
     def _enter(self, data: Mapping[str, Any]) -> None:
         """Finds the record's thread."""

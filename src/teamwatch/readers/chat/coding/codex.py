@@ -23,6 +23,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Tex
 from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head, read_values
+from teamwatch.readers.usage import NO_REQUEST, Used, dig, first_text, tokens_in
 
 _BOOKKEEPING = ("turn_context", "world_state", "token_usage_record", "inter_agent_communication_metadata")
 # What was compacted is still in the file.
@@ -83,6 +84,10 @@ class _Rollout:
         """By the `id()` of a result."""
         self._running: dict[str | None, Call] = {}
         """By the id of the process."""
+        self._model: str | None = None
+        self._total: object = None
+        self._uncounted: list[int] = []
+        """The places of the turns that a model gave since the last `token_count`."""
 
     def is_over_at(self, data: Mapping[str, Any]) -> bool:
         """Files may have been joined. Only a fork holds the start of another thread, as part of its copy."""
@@ -111,7 +116,28 @@ class _Rollout:
         else:
             record.skip_all()
             record.reject(kind)
-        self.turns.append(Turn(line, acts, record.unread(), data.get("timestamp")))
+        # The calls that only an event shows are a script's, and no model's.
+        used = NO_REQUEST if kind == "event_msg" and acts else None
+        self.turns.append(Turn(line, acts, record.unread(), data.get("timestamp"), used=used))
+        self._count_tokens(kind, data.get("payload"))
+
+    def _count_tokens(self, kind: str, payload: object) -> None:
+        """A request's usage follows its output, and is repeated whenever the rate limits change."""
+        turn, total = self.turns[-1], dig(payload, "info", "total_token_usage")
+        if kind == "turn_context":
+            self._model = first_text(dig(payload, "model"))
+        elif kind == "event_msg" and dig(payload, "type") == "turn_aborted":
+            self._uncounted = []
+        elif kind == "inter_agent_communication" or dig(payload, "type") == "agent_message":
+            self.turns[-1] = turn._replace(used=NO_REQUEST) if turn.acts else turn
+        elif turn.author and not turn.used:
+            self._uncounted.append(len(self.turns) - 1)
+        elif kind == "event_msg" and total and total != self._total:
+            key = self._thread.copies or self._thread.id, str(total)
+            used = Used(self._model, tokens_in(dig(payload, "info", "last_token_usage")), agent=self._agent, key=key)
+            for place in self._uncounted or [-1]:
+                self.turns[place] = self.turns[place]._replace(used=used)
+            self._total, self._uncounted = total, []
 
     def _begin(self, meta: Mapping[str, Any]) -> None:
         if self._meta is not None:  # A fork repeats that of its origin.

@@ -1,7 +1,7 @@
 """Gemini CLI's chat files: one JSON object, or lines that write a message again each time that it changes."""
 
 import os
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import groupby, takewhile
 from typing import Any
 
@@ -14,6 +14,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Fault, Result, Text, Tr
 from teamwatch.readers.fields import Fields, pass_over, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Decoded, Head, read_document, read_values
+from teamwatch.readers.usage import Used, first_text, tokens_in
 
 _ABOUT_SESSION = (
     *("sessionId", "projectHash", "startTime", "lastUpdated", "kind", "summary", "directories"),
@@ -21,6 +22,14 @@ _ABOUT_SESSION = (
 )
 _BESIDE_MESSAGE = ("id", "type", "timestamp", "thoughts", "tokens", "model", "displayContent")
 _BESIDE_CALL = ("timestamp", "displayName", "description", "resultDisplay", "renderOutputAsMarkdown", "agentId")
+_TOKENS = {
+    "input": "prompt",
+    "output": "candidates",
+    "cached": "cachedContent",
+    "thoughts": "thoughts",
+    "tool": "toolUsePrompt",
+}
+"""With how the API's own name for each begins."""
 _FAILED = {"success": False, "error": True, "cancelled": True}
 _UNDER_WAY = ("validating", "scheduled", "executing", "awaiting_approval")
 _STARTS_SUB_AGENT = ("invoke_agent", "delegate_to_agent", "codebase_investigator")
@@ -58,6 +67,7 @@ class _Chat:
         self._thread = Thread(file, file)
         self._agent = MAIN_AGENT
         self.has_begun = False
+        self._requests: dict[object, Used] = {}
         self._turns: list[tuple[Turn, list[Hashable]]] = []
         self._stated: dict[Hashable, Act] = {}
         """The last word of `toolCalls` on each call and result. It counts for more than a part that repeats it."""
@@ -111,8 +121,17 @@ class _Chat:
             if kind:
                 message.reject(kind)
         message_id = name_from(message.data.get("id")) or len(self._turns)
-        for turn in (Turn(line, acts, message.unread(), time), *rounds):
+        used = self._used(message_id, message.data) if kind == "gemini" else None
+        for turn in (Turn(line, acts, message.unread(), time, used=used), *rounds):
             self._turns.append((turn, [self._key(act, message_id, place) for place, act in enumerate(turn.acts)]))
+
+    def _used(self, message_id: object, message: Mapping[str, Any]) -> Used:
+        """Its tokens may come only when it is written again. Those of any later round of calls are not recorded."""
+        used = self._requests.setdefault(message_id, Used(agent=self._agent))
+        if isinstance(tokens := message.get("tokens"), dict):
+            used.tokens = tokens_in({f"{name}TokenCount": tokens.get(key) for key, name in _TOKENS.items()})
+        used.model = first_text(message.get("model"), used.model)
+        return used
 
     def _rounds(self, line: int, calls: list[Fields], time: object) -> Iterator[Turn]:
         """A message may gather several rounds of calls. Each call bears the time at which its round ended."""

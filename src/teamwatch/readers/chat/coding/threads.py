@@ -56,7 +56,7 @@ class Thread:
 
     def add(self, turn: Turn, keys: Sequence[Hashable] = ()) -> None:
         """An act with no key is never taken for a copy."""
-        if turn.acts or turn.unread:
+        if turn.acts or turn.unread or turn.used:
             self.turns.append(turn._replace(file=self.file))
             self.keys.append(keys)
 
@@ -75,11 +75,15 @@ class CodingFormat(Format):
 
     def finish(self) -> Iterator[Transcript]:
         for threads in _missions(self.threads):
-            timed = sorted(((thread, thread.times()) for thread in threads if thread.turns), key=_start)
+            timed = sorted(((thread, thread.times()) for thread in threads if _has_content(thread)), key=_start)
             if timed:
                 first = timed[0][0]
                 gaps = [Turn(1, [gap], is_numbered=False, file=file) for file, gap in _gaps(threads)]
                 yield Transcript(first.file, 1, first.id, [*gaps, *_merged(timed)])
+
+
+def _has_content(thread: Thread) -> bool:
+    return any(turn.acts or turn.unread for turn in thread.turns)
 
 
 def _is_shown(act: Act) -> bool:
@@ -147,7 +151,8 @@ def _without_copies(
 
     for turn, keys, time in zip(thread.turns, thread.keys, times, strict=True):
         acts = [act for act, key in zip(turn.acts, keys, strict=True) if is_new(key, time)] if keys else turn.acts
-        if acts or turn.unread:
+        if acts or turn.unread or (turn.used and not turn.acts):
             # At one instant, a sub-agent acts after the call that starts it and before that call's result.
             rank = 1 if thread.is_sub_agent else 2 * any(isinstance(act, Result) for act in acts)
-            yield (time, rank), turn._replace(acts=acts, is_numbered=any(map(_is_shown, acts)))
+            used = turn.used if acts or not turn.acts else None
+            yield (time, rank), turn._replace(acts=acts, used=used, is_numbered=any(map(_is_shown, acts)))

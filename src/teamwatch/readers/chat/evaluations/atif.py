@@ -15,6 +15,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Te
 from teamwatch.readers.fields import Fields
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
+from teamwatch.readers.usage import NO_REQUEST, Used, dig, first_text, stated_cost, tokens_in
 from teamwatch.wording import quote
 
 _ROLES = {"system": "system", "user": "user", "agent": "assistant"}
@@ -126,7 +127,14 @@ class Atif(Format):
             if step.flag("is_copied_context") and descent.parent:
                 continue
             acts, results, refs = _read_step(step, agent)
-            yield Turn(document.line, lost + acts, step.unread(), time, file=document.file)
+            yield Turn(
+                document.line,
+                lost + acts,
+                step.unread(),
+                time,
+                file=document.file,
+                used=_used(data, document.data, agent),
+            )
             yield from map(descend, refs)
             yield Turn(document.line, results, is_numbered=False, file=document.file)
         yield from (_Descent(one, agent) for one in embedded)
@@ -171,6 +179,20 @@ def _read_step(step: Fields, agent: str) -> tuple[list[Act], list[Act], list[Map
         elif text := result_text(content):  # Something that the system did of its own accord.
             results.append(Text("system", "system", text))
     return acts, results, refs
+
+
+def _used(step: Mapping[str, Any], trajectory: Mapping[str, Any], agent: str) -> Used | None:
+    """A step that sums up several requests does not say what each used."""
+    if step.get("llm_call_count") == 0:
+        return NO_REQUEST
+    if (
+        not (metrics := step.get("metrics"))
+        or step.get("llm_call_count") not in (None, 1)
+        or step.get("is_copied_context")
+    ):
+        return None
+    model = first_text(step.get("model_name"), dig(trajectory, "agent", "model_name"))
+    return Used(model, tokens_in(metrics), cost=stated_cost(dig(metrics, "cost_usd")), agent=agent)
 
 
 def _has_failed(extras: list[object]) -> bool | None:

@@ -5,7 +5,7 @@ it. So the events are followed where there are any, and the messages only fill i
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from teamwatch.readers.chat.evaluations.documents import in_order_of_time, insta
 from teamwatch.readers.chat.pairing import result_text, type_of
 from teamwatch.readers.chat.transcript import Act, Call, Gap, Result, Text, Turn, name_from
 from teamwatch.readers.fields import Fields, pass_over, skip_numbers
+from teamwatch.readers.usage import NO_REQUEST, Used, dig, first_text, stated_cost, tokens_in
 
 _ATTACHMENT = "attachment://"
 _JUDGES = frozenset({"scorer", "scorers", "approval", "review", "sentinel", "compaction", "sampling", "setup"})
@@ -69,6 +70,15 @@ def read_sample(data: dict[str, Any], line: int) -> tuple[list[Turn], list[str]]
     return sample.turns, fields.unread()
 
 
+def _used(event: Mapping[str, Any], agent: str) -> Used:
+    if event.get("cache") == "read":
+        return NO_REQUEST
+    usage = dig(event, "output", "usage")
+    return Used(
+        first_text(event.get("model")), tokens_in(usage), cost=stated_cost(dig(usage, "total_cost")), agent=agent
+    )
+
+
 class _Sample:
     def __init__(self, sample: Fields, line: int) -> None:
         self.turns: list[Turn] = []
@@ -90,10 +100,10 @@ class _Sample:
         self._call_ids: set[str | None] = set()
         self._awaiting: defaultdict[str | None, deque[_Asked]] = defaultdict(deque)
 
-    def add(self, acts: list[Act], time: object, source: Fields | None = None) -> None:
-        if (unread := source.unread() if source else []) or acts:
-            self.turns.append(Turn(self._line, acts, unread, time, is_numbered=bool(acts)))
-            self._latest = time or self._latest
+    def add(self, acts: list[Act], time: object, source: Fields | None = None, used: Used | None = None) -> None:
+        if (unread := source.unread() if source else []) or acts or used:
+            self.turns.append(Turn(self._line, acts, unread, time, is_numbered=bool(acts), used=used))
+            self._latest = (time if acts or unread else None) or self._latest
 
     def take_event(self, data: dict[str, Any], outer_agent: str) -> None:
         event, kind = Fields(data, _BESIDE_EVENT), name_from(data.get("event"))
@@ -136,16 +146,17 @@ class _Sample:
 
     def _take_model(self, event: Fields, agent: str) -> None:
         event.skip(*_BESIDE_MODEL)
+        began, used = event.data.get("timestamp"), _used(event.data, agent)
         if event.flag("utility"):  # A title or a summary.
+            self.add([], began, used=used)
             return
-        began = event.data.get("timestamp")
         self._hear([*self._new_in_pool(event), *listed(event, "input")], began)
         skip_numbers(output := event.object("output", harmless=_BESIDE_OUTPUT))
         choices = output.objects("choices", _BESIDE_CHOICE)
         for other in choices[1:]:  # The agent goes on with the first.
             other.skip_all()
         acts = self._said(choices[0].object("message"), agent, event.take("agent_tool_call_ids")) if choices else []
-        self.add(acts, event.data.get("completed") or began, event)
+        self.add(acts, event.data.get("completed") or began, event, used)
 
     def _new_in_pool(self, event: Fields) -> Iterator[dict[str, Any]]:
         """Each input is ranges of one pool. To read each message once keeps a long run linear."""

@@ -18,6 +18,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Te
 from teamwatch.readers.fields import Fields, pass_over
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
+from teamwatch.readers.usage import stated_cost, used_in
 
 _SUFFIX = ".traj.json"
 _OPENING = re.compile(r"```(bash|mswea_bash_command)[ \t\r]*+\n")
@@ -70,7 +71,9 @@ class _Run:
         else:
             acts = self._answer(message, extra)
         pass_over(extra)
-        return Turn(line, acts, message.unread(), _time(extra.data.get("timestamp", data.get("timestamp"))))
+        if used := used_in(extra.data.get("response")) or used_in(data):
+            used.cost = stated_cost(extra.data.get("cost"))
+        return Turn(line, acts, message.unread(), _time(extra.data.get("timestamp", data.get("timestamp"))), used=used)
 
     def _exit(self, message: Fields, extra: Fields) -> list[Act]:
         """The command that submits gets no other answer. Any other end leaves the last calls without one."""

@@ -11,6 +11,7 @@ from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Te
 from teamwatch.readers.fields import Fields, skip_numbers
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
+from teamwatch.readers.usage import NO_REQUEST, Used, dig, first_text, stated_cost, tokens_in
 from teamwatch.wording import plural
 
 _BESIDE_SIMULATIONS = ("timestamp", "info", "tasks", "format_version")
@@ -89,7 +90,15 @@ def _read_message(data: Mapping[str, Any], line: int) -> Turn:
         acts += (_call(call, role) for call in message.objects("tool_calls"))
     else:
         message.reject(role or "role")
-    return Turn(line, acts, message.unread(), data.get("timestamp"))
+    return Turn(line, acts, message.unread(), data.get("timestamp"), used=_used(data) if role == "assistant" else None)
+
+
+def _used(message: Mapping[str, Any]) -> Used | None:
+    """The opening greeting is a fixed text, with a cost of zero."""
+    if not message.get("usage"):
+        return NO_REQUEST if message.get("cost") == 0 and message.get("turn_idx") in (0, None) else None
+    model = first_text(dig(message, "raw_data", "model"))
+    return Used(model, tokens_in(message["usage"]), cost=stated_cost(message.get("cost")))
 
 
 def _read_tick(data: Mapping[str, Any], line: int) -> Turn:
