@@ -4,10 +4,12 @@ Calls take their ids from their place in the turn, so every turn uses the same i
 """
 
 import asyncio
+import subprocess
 import sys
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from typing import ClassVar
 
+import pydantic_ai
 from agents import Agent, RunConfig, Runner, RunState, ToolExecutionConfig, function_tool
 from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -19,11 +21,13 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, interrupt
 from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
+from pydantic_ai.models.function import FunctionModel
 
 from teamwatch.integrations import guarded
 from teamwatch.integrations.langchain import GuardMiddleware
 from teamwatch.integrations.langgraph import guarded_tool_node
 from teamwatch.integrations.openai_agents import guard_agents
+from teamwatch.integrations.pydantic_ai import GuardCapability
 from tests.gateway.processes import teamwatch_command
 from tests.integrations.chat_model import Scripted, asks
 from tests.support import ROOT
@@ -279,9 +283,90 @@ class AgentsMcp(AgentsFunction):
         self.server.session.call_tool = call_tool
 
 
+def scripted_pydantic(*calls):
+    """Makes these calls at the first turn of a conversation, and is then done."""
+
+    def answer(messages, info):
+        parts = [pydantic_ai.ToolCallPart(name, args, f"call{place}") for place, (name, args) in enumerate(calls)]
+        return pydantic_ai.ModelResponse(parts if len(messages) == 1 else [pydantic_ai.TextPart("Done.")])
+
+    return FunctionModel(answer)
+
+
+def returns(result):
+    parts = [part for message in result.all_messages() for part in message.parts]
+    return [
+        part.content
+        for part in sorted((p for p in parts if p.part_kind == "tool-return"), key=lambda p: p.tool_call_id)
+    ]
+
+
+class Pydantic(Driver):
+    def agent(self, name, tool, *calls):
+        capabilities, outputs = [GuardCapability(self.guard, name)], [str, pydantic_ai.DeferredToolRequests]
+        return pydantic_ai.Agent(
+            scripted_pydantic(*calls), tools=[tool], capabilities=capabilities, output_type=outputs
+        )
+
+    def function(self):
+        return self.tool(is_async=True)
+
+    def paying(self, *calls, **options):
+        return self.agent("a", pydantic_ai.Tool(self.function(), **options), *(("pay", args) for args in calls))
+
+    async def turn(self, *calls, **options):
+        return returns(await self.paying(*calls, **options).run("Pay up."))
+
+    async def timed_out(self, args):
+        await self.turn(args, timeout=0.05)
+
+    async def paused(self, args, between):
+        waiting = await (agent := self.asking(args)).run("Pay up.")
+        between()
+        answers = waiting.output.build_results(approve_all=True)
+        return returns(await agent.run(message_history=waiting.all_messages(), deferred_tool_results=answers))[0]
+
+    def asking(self, args):
+        return self.paying(args, requires_approval=True)
+
+    async def delegated(self, args):
+        async def delegate():
+            return (await self.paying(args).run(TASK)).output
+
+        await self.agent("boss", delegate, ("delegate", {})).run("Pay up.")
+
+
+class DecoratorBelowPydantic(Pydantic):
+    """Its tool also asks for approval in the other way, from within."""
+
+    def function(self):
+        return guarded(self.guard, "a")(super().function())
+
+    def asking(self, args):
+        async def pay(ctx: pydantic_ai.RunContext, amount: int, how: str):
+            if not ctx.tool_call_approved:
+                raise pydantic_ai.ApprovalRequired
+            return await self.work(amount, how)
+
+        return self.agent("a", pay, ("pay", args))
+
+
+@contextmanager
+def http_server(work):
+    with subprocess.Popen([sys.executable, WORK, work.file, "http"], stdout=subprocess.PIPE) as server:
+        try:
+            yield [f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"]
+        finally:
+            server.kill()
+
+
 class Proxy(Driver):
     lacks: ClassVar = {"sub_agent": "MCP shows no agents: a sub-agent is another client, with a proxy of its own"}
-    between = None
+    between = answering = None
+    mode, options = "auto", ()
+
+    def server(self):
+        return nullcontext([sys.executable, WORK, self.work.file])
 
     @asynccontextmanager
     async def started(self):
@@ -290,11 +375,13 @@ class Proxy(Driver):
             return ElicitResult(action="accept", content={"word": "yes"})
 
         options = self.folder / "policy.yaml", "--agent", "a", "--data", self.folder / "data"
-        program, *words = teamwatch_command("mcp", *options, "--", sys.executable, WORK, self.work.file)
-        server = StdioServerParameters(command=program, args=words)
-        async with Client(server, read_timeout_seconds=60, elicitation_callback=agree) as self.client:
-            await self.client.list_tools()
-            yield
+        with self.server() as upstream:
+            program, *words = teamwatch_command("mcp", *options, *self.options, "--", *upstream)
+            server = StdioServerParameters(command=program, args=words, env={"TOKEN": "sesame"})
+            answering = {"elicitation_callback": self.answering or agree, "mode": self.mode}
+            async with Client(server, read_timeout_seconds=60, **answering) as self.client:
+                await self.client.list_tools()
+                yield
 
     async def turn(self, *calls, **options):
         answers = await asyncio.gather(*(self.client.call_tool("pay", args, **options) for args in calls))
@@ -308,7 +395,25 @@ class Proxy(Driver):
         return (await self.turn(args))[0]
 
 
+class HttpProxy(Proxy):
+    options = ("--header", "Authorization: Bearer ${TOKEN}")
+
+    def server(self):
+        return http_server(self.work)
+
+
+class HttpProxyWithSession(HttpProxy):
+    mode = "legacy"
+
+
 DRIVERS = [
     *(Decorator, SyncDecorator, Middleware, SyncMiddleware, Node, SyncNode, AgentsFunction, AgentsMcp, Proxy),
-    *(DecoratorBelowMiddleware, DecoratorBelowAgents),
+    *(
+        DecoratorBelowMiddleware,
+        DecoratorBelowAgents,
+        Pydantic,
+        DecoratorBelowPydantic,
+        HttpProxy,
+        HttpProxyWithSession,
+    ),
 ]

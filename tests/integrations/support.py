@@ -23,13 +23,13 @@ REFUSED = 'Error: this call was refused, and the tool did not run. It would brea
 _FIELDS = ("role", "text", "name", "id", "args", "result", "error")
 
 
-def recorded(tmp_path, kind=None, mission=None):
+def recorded(tmp_path, kind=None, mission=None, fields=_FIELDS):
     """What the guard has on disk, as (agent, kind, fields)."""
     store = Store(tmp_path / "data", may_write=False)
     lines = [json.loads(line) for line in exported(store, [])]
     store.close()
     return [
-        (line["agent"], line["kind"], {name: line[name] for name in _FIELDS if name in line})
+        (line["agent"], line["kind"], {name: line[name] for name in fields if name in line})
         for line in lines
         if line["agent"][0] != "@" and kind in (None, line["kind"]) and line.get("mission") == mission
     ]
@@ -41,7 +41,8 @@ def calls(tmp_path, mission=None):
 
 def as_read(transcript):
     dialogue = Dialogue()
-    return [tuple(event) for message in transcript for event in dialogue.events(message)]
+    events = [event for message in transcript for event in dialogue.events(message)]
+    return [(agent, kind, {name: one[name] for name in _FIELDS if name in one}) for agent, kind, one in events]
 
 
 def one_call(agent, name, args, call_id, content):

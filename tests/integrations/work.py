@@ -1,6 +1,7 @@
 """The one tool of the shared scenarios. Run as a program, it is an MCP server."""
 
 import asyncio
+import socket
 import sys
 from pathlib import Path
 
@@ -26,12 +27,14 @@ class Work:
         return {"paid": amount} if how == "data" else "Paid."
 
 
-def serve(work):
+def serve(work, is_http=False):
     from typing import Annotated
 
+    import uvicorn
     from mcp.server.mcpserver import Elicit, MCPServer, Resolve
     from mcp.types import CallToolResult, TextContent
     from pydantic import BaseModel
+    from starlette.responses import Response
 
     server = MCPServer("work")
 
@@ -51,8 +54,18 @@ def serve(work):
             return CallToolResult(content=text, is_error=True)
         return CallToolResult(content=text, structured_content=outcome if how == "data" else None)
 
-    server.run()
+    if not is_http:
+        return server.run()
+    app = server.streamable_http_app()
+
+    async def with_token(scope, receive, send):
+        is_known = scope["type"] != "http" or (b"authorization", b"Bearer sesame") in scope["headers"]
+        await (app if is_known else Response(status_code=401))(scope, receive, send)
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    print(listener.getsockname()[1], flush=True)
+    return uvicorn.Server(uvicorn.Config(with_token, log_level="critical")).run([listener])
 
 
 if __name__ == "__main__":
-    serve(Work(sys.argv[1]))
+    serve(Work(sys.argv[1]), "http" in sys.argv[2:])

@@ -3,7 +3,7 @@
 Those that guard tools are adapters over `calls.Call`, and pass the scenarios in tests/integrations/test_scenarios.py.
 """
 
-from teamwatch.integrations.calls import Refused
 from teamwatch.integrations.decorator import guarded
+from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 
-__all__ = ["Refused", "guarded"]
+__all__ = ["ApprovalNeeded", "Refused", "Stopped", "guarded"]

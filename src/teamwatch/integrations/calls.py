@@ -1,15 +1,15 @@
 """The life of a tool call. Every integration is an adapter over it.
 
     new ── attempt ──> open ── finish ──> over
-     └── refused, or finished before it was attempted ──> over
+     └── refused, waiting for approval, or finished before it was attempted ──> over
 
 A call is counted as it becomes open, and its one result is recorded as it leaves that state. The first result that is
 offered stands, so a timeout, a cancellation and an answer may race. A paused call stays open in the guard's record,
-and the `Call` that resumes it takes its place without being counted.
+and the `Call` that resumes it takes its place without being counted. A call that waits for approval is not yet counted,
+and the `Call` that comes back for the answer finds its request as attempts.py describes.
 """
 
 import inspect
-import secrets
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,27 +20,18 @@ from typing import Any, Protocol, TypeVar
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.fabric.wire import LARGEST_LINE
-from teamwatch.guard import Decision, Guard
+from teamwatch.guard import Decision
 from teamwatch.integrations import steps
 from teamwatch.integrations.arguments import as_text
+from teamwatch.integrations.attempts import Answer, Attempt, may_ask
+from teamwatch.integrations.origin import Origin
+from teamwatch.integrations.refusals import Refused, notice_text, refusal_of
 from teamwatch.integrations.results import Result, call_fields, failure, no_answer, result_fields
 
-Guards = Guard | Callable[[str], Guard]
-"""A function gives the guard for each name, `tool` and `user` among them, where each has its own token."""
-Name = str | Callable[..., str]
-"""Of an agent or a mission: given, or worked out for each event."""
 Outcome = TypeVar("Outcome")
 
 running: ContextVar["Call | None"] = ContextVar("teamwatch call", default=None)
 """The call whose tool is running."""
-
-
-class Refused(TeamwatchError):
-    """The guard refused a tool call. Its text is meant for the model."""
-
-    def __init__(self, decision: Decision) -> None:
-        super().__init__(f"Error: this call was refused, and the tool did not run. {decision.reason}")
-        self.decision = decision
 
 
 class Pauses(Protocol):
@@ -61,8 +52,7 @@ class Call:
 
     def __init__(
         self,
-        guard: Guards,
-        mission: str | None,
+        origin: Origin,
         agent: str,
         name: object,
         args: object,
@@ -70,17 +60,29 @@ class Call:
         *,
         function: Callable[..., Any] | None = None,
         pauses: Pauses | None = None,
+        key: str | None = None,
+        answer: Answer | None = None,
     ) -> None:
-        """`args` are the values, or their JSON. `function` is the one that the framework will run, if that is known."""
-        self._guard, self.mission, self.agent, self._name, self._id = guard, mission, agent, name, call_id
+        """`args` are the values, or their JSON. `function` is the one that the framework will run, if that is known.
+
+        `key` is given by a framework that keeps it while the call waits for approval. `answer` is that of a person.
+        """
+        self._origin, self.agent, self._name, self._id = origin, agent, name, call_id
         self._fields = call_fields(name, args)
-        self._function, self._pauses = function, pauses
-        self._token = secrets.token_hex(12)
+        self.args = self._fields.get("args")
+        self._attempt = Attempt(origin, agent, "tool_call", self._fields, call_id)
+        self._function, self._pauses, self._key, self._answer = function, pauses, key, answer
+        self._notices: list[str] = []
         self._lock = threading.Lock()
         self._is_open = self._is_over = False
         self._results: list[Result] = []
         self.refusal: Refused | None = None
         """Its own. One that its tool raises, from a guarded function within, is the tool's failure."""
+
+    @property
+    def notice(self) -> str:
+        """For the model, beside the result. It is no part of the result that is recorded."""
+        return notice_text(self._notices)
 
     def run(self, tool: Callable[[], Outcome], read: Callable[[Outcome], Result | None]) -> Outcome:
         """Attempts, runs and finishes. `read` gives an outcome's result, or None to leave the call open."""
@@ -116,16 +118,24 @@ class Call:
                 raise TeamwatchError("The call ended before it was judged.")
             if self._is_open:
                 return
-            token, _, digest = ((self._pauses and self._pauses.take()) or "").partition("/")
-            self._token = token or self._token
-            # A default that is computed differs on resuming, and the guard would take the key for another act's.
-            if not token or digest == self._digest():
-                key = self._token if self._pauses else None
-                guard = guard_for(self.agent, self._guard)
-                if not (decision := guard.attempt(self.agent, "tool_call", idempotency_key=key, **self._event())):
-                    self._is_over, self.refusal = True, Refused(decision)
+            if (decision := self._decide()) is not None:
+                if not decision:
+                    self._is_over, self.refusal = True, refusal_of(decision, may_repeat=not (self._id or self._key))
                     raise self.refusal
+                self._notices += decision.notices
             self._is_open = True
+
+    def _decide(self) -> Decision | None:
+        if not (ticket := self._pauses and self._pauses.take()):
+            return self._attempt.make(self._key) if self._key else self._make_again()
+        self._attempt.key, _, digest = ticket.partition("/")
+        # A default that is computed differs on resuming, and the guard would take the key for another act's.
+        return self._attempt.put(self._attempt.key) if digest == self._digest() else None
+
+    def _make_again(self) -> Decision:
+        if self._pauses and not may_ask(self._origin.guard(self.agent), "tool_call"):
+            return self._attempt.make(self._attempt.key)  # Its ticket is to hold a key that the guard knows.
+        return self._attempt.make_again(self._answer)
 
     async def attempt_async(self) -> None:
         try:
@@ -162,8 +172,10 @@ class Call:
             self._function is not None
             and inspect.unwrap(self._function, stop=lambda one: one is function) is function
             and inner._name == self._name
-            and inner.mission in (None, self.mission)
-            and guard_for(inner.agent, inner._guard) is guard_for(self.agent, self._guard)
+            and inner._origin.mission in (None, self._origin.mission)
+            and inner._origin.guard(inner.agent) is self._origin.guard(self.agent)
+            and inner._origin.context.items() <= self._origin.context.items()
+            and not inner._origin.fault
         )
         if is_same:
             self._function = None
@@ -189,7 +201,7 @@ class Call:
 
     def _end(self, error: BaseException) -> None:
         result = self._pauses.result_of(error) if self._pauses else failure(error)
-        if result is None and self._pauses and self._pauses.keep(f"{self._token}/{self._digest()}"):
+        if result is None and self._pauses and self._pauses.keep(f"{self._attempt.key}/{self._digest()}"):
             return
         try:
             self.finish(result or no_answer("the call was paused, and cannot be resumed."))
@@ -203,27 +215,16 @@ class Call:
             was_open, self._is_open, self._is_over = self._is_open, False, True
             if not was_open:
                 return
-            guard, event = guard_for("tool", self._guard), self._event()
+            event = self._attempt.fields
             fields = event | result_fields(self._results[0])
             try:
-                guard.record("tool", "tool_result", **fields)
+                self._notices += self._origin.record("tool", "tool_result", fields)
             except TeamwatchError:
                 # A service takes no line that long, and the call must not stay open for it.
                 if len(as_text(fields) or "") > LARGEST_LINE // 2:
                     withheld = no_answer("the result is too large to record, and is withheld.")
-                    guard.record("tool", "tool_result", **event | result_fields(withheld))
+                    self._origin.record("tool", "tool_result", event | result_fields(withheld))
                 raise
-
-    def _event(self) -> dict[str, Any]:
-        return self._fields | {"id": self._id or f"call_{self._token}", "mission": self.mission}
 
     def _digest(self) -> str:
         return sha256(ascii(self._fields).encode()).hexdigest()[:16]
-
-
-def name_of(name: Name | None, *context: object) -> Any:
-    return name(*context) if callable(name) else name
-
-
-def guard_for(agent: str, guard: Guards) -> Guard:
-    return guard if isinstance(guard, Guard) else guard(agent)

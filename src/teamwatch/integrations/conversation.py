@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 
 from teamwatch.integrations import steps
-from teamwatch.integrations.calls import Guards, guard_for, running
+from teamwatch.integrations.calls import running
+from teamwatch.integrations.origin import Origin
 from teamwatch.integrations.results import for_guard
 from teamwatch.readers.chat.messages import ChatEvent, Dialogue
 
@@ -40,14 +41,14 @@ def is_redaction(text: str, original: str) -> bool:
     return True
 
 
-def record(guard: Guards, mission: str | None, events: list[ChatEvent]) -> None:
+def record(origin: Origin, events: list[ChatEvent]) -> None:
     for agent, kind, fields in events:
-        guard_for(agent, guard).record(agent, kind, mission=mission, **fields)
+        origin.record(agent, kind, fields)
 
 
-async def record_async(guard: Guards, mission: str | None, events: list[ChatEvent]) -> None:
+async def record_async(origin: Origin, events: list[ChatEvent]) -> None:
     if events:
-        await steps.complete_async(partial(record, guard, mission, events))
+        await steps.complete_async(partial(record, origin, events))
 
 
 def _keyed(events: Iterable[ChatEvent], key: str | None) -> list[ChatEvent]:

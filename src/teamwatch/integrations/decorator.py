@@ -2,13 +2,15 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.arguments import as_text, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Pauses, Refused, name_of, running
+from teamwatch.integrations.calls import Call, Pauses, running
+from teamwatch.integrations.origin import ContextFields, Guards, Name, Setup, name_of
+from teamwatch.integrations.refusals import Refused, Stopped
 from teamwatch.integrations.results import Result
 
 Tool = TypeVar("Tool", bound=Callable[..., Any])
@@ -20,12 +22,14 @@ def guarded(
     *,
     name: str | None = None,
     mission: Name | None = None,
+    context: ContextFields | None = None,
     ignore: Collection[str] = (),
     raises: bool = False,
 ) -> Callable[[Tool], Tool]:
     """A refused call returns its reason, as an error text for the model, or with `raises` raises `Refused`.
 
-    `agent` and `mission` may be functions of no arguments. The parameters in `ignore` are left out of `args`.
+    `agent`, `mission` and `context` may be functions of no arguments. The parameters in `ignore` are left out of
+    `args`. A call that waits for approval is let through when it is made again. `Stopped` is always raised.
     """
 
     def decorate(tool: Tool) -> Tool:
@@ -36,12 +40,13 @@ def guarded(
         def call_of(wrapper: object, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call | None:
             """None if another integration has just had this very call judged."""
             values = plain(_bound(signature, args, kwargs, {"self", "cls", *ignore}))
-            act = name_of(mission), name_of(agent), name or tool.__name__, values
-            call, outer = Call(guard, *act, function=tool, pauses=_pauses(act, wrapper is run_async)), running.get()
+            origin, act = Setup(guard, mission, context).origin(), (name_of(agent), name or tool.__name__, values)
+            pauses = _pauses((origin.mission, *act), wrapper is run_async)
+            call, outer = Call(origin, *act, function=tool, pauses=pauses), running.get()
             return None if outer and outer.covers(call, wrapper) else call
 
         def explained(refusal: Refused, call: Call) -> str:
-            if raises or refusal is not call.refusal:
+            if raises or refusal is not call.refusal or isinstance(refusal, Stopped):
                 raise refusal
             return str(refusal)
 
@@ -53,20 +58,29 @@ def guarded(
                 outcome = call.run(partial(tool, *args, **kwargs), _result_unless_deferred)
             except Refused as refusal:
                 return explained(refusal, call)
-            return call.run_async(lambda: outcome, _result) if inspect.iscoroutine(outcome) else outcome
+            return _awaited(call, lambda: outcome) if inspect.iscoroutine(outcome) else _noted(outcome, call)
 
         @wraps(tool)
         async def run_async(*args: Any, **kwargs: Any) -> Any:
             if (call := call_of(run_async, args, kwargs)) is None:
                 return await tool(*args, **kwargs)
             try:
-                return await call.run_async(partial(tool, *args, **kwargs), _result)
+                return await _awaited(call, partial(tool, *args, **kwargs))
             except Refused as refusal:
                 return explained(refusal, call)
 
         return cast(Tool, run_async if inspect.iscoroutinefunction(tool) else run)
 
     return decorate
+
+
+async def _awaited(call: Call, tool: Callable[[], Awaitable[object]]) -> object:
+    return _noted(await call.run_async(tool, _result), call)
+
+
+def _noted(outcome: object, call: Call) -> object:
+    """Only a text can take a notice, since the caller may rely on the type."""
+    return f"{outcome}\n\n{call.notice}" if call.notice and type(outcome) is str else outcome
 
 
 def _result(outcome: object) -> Result:

@@ -1,11 +1,11 @@
-"""Guards the tools of a LangGraph graph, through the hooks of its ToolNode."""
+"""Guards the tools of a LangGraph graph, through the hooks of its ToolNode, and its models."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import lru_cache, partial
 from hashlib import sha256
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import (
     AIMessage,
@@ -15,69 +15,157 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.runtime import Runtime
 from langgraph.types import Command, Send
 from pydantic import BaseModel, ValidationError, create_model
 
+from teamwatch.guard import Guard
 from teamwatch.integrations.arguments import by_schema, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of
+from teamwatch.integrations.attempts import may_ask, new_key
+from teamwatch.integrations.calls import Call
 from teamwatch.integrations.conversation import done_by_provider, record, record_async, said
+from teamwatch.integrations.graph_approvals import Step, step_now
 from teamwatch.integrations.interrupts import Interrupts
+from teamwatch.integrations.model_calls import ModelCall
+from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
+from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 from teamwatch.integrations.results import Result
 from teamwatch.readers.chat.messages import ChatEvent
+from teamwatch.readers.usage import Used, first_text, used_in
 
-__all__ = ["guarded_tool_node"]
+__all__ = ["guarded_model", "guarded_tool_node"]
 
 Outcome = ToolMessage | Command[Any]
 Message = BaseMessage | dict[str, Any]
 _SOURCE = "lc_source"
 """LangChain's mark on a message in the user's role that the user did not write."""
+STOPPED = "teamwatch_stopped"
+"""In `response_metadata`: why the run ends at this message."""
 _PROVIDER_BLOCKS = ("server_tool_call", "server_tool_result")
 
 
 def guarded_tool_node(
-    guard: Guards, agent: Name, tools: Sequence[Any], *, mission: Name | None = None, **options: Any
+    guard: Guards,
+    agent: Name,
+    tools: Sequence[Any],
+    *,
+    mission: Name | None = None,
+    context: ContextFields | None = None,
+    **options: Any,
 ) -> ToolNode:
-    """A ToolNode with these `options`. `agent` may be a function of the state, and `mission` of the run's config."""
-    hooks = ToolHooks(guard, agent, mission, options.get("messages_key", "messages"))
-    return ToolNode(tools, wrap_tool_call=hooks.wrap, awrap_tool_call=hooks.wrap_async, **options)
+    """A ToolNode with these `options`. `agent` may be a function of the state, and the others of the config."""
+    hooks = ToolHooks(Setup(guard, mission, context), agent, options.get("messages_key", "messages"))
+    return _GuardedNode(hooks, tools, options)
+
+
+def guarded_model(
+    guard: Guards,
+    agent: Name,
+    model: Runnable[Any, Any],
+    *,
+    mission: Name | None = None,
+    context: ContextFields | None = None,
+) -> Runnable[Any, Any]:
+    """For a chat model with its tools bound. It raises `Stopped`. The options may be functions of the config."""
+    setup = Setup(guard, mission, context)
+
+    def request(given: Any, config: RunnableConfig) -> Any:
+        (call := ModelCall(setup.origin(config), name_of(agent, config), model_name(model))).attempt()
+        answer = model.invoke(given, config)
+        call.finish(used_by(answer, call.model))
+        return answer
+
+    async def request_async(given: Any, config: RunnableConfig) -> Any:
+        await (call := ModelCall(setup.origin(config), name_of(agent, config), model_name(model))).attempt_async()
+        answer = await model.ainvoke(given, config)
+        await call.finish_async(used_by(answer, call.model))
+        return answer
+
+    return RunnableLambda(request, request_async, name="guarded_model")
+
+
+def model_name(model: object) -> str | None:
+    model = getattr(model, "bound", model)
+    return first_text(*(getattr(model, name, None) for name in ("model_name", "model", "model_id")))
+
+
+def used_by(answer: object, model: str | None) -> Used:
+    return used_in(dict(answer) if isinstance(answer, AIMessage) else None, model) or Used(model)
+
+
+class _GuardedNode(ToolNode):
+    """Its calls are one step. No public hook surrounds them all, and its hooks' exceptions may become messages."""
+
+    def __init__(self, hooks: "ToolHooks", tools: Sequence[Any], options: dict[str, Any]) -> None:
+        super().__init__(tools, wrap_tool_call=hooks.wrap, awrap_tool_call=hooks.wrap_async, **options)
+        self._hooks = hooks
+
+    def _func(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+        step = self._hooks.step(is_async=False)
+        return self._unless_stopped(step, step.run(partial(super()._func, input, config, runtime)))
+
+    async def _afunc(self, input: Any, config: RunnableConfig, runtime: Runtime) -> Any:
+        step = self._hooks.step(is_async=True)
+        return self._unless_stopped(step, await step.run_async(partial(super()._afunc, input, config, runtime)))
+
+    @staticmethod
+    def _unless_stopped(step: Step, output: Any) -> Any:
+        """A node cannot take back the edges that leave it, so it ends the run as the recursion limit does."""
+        if step.stopped:
+            raise step.stopped
+        return output
 
 
 class ToolHooks:
-    def __init__(self, guard: Guards, agent: Name, mission: Name | None, messages_key: str | None = None) -> None:
+    def __init__(self, setup: Setup, agent: Name, messages_key: str | None = None) -> None:
         """With a `messages_key`, nothing else sees the model's turns, so those that lead to a call are recorded."""
-        self.guard, self.agent, self._mission, self._messages_key = guard, agent, mission, messages_key
+        self._setup, self.agent, self._messages_key = setup, agent, messages_key
         self._under_way: dict[object, set[asyncio.Future[None]]] = {}
 
-    def mission(self) -> str | None:
-        return self._mission(get_config()) if callable(self._mission) else self._mission
+    def origin(self) -> Origin:
+        is_fixed = not (callable(self._setup.mission) or callable(self._setup.context))
+        return self._setup.origin(None if is_fixed else get_config())
+
+    def step(self, is_async: bool) -> Step:
+        guards = self._setup.guards
+        return Step(Origin(guards), is_async, not isinstance(guards, Guard) or may_ask(guards, "tool_call"))
 
     def wrap(self, request: ToolCallRequest, run: Callable[[ToolCallRequest], Outcome]) -> Outcome:
-        record(self.guard, self.mission(), self._lead_up(request))
-        call = self._call(request, is_async=False)
+        step, origin = step_now.get(), self.origin()
+        if step.has_outcome(request.tool_call):
+            return cast(Outcome, step.outcome(request.tool_call))
+        record(origin, self._lead_up(request))
+        call, key = self._call(origin, request, step, is_async=False)
         try:
-            return call.run(partial(run, request), lambda outcome: _result(request, outcome))
+            outcome = _noted(request, call.run(partial(run, request), partial(_result, request)), call.notice)
         except Refused as refusal:
             if refusal is not call.refusal:
                 raise
-            return _answer(request, refusal)
+            return _refused(request, refusal, step, call, key)
+        return step.finished(request.tool_call, outcome)
 
     async def wrap_async(
         self, request: ToolCallRequest, run: Callable[[ToolCallRequest], Awaitable[Outcome]]
     ) -> Outcome:
+        step, origin = step_now.get(), self.origin()
+        if step.has_outcome(request.tool_call):
+            return cast(Outcome, step.outcome(request.tool_call))
         async with self._among_siblings():
-            await record_async(self.guard, self.mission(), self._lead_up(request))
-            call = self._call(request, is_async=True)
+            await record_async(origin, self._lead_up(request))
+            call, key = self._call(origin, request, step, is_async=True)
             try:
-                return await call.run_async(partial(run, request), partial(_result, request))
+                outcome = await call.run_async(partial(run, request), partial(_result, request))
             except Refused as refusal:
                 if refusal is not call.refusal:
                     raise
-                return _answer(request, refusal)
+                return _refused(request, refusal, step, call, key)
+            return step.finished(request.tool_call, _noted(request, outcome, call.notice))
 
     @asynccontextmanager
     async def _among_siblings(self) -> AsyncIterator[None]:
@@ -101,13 +189,13 @@ class ToolHooks:
                 await asyncio.wait(siblings)
             raise
 
-    def _call(self, request: ToolCallRequest, is_async: bool) -> Call:
-        call, tool = request.tool_call, request.tool
-        act = self.mission(), name_of(self.agent, request.state), call["name"]
+    def _call(self, origin: Origin, request: ToolCallRequest, step: Step, is_async: bool) -> tuple[Call, str]:
+        call, tool, key = request.tool_call, request.tool, step.key(request.tool_call) or new_key()
+        act = name_of(self.agent, request.state), call["name"]
         args = _arguments(tool, call["args"]) if tool else call["args"]
         function = (is_async and getattr(tool, "coroutine", None)) or getattr(tool, "func", None)
-        pauses = Interrupts.here([*act, call["args"], call["id"]], is_async, partial(_result, request))
-        return Call(self.guard, *act, args, call["id"], function=function, pauses=pauses)
+        pauses = Interrupts.here([origin.mission, *act, call["args"], call["id"]], is_async, partial(_result, request))
+        return Call(origin, *act, args, call["id"], function=function, pauses=pauses, key=key), key
 
     def _lead_up(self, request: ToolCallRequest) -> list[ChatEvent]:
         if (key := self._messages_key) is None:
@@ -131,7 +219,7 @@ def events_of(message: object, place: int, agent: str, is_input: bool = True) ->
     text = str(message.text)
     key = sha256(ascii((message.id or place, text)).encode()).hexdigest()
     if isinstance(message, AIMessage):
-        return spoken(message, message.name or agent, key)
+        return [] if STOPPED in message.response_metadata else spoken(message, message.name or agent, key)
     if not is_input or message.additional_kwargs.get(_SOURCE):
         return said("assistant", agent, text, key)
     return said("user" if isinstance(message, HumanMessage) else "system", message.name, text, key)
@@ -163,9 +251,26 @@ def _without(schema: type[BaseModel], injected: frozenset[str]) -> type[BaseMode
     return create_model(schema.__name__, __base__=schema, **optional) if injected else schema
 
 
-def _answer(request: ToolCallRequest, refusal: Refused) -> ToolMessage:
-    call = request.tool_call
-    return ToolMessage(str(refusal), name=call["name"], tool_call_id=call["id"], status="error")
+def _refused(request: ToolCallRequest, refusal: Refused, step: Step, call: Call, key: str) -> ToolMessage:
+    asked = request.tool_call
+    message = ToolMessage(str(refusal), name=asked["name"], tool_call_id=asked["id"], status="error")
+    if isinstance(refusal, ApprovalNeeded):
+        step.ask(asked, key, refusal.decision, call.args)
+        return message
+    if isinstance(refusal, Stopped):
+        step.stopped = refusal
+        message.response_metadata[STOPPED] = refusal.decision.reason
+    return step.finished(asked, message)
+
+
+def _noted(request: ToolCallRequest, outcome: Outcome, notice: str) -> Outcome:
+    for message in _messages_in(outcome) if notice else ():
+        if isinstance(message, ToolMessage) and message.tool_call_id == request.tool_call["id"]:
+            said = message.content
+            message.content = (
+                f"{said}\n\n{notice}" if isinstance(said, str) else [*said, {"type": "text", "text": notice}]
+            )
+    return outcome
 
 
 def _result(request: ToolCallRequest, outcome: object) -> Result:

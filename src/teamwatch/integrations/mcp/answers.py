@@ -104,6 +104,7 @@ class Answers:
             try:
                 if request.call:
                     late = self._answer_call(request.call, request.params, message)
+                    message = _noted(message, request.call.notice)
                 else:
                     self._answer_about_task(request, message)
             except TeamwatchError as fault:
@@ -191,6 +192,13 @@ class Answers:
             result = Result(given.get("content"), failed, given.get("structuredContent"), is_cut_short=is_cancelled)
         if not call.finish(result):
             raise TeamwatchError("The call had ended.")
+
+
+def _noted(answer: Message, notice: str) -> Message:
+    result = object_at(answer, "result")
+    if not (notice and isinstance(result.get("content"), list)):
+        return answer
+    return answer | {"result": result | {"content": [*result["content"], {"type": "text", "text": notice}]}}
 
 
 def _identity(params: Message, holder: Message) -> list[object]:

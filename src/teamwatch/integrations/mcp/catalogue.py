@@ -36,6 +36,9 @@ class Catalogue:
             answers.put(message)
         return answers is not None
 
+    def known(self, name: str) -> Message:
+        return self._schemas.get(name, {})
+
     def schema(self, call: Message) -> Message:
         """`call` is a request's params. Empty for a tool that the server does not list."""
         name = str(call.get("name"))
@@ -46,7 +49,7 @@ class Catalogue:
             if name in self._schemas or not (cursor := self._list(params).get("nextCursor")):
                 break
             params = params | {"cursor": cursor}
-        return self._schemas.get(name, {})
+        return self.known(name)
 
     def _list(self, params: Message) -> Message:
         request = {

@@ -54,6 +54,14 @@ def encoded(value: object) -> bytes:
     return json.dumps(value, default=float).encode()
 
 
+def encoded_exactly(message: Message) -> bytes:
+    """For a client's message, whose numbers the server must get as they were judged."""
+    try:
+        return msgspec.json.Encoder(decimal_format="number").encode(message)
+    except UnicodeEncodeError:  # Half of a surrogate pair.
+        return encoded(message)
+
+
 def id_of(message: Message) -> bytes:
     """Clients take "1" and 1.0 for the answer to their request 1, so the proxy must too."""
     written: Any = message.get("id")

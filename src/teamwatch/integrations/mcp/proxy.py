@@ -1,17 +1,18 @@
-"""Runs the server as a child process, and carries lines between it and this process's own input and output."""
+"""Carries lines between this process's own input and output and a server: a child process, or one at a URL."""
 
 import os
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from queue import SimpleQueue
 from typing import IO
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.integrations.calls import Guards
+from teamwatch.integrations.mcp.http import HttpServer
 from teamwatch.integrations.mcp.relay import Relay, Write
 from teamwatch.wording import quote
 
@@ -19,7 +20,34 @@ GRACE = 5.0
 """Seconds for the server to leave: after its input closes, and again after SIGTERM."""
 
 
-def run_proxy(guard: Guards, agent: str, command: Sequence[str]) -> int:
+MakeRelay = Callable[[Write, Write], Relay]
+"""From the ways to the server and to the client."""
+
+
+def run_http_proxy(make_relay: MakeRelay, server: HttpServer) -> int:
+    """Ends when the client's lines do, or with status 1 when the server has dropped the session."""
+    relay = make_relay(server.send, _writer(sys.stdout.buffer))
+    endings: SimpleQueue[int | Exception] = SimpleQueue()
+    server.connect(relay.from_server, relay.catalogue.known, lambda: endings.put(1))
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: endings.put(128 + received))
+
+    def carry() -> None:
+        faults = _read_client(relay)
+        server.wait(GRACE)
+        endings.put(faults[0] if faults else 0)
+
+    threading.Thread(target=carry, daemon=True).start()
+    ending = endings.get()
+    relay.close()
+    server.close()
+    if isinstance(ending, Exception):
+        raise ending
+    return ending
+
+
+def run_proxy(make_relay: MakeRelay, command: Sequence[str]) -> int:
     """Returns the server's exit status."""
     # With the guard's tokens, a tool could write its own record.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TEAMWATCH_")}
@@ -29,7 +57,7 @@ def run_proxy(guard: Guards, agent: str, command: Sequence[str]) -> int:
         raise TeamwatchError(f"cannot start {quote(command[0])}: {error.strerror}.") from None
     assert server.stdin
     assert server.stdout
-    relay = Relay(guard, agent, _writer(server.stdin), _writer(sys.stdout.buffer))
+    relay = make_relay(_writer(server.stdin), _writer(sys.stdout.buffer))
     faults: list[Exception] = []
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         # An exception could fall between a result and its record. The server's exit ends the proxy in good order.
@@ -48,14 +76,19 @@ def run_proxy(guard: Guards, agent: str, command: Sequence[str]) -> int:
 
 
 def _carry_requests(relay: Relay, server: "subprocess.Popen[bytes]", faults: list[Exception]) -> None:
+    faults += _read_client(relay)
+    _stop(server)
+
+
+def _read_client(relay: Relay) -> list[Exception]:
     try:
         # Not sys.stdin, whose lock Python needs at exit while this thread may still be reading.
         with open(sys.stdin.fileno(), "rb", closefd=False) as client:
             for line in client:
                 relay.from_client(line)
     except Exception as error:
-        faults.append(error)
-    _stop(server)
+        return [error]
+    return []
 
 
 def _on_signal(server: "subprocess.Popen[bytes]", relay: Relay, *_: object) -> None:

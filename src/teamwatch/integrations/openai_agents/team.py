@@ -8,28 +8,35 @@ from agents import Agent, FunctionTool, Handoff, handoff
 from agents.mcp import MCPServer
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.integrations.calls import Guards, Name
+from teamwatch.integrations.openai_agents.approvals import asks
 from teamwatch.integrations.openai_agents.tools import Gate, GuardedHandoff
 from teamwatch.integrations.openai_agents.turns import TurnHooks
+from teamwatch.integrations.origin import ContextFields, Guards, Name, Setup
 from teamwatch.wording import quote
 
 
 def guard_agents(
-    guard: Guards, *agents: Agent[Any], mission: Name | None = None, unguarded: Collection[str] = ()
+    guard: Guards,
+    *agents: Agent[Any],
+    mission: Name | None = None,
+    context: ContextFields | None = None,
+    approver: Name | None = None,
+    unguarded: Collection[str] = (),
 ) -> None:
     """Guards these agents in place, with those that they hand off to or use as tools. Each acts under its `name`.
 
-    `mission` may be a function of the run's context. Only function tools and local MCP servers can be guarded, so any
+    `mission`, `context` and `approver` may be functions of the run's context. `approver` names the person whose
+    answers `state.approve` and `state.reject` give. Only function tools and local MCP servers can be guarded, so any
     other tool must be named in `unguarded`.
     """
-    team = _Team(guard, mission, frozenset(unguarded))
+    team = _Team(Setup(guard, mission, context), approver, frozenset(unguarded))
     for agent in agents:
         team.enlist(agent)
 
 
 class _Team:
-    def __init__(self, guard: Guards, mission: Name | None, unguarded: frozenset[str]) -> None:
-        self._guard, self._mission, self._unguarded = guard, mission, unguarded
+    def __init__(self, setup: Setup, approver: Name | None, unguarded: frozenset[str]) -> None:
+        self._setup, self._guard, self._approver, self._unguarded = setup, setup.guards, approver, unguarded
 
     def enlist(self, first: Agent[Any]) -> None:
         waiting, seen = [first], set()
@@ -47,22 +54,18 @@ class _Team:
         tools = [copy(one) if isinstance(one, FunctionTool) and not Gate.of(one) else one for one in agent.tools]
         for owner in (*tools, *agent.mcp_servers):
             if isinstance(owner, FunctionTool | MCPServer) and not Gate.of(owner):
-                Gate(self._guard, self._mission, owner)
+                Gate(self._setup, owner, asks(self._setup, agent.name, self._approver), self._approver)
         handoffs = [self._crossed(agent, one) for one in agent.handoffs]
         self._check(agent, [*tools, *agent.mcp_servers, *handoffs])
         if not isinstance(agent.hooks, TurnHooks):
-            agent.hooks = TurnHooks(self._guard, self._mission, agent.hooks, self._check)
+            agent.hooks = TurnHooks(self._setup, self._approver, agent.hooks, self._check)
         elif agent.hooks.guard != self._guard:
             raise TeamwatchError(f"The agent {quote(agent.name)} has another guard.")
         agent.tools, agent.handoffs = tools, [*handoffs]
 
     def _crossed(self, agent: Agent[Any], target: Agent[Any] | Handoff[Any, Any]) -> Handoff[Any, Any]:
         way = handoff(target) if isinstance(target, Agent) else target
-        return (
-            way
-            if GuardedHandoff.of(way)
-            else GuardedHandoff(self._guard, self._mission, agent.name, way, self.enlist).handoff
-        )
+        return way if GuardedHandoff.of(way) else GuardedHandoff(self._setup, agent.name, way, self.enlist).handoff
 
     def _check(self, agent: Agent[Any], parts: list[Any]) -> None:
         for part in parts:

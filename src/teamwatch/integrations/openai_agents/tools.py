@@ -28,8 +28,12 @@ from agents.tool_context import ToolContext
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.arguments import as_text, by_schema, plain
-from teamwatch.integrations.calls import Call, Guards, Name, Refused, name_of, running
-from teamwatch.integrations.openai_agents.turns import Context, Turn, last_turns
+from teamwatch.integrations.attempts import Answer, may_ask, new_key
+from teamwatch.integrations.calls import Call, running
+from teamwatch.integrations.openai_agents.approvals import Approvals
+from teamwatch.integrations.openai_agents.turns import Context, RunStopped, last_turns
+from teamwatch.integrations.origin import Name, Setup
+from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 from teamwatch.integrations.results import Result, cuts_short, failure, no_answer
 from teamwatch.wording import quote
 
@@ -92,8 +96,11 @@ Invoke = Callable[[Any, str], Awaitable[Any]]
 class Gate:
     """For one tool, or for all those of one MCP server."""
 
-    def __init__(self, guard: Guards, mission: Name | None, owner: FunctionTool | MCPServer) -> None:
-        self.guard, self._mission = guard, mission
+    def __init__(self, setup: Setup, owner: FunctionTool | MCPServer, asks: bool, approver: Name | None) -> None:
+        self.guard, self._setup = setup.guards, setup
+        self._judged: WeakKeyDictionary[object, Invocation | Refused] = WeakKeyDictionary()
+        """By task, what came of a call that was judged before its guardrails."""
+        self._notices: WeakKeyDictionary[ToolContext[Any], str] = WeakKeyDictionary()
         self._tool = owner if isinstance(owner, FunctionTool) else None
         self._invocations: WeakKeyDictionary[ToolContext[Any], Invocation] = WeakKeyDictionary()
         self._function, self._parameters = getattr(owner, "__wrapped__", None), None
@@ -111,7 +118,9 @@ class Gate:
         # Last in, so that a call which another guardrail rejects does not count. First out, to miss no result.
         owner.tool_input_guardrails = [*(owner.tool_input_guardrails or ()), ToolInputGuardrail(self, "teamwatch")]
         outgoing: ToolOutputGuardrail[Any] = ToolOutputGuardrail(self._finish, "teamwatch")
-        owner.tool_output_guardrails = [outgoing, *(owner.tool_output_guardrails or ())]
+        noting: ToolOutputGuardrail[Any] = ToolOutputGuardrail(self._add_notice, "teamwatch notices")
+        owner.tool_output_guardrails = [outgoing, *(owner.tool_output_guardrails or ()), noting]
+        self._approvals = Approvals(owner, approver, self._waits) if asks else None
 
     @classmethod
     def of(cls, owner: object) -> "Gate | None":
@@ -121,19 +130,40 @@ class Gate:
     async def __call__(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         if _is_before_approval(data.context):
             return ToolGuardrailFunctionOutput.allow()
-        call = await self._call(data.context, data.agent)
+        context = data.context
+        if (judged := self._judged.pop(asyncio.current_task(), None)) is None:
+            answer = await self._approvals.answer(context, data.agent) if self._approvals else None
+            judged = await self._judge(context, data.agent, answer)
+        if isinstance(judged, Stopped):
+            raise RunStopped(judged.decision, str(judged))
+        if isinstance(judged, Refused):
+            return ToolGuardrailFunctionOutput.reject_content(str(judged), judged.decision)
+        self._invocations[context] = judged
+        return ToolGuardrailFunctionOutput.allow()
+
+    async def _waits(self, run: Context, call_id: str) -> bool:
+        """A call from before a restart is left to the guardrail."""
+        turn = last_turns.get(run)
+        if not (turn and (asked := next((one for one in turn.calls if one.call_id == call_id), None))):
+            return False
+        judged = await self._judge(ToolContext.from_agent_context(run, call_id, asked, turn.agent), turn.agent, None)
+        if not (waits := isinstance(judged, ApprovalNeeded)):
+            self._judged[asyncio.current_task()] = judged
+        return waits
+
+    async def _judge(
+        self, context: ToolContext[Any], agent: AgentBase[Any], answer: Answer | None
+    ) -> Invocation | Refused:
+        call = await self._call(context, agent, answer)
         try:
             await call.attempt_async()
         except Refused as refusal:
-            return ToolGuardrailFunctionOutput.reject_content(str(refusal), refusal.decision)
-        self._begin(data.context, call)
-        return ToolGuardrailFunctionOutput.allow()
+            return refusal
+        return self._begin(call)
 
-    def _begin(self, context: ToolContext[Any], call: Call) -> Invocation:
+    def _begin(self, call: Call) -> Invocation:
         """Each call has a task of its own, in whose context the tool then runs."""
-        may_pause = self._tool is not None and self._tool._is_agent_tool
-        begun = self._invocations[context] = Invocation(call, self._server, may_pause)
-        return begun
+        return Invocation(call, self._server, may_pause=self._tool is not None and self._tool._is_agent_tool)
 
     def _observed(self, invoke: Invoke) -> Invoke:
         """Inside the SDK's handling of errors and timeouts, which leaves only a text that could be any tool's."""
@@ -151,7 +181,7 @@ class Gate:
             ):
                 # A sub-agent that waited for an approval goes on in another run, and passes no guardrail on its way in.
                 (call := await self._call(context, context.agent)).resume()
-                begun = self._begin(context, call)
+                begun = self._invocations[context] = self._begin(call)
             try:
                 outcome = await invoke(context, written)
             except Exception as error:
@@ -170,11 +200,23 @@ class Gate:
             raise TeamwatchError(f"{quote(context.tool_name)} ran without the guard. Call `guard_agents` again.")
         parts = context.tool_call and ItemHelpers.tool_call_output_item(context.tool_call, output)["output"]
         await begun.call.finish_async(begun.result(parts if isinstance(parts, list) else as_text(output)))
+        self._notices[context] = begun.call.notice
         return ToolGuardrailFunctionOutput.allow()
 
-    async def _call(self, context: ToolContext[Any], agent: AgentBase[Any]) -> Call:
-        act = name_of(self._mission, context), agent.name, context.tool_name, await self._arguments(context, agent)
-        return Call(self.guard, *act, context.tool_call_id, function=self._function)
+    async def _add_notice(self, data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+        """It comes last: only a rejection can change an output, and no guardrail runs after one."""
+        if not ((notice := self._notices.pop(data.context, "")) and (asked := data.context.tool_call)):
+            return ToolGuardrailFunctionOutput.allow()
+        shown = ItemHelpers.tool_call_output_item(asked, data.output)["output"]
+        parts = data.output if isinstance(data.output, list | tuple) else [data.output]
+        noted: Any = f"{shown}\n\n{notice}" if isinstance(shown, str) else [*parts, {"type": "text", "text": notice}]
+        return ToolGuardrailFunctionOutput.reject_content(noted)
+
+    async def _call(self, context: ToolContext[Any], agent: AgentBase[Any], answer: Answer | None = None) -> Call:
+        act = agent.name, context.tool_name, await self._arguments(context, agent), context.tool_call_id
+        origin = self._setup.origin(context)
+        key = new_key() if self._approvals is None and origin.guard(agent.name).policy is None else None
+        return Call(origin, *act, function=self._function, key=key, answer=answer)
 
     async def _arguments(self, context: ToolContext[Any], agent: AgentBase[Any]) -> object:
         written = context.tool_arguments
@@ -206,13 +248,13 @@ class GuardedHandoff:
 
     def __init__(
         self,
-        guard: Guards,
-        mission: Name | None,
+        setup: Setup,
         owner: str,
         handoff: Handoff[Any, Any],
         on_arrival: Callable[[Agent[Any]], None],
     ) -> None:
-        self.guard, self._mission, self._owner, self._own, self._on_arrival = guard, mission, owner, handoff, on_arrival
+        self.guard, self._setup = setup.guards, setup
+        self._owner, self._own, self._on_arrival = owner, handoff, on_arrival
         self.handoff = copy(handoff)
         self.handoff.on_invoke_handoff, self.handoff.failure_error_function = self, self._explain
 
@@ -221,9 +263,14 @@ class GuardedHandoff:
         return found if isinstance(found := getattr(handoff, "on_invoke_handoff", None), cls) else None
 
     async def __call__(self, context: Context, written: str) -> Agent[Any]:
-        own, turn = self._own, last_turns.get(context, Turn(self._owner, {}))
-        args, mission = by_schema(written, own.input_json_schema), name_of(self._mission, context)
-        call = Call(self.guard, mission, turn.agent, own.tool_name, args, turn.call_ids.get(own.tool_name))
+        own, turn, origin = self._own, last_turns.get(context), self._setup.origin(context)
+        agent, calls = (turn.agent.name, turn.calls) if turn else (self._owner, [])
+        call_id = next((one.call_id for one in calls if one.name == own.tool_name), None)
+        # A handoff cannot pause. Without its id, it goes through when the model makes it again after an approval.
+        may_wait = origin.guard(agent).policy is not None and may_ask(origin.guard(agent), "tool_call")
+        call = Call(
+            origin, agent, own.tool_name, by_schema(written, own.input_json_schema), None if may_wait else call_id
+        )
 
         async def cross() -> Agent[Any]:
             target: Agent[Any] = await own.on_invoke_handoff(context, written)
@@ -233,6 +280,8 @@ class GuardedHandoff:
         return await call.run_async(cross, lambda target: Result(own.get_transfer_message(target)))
 
     def _explain(self, context: Context, error: Exception) -> Any:
+        if isinstance(error, Stopped):
+            raise RunStopped(error.decision, str(error))
         if isinstance(error, Refused):
             return str(error)
         if self._own.failure_error_function is None:

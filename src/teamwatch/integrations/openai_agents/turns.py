@@ -5,55 +5,79 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary, WeakSet
 
-from agents import Agent, AgentHooks, ModelResponse, RunContextWrapper, Tool
+from agents import Agent, AgentHooks, AgentsException, ModelResponse, RunContextWrapper, Tool
+from openai.types.responses import ResponseFunctionToolCall
 
-from teamwatch.integrations.calls import Guards, Name, name_of
 from teamwatch.integrations.conversation import done_by_provider, is_redaction, record_async, said
+from teamwatch.integrations.model_calls import ModelCall
+from teamwatch.integrations.openai_agents.approvals import record_rejections
+from teamwatch.integrations.origin import Name, Setup
+from teamwatch.integrations.refusals import Stopped
 from teamwatch.readers.chat.messages import ChatEvent
 from teamwatch.readers.chat.pairing import result_text
 from teamwatch.readers.chat.responses import HOSTED
+from teamwatch.readers.usage import Used, counted, first_text
 
 Context = RunContextWrapper[Any]
 
 
+class RunStopped(Stopped, AgentsException):
+    """The SDK lets its own exceptions through as they are, and gives them the run's data."""
+
+
 class Turn(NamedTuple):
-    agent: str
-    call_ids: dict[str, str]
-    """By tool, that of its first call."""
+    agent: Agent[Any]
+    calls: list[ResponseFunctionToolCall]
 
 
 last_turns: WeakKeyDictionary[Context, Turn] = WeakKeyDictionary()
-"""By run. A handoff is told neither who calls it nor under which id."""
+"""By run. Neither a handoff nor `needs_approval` is told who calls, or all of the call."""
+_requests: WeakKeyDictionary[Context, ModelCall] = WeakKeyDictionary()
 _begun: WeakSet[Context] = WeakSet()
 
 
 class TurnHooks(AgentHooks[Any]):
     def __init__(
         self,
-        guard: Guards,
-        mission: Name | None,
+        setup: Setup,
+        approver: Name | None,
         own: AgentHooks[Any] | None,
         check: Callable[[Agent[Any], list[Any]], None],
     ) -> None:
         """`check` raises if any of an agent's tools or handoffs is not guarded."""
-        self.guard, self._mission, self._own, self._check = guard, mission, own or AgentHooks(), check
+        self.guard, self._setup, self._approver = setup.guards, setup, approver
+        self._own, self._check = own or AgentHooks(), check
 
     async def on_llm_start(
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         self._check(agent, [*agent.tools, *agent.mcp_servers, *agent.handoffs])
+        origin = self._setup.origin(context)
         if context not in _begun:
             _begun.add(context)
-            await record_async(self.guard, name_of(self._mission, context), _heard(context, agent, input_items))
+            await record_async(origin, _heard(context, agent, input_items))
+            if self._approver is not None:
+                await record_rejections(origin, context, agent.name, input_items, self._approver)
+        call = ModelCall(origin, agent.name, first_text(agent.model, getattr(agent.model, "model", None)))
+        try:
+            await call.attempt_async()
+        except Stopped as stop:
+            raise RunStopped(stop.decision, str(stop)) from None
+        _requests[context] = call
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: ModelResponse) -> None:
         calls = [item for item in response.output if item.type == "function_call"]
-        last_turns[context] = Turn(agent.name, {call.name: call.call_id for call in reversed(calls)})
+        last_turns[context] = Turn(agent, calls)
+        if request := _requests.pop(context, None):
+            usage, cached = response.usage, response.usage.input_tokens_details
+            written = getattr(cached, "cache_write_tokens", 0)
+            tokens = counted(usage.input_tokens, usage.output_tokens, cached.cached_tokens, written)
+            await request.finish_async(Used(request.model, tokens))
         contents = [item.model_dump()["content"] for item in response.output if item.type == "message"]
         events = done_by_provider(agent.name, [item.model_dump() for item in response.output if item.type in HOSTED])
         events += [event for content in contents for event in said("assistant", agent.name, content)]
-        await record_async(self.guard, name_of(self._mission, context), events)
+        await record_async(self._setup.origin(context), events)
         await self._own.on_llm_end(context, agent, response)
 
     async def on_tool_start(self, context: Context, agent: Agent[Any], tool: Tool) -> None:
