@@ -29,6 +29,7 @@ messages: {pay: {from: PAY}}
 assume: {due: {pay: 1}}
 private: {fields: [amount]}
 approvals: {expire: 60}
+coding: {work_tree: /repo, programs: {deploy: {operands: read..., connects: true}}}
 rules:
   ask: {scope: all, mode: ask, when: pay, deny: amount > 1}
   stop: {mode: stop, unknown: ask, when: pay, deny: amount > 2}

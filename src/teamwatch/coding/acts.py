@@ -4,7 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from teamwatch.evidence.values import UNREADABLE_KEY
+from teamwatch.policy.globs import escaped
 from teamwatch.policy.model import Coding
+
+_HOSTS_SETTINGS = (
+    ".claude/settings.json",
+    ".claude/settings.local.json",
+    ".codex/hooks.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
+)
 
 
 class Act(NamedTuple):
@@ -24,9 +33,16 @@ class Place:
     """Patterns, as `glob` takes them, of the policy, the record and the hosts' settings."""
     is_live: bool = False
     """The call is about to run on this machine, so links and wildcards can be looked up."""
+    branch: str | None = None
     settings: Coding = field(default_factory=Coding)
 
 
 def unresolved(why: str, pattern: str | None = None) -> dict[str, Any]:
     """An unknown value. `why` completes "it is not known, as …"."""
     return {UNREADABLE_KEY: True, "why": why} | ({} if pattern is None else {"pattern": pattern})
+
+
+def guard_files(tree: str | None, home: str | None, policy: str | None, data: str | None = None) -> tuple[str, ...]:
+    """As patterns: the hosts' settings, in the project and the user's own, the policy, and all in the data folder."""
+    files = [f"{folder}/{name}" for folder in (tree, home) if folder for name in _HOSTS_SETTINGS]
+    return (*map(escaped, [*files, *filter(None, [policy])]), *([escaped(data) + "/"] if data else []))

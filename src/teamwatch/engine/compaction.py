@@ -113,7 +113,7 @@ class Compaction:
         for event in old if call.operator.oldest_only else reversed(old):
             if event.kind not in view.kinds:
                 continue
-            if event.flawed or view.is_uncertain(event):
+            if view.is_uncertain(event) or (event.flawed and view.holds(event)):
                 yield event
             elif view.holds(event):
                 key: object = view.key_of(event)

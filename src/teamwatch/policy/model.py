@@ -147,10 +147,36 @@ class Translation:
     """It is sent only when something happens, so a log without it shows that nothing did."""
 
 
+Flags = frozenset[str] | bool
+"""The options with which something holds of a program, or else whether it always does."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a program does with its arguments. docs/coding.md describes each field, and the roles."""
+
+    operands: tuple[str, ...] = ("maybe...",)
+    options: Mapping[str, str] = field(default_factory=dict)
+    """For each option that takes a value, that value's role."""
+    after_dashes: str | None = None
+    subcommands: Mapping[str, "Program"] = field(default_factory=dict)
+    connects: Flags = False
+    tests: Flags = False
+    edits_tree: Flags = False
+    in_place: Flags = False
+    recursive: Flags = False
+    no_first: Flags = False
+    no_lines: Flags = False
+    no_names: Flags = False
+    unless: Flags = False
+
+
 @dataclass(frozen=True)
 class Coding:
     work_tree: str | None = None
     """An absolute path. With none, each session has its own."""
+    programs: Mapping[str, Program] = field(default_factory=dict)
+    """Those that the policy adds to the built-in table, or describes otherwise."""
 
 
 @dataclass(frozen=True, eq=False)
