@@ -262,3 +262,9 @@ def test_the_command_line_and_check_on_an_export(tmp_path):
 def test_what_cannot_be_enforced_is_an_error(rule, cause):
     with pytest.raises(teamwatch.PolicyError, match=cause):
         teamwatch.parse_policy(f"version: 1\nevents: {{a: {{}}, b: {{}}}}\nreported: [b]\nrules: {{r: {rule}}}")
+
+
+@pytest.mark.parametrize(("events", "is_allowed"), [("{}", True), ("{model_call: {}}", False)])
+def test_a_model_call_is_refused_only_by_a_policy_that_declares_it(events, is_allowed):
+    guard = Guard(teamwatch.parse_policy(f"version: 1\nagents: {{a: {{}}}}\nevents: {events}\nrules: {{}}"))
+    assert guard.attempt("stranger", "model_call").allowed is is_allowed

@@ -6,6 +6,8 @@ from unittest.mock import patch
 import pytest
 
 from teamwatch import Guard, TeamwatchError
+from teamwatch.fabric.http_link import HttpLink
+from teamwatch.fabric.link import LinkDown
 from teamwatch.fabric.signing import Signer
 from tests.service.running import services
 from tests.support import run
@@ -108,3 +110,21 @@ def test_only_an_approver_answers_and_only_the_agent_resumes(serve, tmp_path, mo
     send = TOKENS["TEAMWATCH_SEND_TOKEN"]
     assert "must sign" in Guard(url=service.url, token=send).resume(asked).reason
     assert Guard(url=service.url, key=tmp_path / "key", token=send).resume(asked)
+
+
+def test_an_answer_that_is_lost_does_not_make_an_approval_seem_used(serve, monkeypatch):
+    approver = {"TEAMWATCH_APPROVER_TOKEN": TOKENS["TEAMWATCH_APPROVER_TOKEN"]}
+    guard = Guard(url=serve(**approver).url, token=approver["TEAMWATCH_APPROVER_TOKEN"])
+    asked = guard.attempt("bot", "pay", amount=300).pending
+    guard.approve(asked, by="ann")
+    answers, exchange = [], HttpLink.exchange
+
+    def lose_the_first(link, body):
+        answers.append(exchange(link, body))
+        if len(answers) == 1:
+            raise LinkDown("the connection was reset")
+        return answers[-1]
+
+    monkeypatch.setattr(HttpLink, "exchange", lose_the_first)
+    assert [guard.resume(asked).repeated for _ in range(2)] == [False, True]
+    assert len(answers) == 3

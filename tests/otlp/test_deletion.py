@@ -44,8 +44,8 @@ def test_a_deleted_missions_spans_are_overwritten(tmp_path, how):
 def test_a_crash_leaves_no_spans_without_their_mission(tmp_path, monkeypatch):
     harness, _ = closed_mission(tmp_path)
 
-    def delete_and_crash(names, delete=harness.core.store.delete):
-        delete(names)
+    def delete_and_crash(*given, delete=harness.core.store.delete):
+        delete(*given)
         raise SystemExit
 
     monkeypatch.setattr(harness.core.store, "delete", delete_and_crash)

@@ -17,6 +17,7 @@ from teamwatch.guard.cross_mission import CrossMissionDecider
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import Ledger, Line, OnDamage
 from teamwatch.guard.objections import (
+    MODEL_CALL,
     SENT_UNASKED,
     Ask,
     AwaitedEvidence,
@@ -233,6 +234,9 @@ class Decider:
 
     def _decide(self, request: Request) -> Decision:
         state = self._state
+        if request.kind == MODEL_CALL and request.action == "attempt" and MODEL_CALL not in self._policy.events:
+            # An integration that does not have the policy asks before each model call, and this policy has no say.
+            request = msgspec.structs.replace(request, action="record")
         if request.key is not None and (earlier := state.earlier(request.agent, request.key)):
             name = earlier["id"] if earlier["agent"] == SERVICE else None
             is_same = is_same_act(request, earlier, self.ledger.hider)

@@ -78,6 +78,7 @@ def _worded(found: driver.Objection, mission: Mission, postscript: str = "") -> 
     return Objection(rule, f"It {verb} {named}, as evidence is missing: {missing}.{postscript}", found.doubts)
 
 
+MODEL_CALL = "model_call"
 SENT_UNASKED = ("message", "tool_result", "model_result")
 _SPEAKERS = ("user", "tool")
 """Integrations record these kinds, and speak as these agents, whatever the policy says."""
@@ -93,7 +94,7 @@ def _kind(policy: Policy, kind: str) -> str:
     if kind in policy.events or policy.spellings.ignores_kind(kind):
         return ""
     like = min(policy.spellings.kinds_like(kind), default=None)
-    if kind in (*SENT_UNASKED, "model_call") and not like:
+    if kind in (*SENT_UNASKED, MODEL_CALL) and not like:
         return ""
     close = like or nearest(kind, policy.events, cutoff=0.85)
     advice = f"If you mean {quote(close)}, say so. If not, declare" if close else "Declare"
@@ -107,7 +108,7 @@ def _agent(policy: Policy, agent: str, kind: str) -> str:
         return ""
     if like := policy.spellings.agents_like(agent):
         return f"{quote(agent)} is not on the policy's roster. Write {quote(like[0])}, or declare it under `agents`."
-    if policy.roster.find(agent) or (agent in _SPEAKERS and kind not in ("tool_call", "model_call")):
+    if policy.roster.find(agent) or (agent in _SPEAKERS and kind not in ("tool_call", MODEL_CALL)):
         return ""
     return f"{quote(agent)} is not on the policy's roster. Declare it under `agents`."
 

@@ -75,6 +75,8 @@ class RemoteGuard:
 
     def _body(self, request: Request, key: str | None) -> bytes:
         line = {"agent": request.agent, "mission": request.mission, "kind": request.kind, **request.fields}
+        # By this the service knows a request that is sent again, and does not call its own first answer a repeat.
+        line |= {"@try": secrets.token_hex(8)} if request.key else {}
         lines = [encode_line(line | {"@action": request.action, "@key": key, "@sent": time.time()})]
         if self._signer:
             # A request that is resumed names no agent. The service checks the seal against the key of whoever asked.

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from hashlib import sha256
 from operator import methodcaller
 from typing import Any, TypeVar, get_args
 from weakref import WeakValueDictionary
@@ -67,11 +68,12 @@ class Attempts:
             if owner is None or (bearer and bearer.agent != owner[0]):
                 return Decision(False, None, why_closed(None, name, 0))
             line["agent"], line["mission"] = owner
+        is_resendable = line.pop("@try", None) is not None
         sent, request = line.pop("@sent", None), _request(line, bearer, key)
         if (public_key := self._core.policy.public_keys.get(self._core.policy.spellings.agent(request.agent))) is None:
             if bearer is None and (not self._access.is_open or self._core.settings.signed_only):
                 raise Denied(403, f"an agent asks with its key, or with its own token from {SECRET_VARIABLE}.")
-            return await self._decide(request)
+            return await (self._once(repr((request.agent, body)), request) if is_resendable else self._decide(request))
         is_own = is_resumed or (seal is not None and (seal.agent, seal.mission) == (request.agent, request.mission))
         if not (seal and is_own and is_genuine(seal, [body], public_key)):
             raise Denied(403, f"{quote(request.agent)} must sign with its key, and this request has no true seal.")
@@ -86,6 +88,7 @@ class Attempts:
         return await self._once(repr((request.agent, sent, body)), request)
 
     async def _once(self, identity: str, request: Request) -> Answered:
+        identity = sha256(identity.encode()).hexdigest()
         if identity not in self._answers:
             self._answers[identity] = asyncio.ensure_future(self._decide(request))
             asyncio.get_running_loop().call_later(2 * FRESH_FOR + 1, self._answers.pop, identity)
