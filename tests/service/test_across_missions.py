@@ -140,3 +140,12 @@ def test_a_fault_in_judging_across_missions_leaves_the_service_running(tmp_path,
     monkeypatch.setattr(service.core.across, "_settle", lambda names: 1 / 0)
     service.send(*ended("m", pay("m", 95)))
     assert (service.outcome("cap"), service.outcome("each")) == ("unknown/incomplete", "violation/sound")
+
+
+def test_a_file_that_is_large_enough_to_be_packed_is_judged_alike(tmp_path):
+    lines = [{"agent": "a", "seq": n, "time": n, "kind": "pay", "amount": 0, "to": "x"} for n in range(1, 22_000)]
+    lines[-1]["amount"] = 101
+    (tmp_path / "policy.yaml").write_text(POLICY)
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    [mission] = json.loads(run("check", tmp_path / "policy.yaml", tmp_path / "log.jsonl", "--json").stdout)["missions"]
+    assert [rule["incident_count"] for rule in mission["rules"].values()] == [1, 1]

@@ -28,7 +28,7 @@ _VALUE = "intern(e.{0}) if type(e.{0}) is str and len(e.{0}) <= 40 else e.{0}"
 def packer(whole: type[Event], file: str, rank_ahead: int) -> Callable[[Event], Event]:
     """A function that packs first-boot events of class `whole`. An event's rank is its line plus `rank_ahead`."""
     slots, blank = whole.value_slots, Event(agent=None)
-    namespace = {name: getattr(blank, name) for name in ("boot", "mission", "message", "flawed", "hole", "writer")}
+    namespace = {name: getattr(blank, name) for name in Event.__struct_fields__ if name not in _KEPT}
     namespace |= {name: getattr(whole, name) for name in _INHERITED} | {"file": file, "whole": whole}
     packed: Any = msgspec.defstruct("PackedEvent", [*_KEPT, *slots], namespace=namespace, eq=False, gc=False)
     packed.lo = packed.hi = packed.time

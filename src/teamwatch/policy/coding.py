@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any
 
 from teamwatch.policy.document import Part, read_document
@@ -44,7 +44,7 @@ def read_coding(section: Part, folder: str | None) -> Coding:
 
 @cache
 def built_in_programs() -> dict[str, Program]:
-    return _read_programs(read_document((resources.files(__package__) / "programs.yaml").read_text(), "programs.yaml"))
+    return _read_programs(read_document(Path(__file__).with_name("programs.yaml").read_text(), "programs.yaml"))
 
 
 def _read_programs(section: Part) -> dict[str, Program]:
