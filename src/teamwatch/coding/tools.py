@@ -84,6 +84,8 @@ class ToolCall:
         self._follow(name, args)
         self.acts = self._effects.acts
         """Those that it does if it runs."""
+        self.is_file_tool = name in (*_FILE_TOOLS, *_SEARCHES, "apply_patch", "read_many_files")
+        """If such a call fails, it has not done its acts, or not all of them."""
 
     def _word(self, *keys: str) -> Word:
         found = next((self._args[key] for key in keys if self._args.get(key) is not None), None)
@@ -114,6 +116,8 @@ class ToolCall:
         elif name == "write_stdin":
             if str(self._args.get("chars") or "").strip("\x03\x04\r\n "):
                 effects.anything("it is typed into a program that is running")
+        elif not name:
+            effects.anything("the tool's name cannot be read")
         elif name == "PowerShell":
             effects.anything("PowerShell is not read")
         elif name not in _INERT:

@@ -11,6 +11,7 @@ from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Field, Policy
+from teamwatch.policy.coding import CODING_EVENTS
 from teamwatch.policy.tree import Node
 from teamwatch.wording import HIDDEN, plural, shorten
 
@@ -62,10 +63,14 @@ def conversation(
     # What a tool is given as a private argument has usually been said in the conversation first.
     private = sorted({text for one in parts.values() for text in one.texts}, key=len, reverse=True)
     for event in sorted(events, key=lambda event: event.rank):
-        if event.rank not in parts:
+        # The acts that a coding agent's call stands for only repeat it, so they are shown where they are evidence.
+        is_derived = event.kind in CODING_EVENTS
+        if event.rank not in parts or (is_derived and event not in witnesses):
             continue
         said = parts[event.rank].replaced(lambda name, value: HIDDEN)
         text = written(said.get("args", {})) if event.kind == "tool_call" else _text(said.get("text", ""))
+        if is_derived:
+            text = f"{event.kind} {written({key: said[key] for key in CODING_EVENTS[event.kind] if key in said})}"
         for copy in private:
             text = text.replace(copy, HIDDEN).replace(written(copy)[1:-1], HIDDEN)
         longest = LONGEST_RESULT if event.kind == "tool_result" and event not in witnesses else LONGEST_TURN

@@ -8,7 +8,8 @@ from teamwatch.integrations import steps
 from teamwatch.integrations.calls import running
 from teamwatch.integrations.origin import Origin
 from teamwatch.integrations.results import for_guard
-from teamwatch.readers.chat.messages import ChatEvent, Dialogue
+from teamwatch.readers.chat.messages import Dialogue
+from teamwatch.readers.chat.transcript import ChatEvent
 
 _REDACTION = re.compile(r"\[REDACTED\w*\]|<\w+_hash:[0-9a-f]+>|\*{4,}(?:[ -]\*{4,})*")
 

@@ -19,7 +19,7 @@ from teamwatch.integrations.langgraph import STOPPED, Outcome, ToolHooks, events
 from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
 from teamwatch.integrations.refusals import Stopped
-from teamwatch.readers.chat.messages import ChatEvent
+from teamwatch.readers.chat.transcript import ChatEvent
 from teamwatch.readers.usage import Used
 from teamwatch.wording import quote
 

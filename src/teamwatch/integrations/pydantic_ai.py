@@ -31,7 +31,7 @@ from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
 from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 from teamwatch.integrations.results import Result, failure, no_answer
-from teamwatch.readers.chat.messages import ChatEvent
+from teamwatch.readers.chat.transcript import ChatEvent
 from teamwatch.readers.usage import Used, counted
 from teamwatch.wording import quote
 

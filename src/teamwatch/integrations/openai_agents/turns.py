@@ -13,9 +13,9 @@ from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.openai_agents.approvals import record_rejections
 from teamwatch.integrations.origin import Name, Setup
 from teamwatch.integrations.refusals import Stopped
-from teamwatch.readers.chat.messages import ChatEvent
 from teamwatch.readers.chat.pairing import result_text
 from teamwatch.readers.chat.responses import HOSTED
+from teamwatch.readers.chat.transcript import ChatEvent
 from teamwatch.readers.usage import Used, counted, first_text
 
 Context = RunContextWrapper[Any]

@@ -5,12 +5,12 @@ is handed to its API's module.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from teamwatch.evidence import UNREADABLE
 from teamwatch.readers.chat import anthropic, gemini, langchain, responses
 from teamwatch.readers.chat.pairing import TEXT_PARTS, Pairing, type_of
-from teamwatch.readers.chat.transcript import Act, Call, Fault, Gap, Result, Text, Turn, name_from
+from teamwatch.readers.chat.transcript import Act, Call, ChatEvent, Fault, Gap, Result, Text, Turn, name_from
 from teamwatch.readers.fields import Fields, holds_call, pass_over
 from teamwatch.readers.usage import used_in
 
@@ -34,12 +34,6 @@ _BESIDE_MESSAGE = frozenset(
 _FREE_FORM = ("metadata", "provider_specific_fields")
 _CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio", "parts")
 _NO_CALL = Gap("a result has no call", kinds=frozenset({"tool_call"}), where="earlier")
-
-
-class ChatEvent(NamedTuple):
-    agent: str
-    kind: str
-    fields: dict[str, Any]
 
 
 class Dialogue:

@@ -9,10 +9,11 @@ from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Item, Miss
 from teamwatch.policy import Policy
 from teamwatch.policy.dates import read_date
 from teamwatch.readers.chat.coding import CODING_FORMATS
+from teamwatch.readers.chat.coding.acts import coding_kinds, with_coding_acts
 from teamwatch.readers.chat.conversations import Conversations
 from teamwatch.readers.chat.evaluations import EVALUATION_FORMATS
-from teamwatch.readers.chat.messages import ChatEvent, Dialogue
-from teamwatch.readers.chat.transcript import Fault, Format, Gap, Transcript, Turn
+from teamwatch.readers.chat.messages import Dialogue
+from teamwatch.readers.chat.transcript import ChatEvent, Fault, Format, Gap, Transcript, Turn
 from teamwatch.readers.fields import not_understood
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.json_layout import Head
@@ -40,21 +41,23 @@ class ChatReader:
         if found not in self._formats:
             self._formats[found] = found()
         for transcript in self._formats[found].read(log):
-            yield from self._items(transcript, source_of(policy), model_kinds(policy))
+            yield from self._items(transcript, found, policy)
 
     def finish(self, policy: Policy | None) -> Iterator[Item]:
         for format in self._formats.values():
             for transcript in format.finish():
-                yield from self._items(transcript, source_of(policy), model_kinds(policy))
+                yield from self._items(transcript, type(format), policy)
 
-    def _items(self, transcript: Transcript, source: Mapping[str, str], wanted: frozenset[str]) -> Iterator[Item]:
+    def _items(self, transcript: Transcript, format: type[Format], policy: Policy | None) -> Iterator[Item]:
+        source, wanted = source_of(policy), model_kinds(policy)
+        derived = coding_kinds(policy) if format in CODING_FORMATS else frozenset()
         place = f"{transcript.file}:{transcript.line}"
         mission = self._unique(transcript.name or place, place)
         yield SelfContained(mission)
-        yield Holds(mission, "a chat transcript", TRANSCRIPT_KINDS)
+        yield Holds(mission, "a chat transcript", TRANSCRIPT_KINDS | derived)
         yield from not_understood(transcript.unread, transcript.file, transcript.line, mission, "anywhere")
         dialogue, count, requests = Dialogue(), 0, set[Hashable]()
-        for turn in transcript.turns:
+        for turn in with_coding_acts(transcript, mission, policy) if policy and derived else transcript.turns:
             count += turn.is_numbered
             file, number = turn.file or transcript.file, count if turn.is_numbered else None
             unread = list(not_understood(turn.unread, file, turn.line, mission))
@@ -67,7 +70,7 @@ class ChatReader:
                     cause = f"message {number}: {event.cause}" if number else event.cause
                     yield Broken(file, turn.line, cause, events=None, mission=mission)
                 else:
-                    yield Missing(file, turn.line, mission, *event)
+                    yield Missing(file, turn.line, mission, *_widened(event, derived))
             yield from unread if turn.acts else ()
 
     def _unique(self, name: str, place: str) -> str:
@@ -80,6 +83,11 @@ class ChatReader:
             name = f"{name} #{self._uses[name]}"
         self._uses[name] = 1
         return name
+
+
+def _widened(gap: Gap, derived: frozenset[str]) -> Gap:
+    """A call that is missing takes with it the acts that it stands for."""
+    return gap._replace(kinds=gap.kinds | derived) if gap.kinds and "tool_call" in gap.kinds else gap
 
 
 def _of_model(turn: Turn, wanted: frozenset[str], seen: set[Hashable]) -> Iterator[ChatEvent | Gap]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from teamwatch.evidence.lines import Broken, Where
 from teamwatch.readers.files import LogFile
@@ -37,6 +37,8 @@ class Result(NamedTuple):
     name: object = None
     is_cut_short: bool = False
     """The format says that it timed out or was cancelled, so it may have taken effect although it failed."""
+    is_denied: bool = False
+    """The program, its user or a hook kept the call from running."""
 
 
 class Gap(NamedTuple):
@@ -54,7 +56,13 @@ class Fault(NamedTuple):
     cause: str
 
 
-Act = Text | Call | Result | Gap | Fault
+class ChatEvent(NamedTuple):
+    agent: str
+    kind: str
+    fields: dict[str, Any]
+
+
+Act = Text | Call | Result | Gap | Fault | ChatEvent
 
 
 class Turn(NamedTuple):
@@ -72,6 +80,9 @@ class Turn(NamedTuple):
     """If it is not the transcript's own."""
     used: Used | None = None
     """The request to a model that gave it, if the log records one."""
+    folder: str | None = None
+    """Where a coding agent's calls run, if the log says."""
+    branch: str | None = None
 
     @property
     def author(self) -> str | None:
@@ -94,6 +105,8 @@ class Transcript(NamedTuple):
     turns: Iterable[Turn]
     unread: Sequence[str] = ()
     """The keys beside the messages that were not understood. What they hold may belong anywhere."""
+    folder: str | None = None
+    """Where a coding agent's session began, if the log says."""
 
     @staticmethod
     def broken(broken: Broken, name: str | None = None) -> "Transcript":

@@ -11,6 +11,7 @@ from teamwatch.readers.chat.coding.threads import (
     CodingFormat,
     Thread,
     digest,
+    folder_from,
     from_host,
     sub_agent,
 )
@@ -54,6 +55,14 @@ _ENVELOPE = frozenset(
 _STARTS_SUB_AGENT = ("Task", "Agent", "Workflow")
 _FROM_HOST = re.compile(r"<(task-notification|teammate-message|system-reminder|local-command-|bash-std(out|err))")
 
+# Early versions mark a call that did not run only by such words. A command's own output never comes first.
+_DENIED = re.compile(
+    r"<tool_use_error>|The user doesn't want to |Permission (to use|for this) .* denied|Claude requested permissions"
+    r"|(Hook )?PreToolUse:|\w+ operation blocked by hook|This (Bash )?command .*requires? approval",
+    re.DOTALL,
+)
+_CHANGES_FOLDER = re.compile(r"\b(cd|pushd|popd|\w+Worktree)\b")
+
 
 class ClaudeCode(CodingFormat):
     title = "a Claude Code log"
@@ -93,6 +102,9 @@ class _File:
         self._sidechains = 0
         self._owners: dict[str, str] = {}
         """The sub-agent of each record that does not name it."""
+        self._start: str | None = None
+        self._stream_folder: str | None = None
+        """A stream names its folder only at the start, which holds until a call may have changed it."""
 
     def threads(self) -> list[Thread]:
         threads = list(self._threads.values())
@@ -108,6 +120,8 @@ class _File:
         acts: list[Act] = []
         if kind in ("user", "assistant", "attachment", "progress") or "parentUuid" in data:
             self._enter(data)
+        if kind == "system" and "claude_code_version" in data:
+            self._start = self._stream_folder = folder_from(data.get("cwd"))
         if kind in _COPIES:
             return
         if kind in _BOOKKEEPING:
@@ -123,7 +137,12 @@ class _File:
         said_in = _inner(data) if kind == "progress" else data
         keys = [_key(act, said_in.get("uuid") or (self._name, line)) for act in acts]
         used = self._used(said_in) if acts or kind == "assistant" else None
-        self._current.add(Turn(line, acts, record.unread(), data.get("timestamp"), used=used), keys)
+        folder = folder_from(data["cwd"]) if "cwd" in data else self._stream_folder
+        branch = None if data.get("gitBranch") == "HEAD" else name_from(data.get("gitBranch"))
+        turn = Turn(line, acts, record.unread(), data.get("timestamp"), used=used, folder=folder, branch=branch)
+        self._current.add(turn, keys)
+        if self._stream_folder and any(_CHANGES_FOLDER.search(str(act)) for act in acts if isinstance(act, Call)):
+            self._stream_folder = None
 
     def _used(self, data: Mapping[str, Any]) -> Used | None:
         """Each block of an answer is a record, with the usage so far."""
@@ -155,6 +174,7 @@ class _File:
             parent = name_from(data.get("parentUuid")) or name_from(data.get("logicalParentUuid"))
             thread.refers_to = {parent: NO_START} if parent and not agent else {session: None}
         self._current = thread = self._threads[session, agent]
+        thread.folder = thread.folder or folder_from(data.get("cwd")) or self._start
         if uuid := name_from(data.get("uuid")):
             thread.marks.add(uuid)
 
@@ -193,7 +213,12 @@ class _File:
                 self._current.started[call_id] = started
             elif failed and "interrupted" not in (result_text(result.content) or "interrupted"):
                 del self._current.started[call_id]
-        return result._replace(failed=failed, is_cut_short=details.get("interrupted") is True)
+        is_cut_short = details.get("interrupted") is True
+        if denial := data.get("toolDenialKind"):
+            is_denied = denial != "interrupted"
+        else:
+            is_denied = failed and bool(_DENIED.match(result_text(result.content) or ""))
+        return result._replace(failed=failed, is_cut_short=is_cut_short, is_denied=is_denied and not is_cut_short)
 
 
 def _attached(attachment: Fields, agent: str) -> list[Act]:

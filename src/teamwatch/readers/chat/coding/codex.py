@@ -14,6 +14,7 @@ from teamwatch.readers.chat.coding.threads import (
     CodingFormat,
     Thread,
     digest,
+    folder_from,
     from_host,
     sub_agent,
 )
@@ -39,6 +40,13 @@ _NOT_DONE = re.compile(
     r"|\w+ (verification )?failed[: ]|(exec command|patch) rejected|approval (policy is|request failed)"
     r"|user (rejected|cancelled) MCP|failed in sandbox|execution error|command timed out|tool call error)"
 )
+_DENIED = re.compile(
+    r"unsupported (custom tool )?call|failed to parse function|apply_patch verification failed|approval policy is"
+    r"|(exec command|patch) rejected|approval request failed|user rejected MCP"
+    r"|(Command|Tool call) blocked by PreToolUse"
+    r"|exec_command failed.*: (CreateProcess \{ message: \")?Rejected\("
+)
+_FOLDER = re.compile(r"<environment_context>.*?<cwd>([^<]*)</cwd>", re.DOTALL)
 _STILL_RUNS = re.compile(r"(?:(?:Chunk ID|Wall time): .*\n)*Process running with session ID (\d+)\n")
 _UNLOGGED_CALLS = Gap(
     "this log does not hold the calls that a script makes", "exec", frozenset({"tool_call", "tool_result"})
@@ -84,6 +92,9 @@ class _Rollout:
         """By the `id()` of a result."""
         self._running: dict[str | None, Call] = {}
         """By the id of the process."""
+        self._denied: set[int] = set()
+        """The `id()` of each call that an event shows to have been declined."""
+        self._folder: str | None = None
         self._model: str | None = None
         self._total: object = None
         self._uncounted: list[int] = []
@@ -98,12 +109,13 @@ class _Rollout:
         record, kind = Fields(data, ["type", "timestamp", "metadata"]), type_of(data)
         skip_numbers(record)
         acts: list[Act] = []
+        outcome = None
         if kind == "compacted" or data.get("record_type") == "state" or self._is_inherited(data):
             return
         if kind == "response_item":
             acts = self._item(record.object("payload"))
         elif kind == "event_msg":
-            acts = self._event(read_event(record.object("payload"), self._agent))
+            acts = self._event(outcome := read_event(record.object("payload"), self._agent))
         elif kind == "inter_agent_communication":
             acts = _between_agents(record.object("payload"))
         elif kind in _BOOKKEEPING:
@@ -118,8 +130,18 @@ class _Rollout:
             record.reject(kind)
         # The calls that only an event shows are a script's, and no model's.
         used = NO_REQUEST if kind == "event_msg" and acts else None
-        self.turns.append(Turn(line, acts, record.unread(), data.get("timestamp"), used=used))
+        self._follow_folder(kind, data.get("payload"), acts)
+        folder = self._folder if outcome is None or outcome.folder is None else folder_from(outcome.folder)
+        self.turns.append(Turn(line, acts, record.unread(), data.get("timestamp"), used=used, folder=folder))
         self._count_tokens(kind, data.get("payload"))
+
+    def _follow_folder(self, kind: str, payload: object, acts: list[Act]) -> None:
+        if kind in ("session_meta", "turn_context") and (written := dig(payload, "cwd")):
+            self._folder = folder_from(written)
+        for act in acts if self._folder is None else ():  # Early versions tell it only to the model.
+            if isinstance(act, Text) and act.role == "system" and (found := _FOLDER.match(act.text)):
+                self._folder = folder_from(found[1])
+        self._thread.folder = self._thread.folder or self._folder
 
     def _count_tokens(self, kind: str, payload: object) -> None:
         """A request's usage follows its output, and is repeated whenever the rate limits change."""
@@ -200,6 +222,8 @@ class _Rollout:
             return []
         if call := self._calls.get(name_from(outcome.result.id)):
             self._failed[id(call)] = outcome.result.failed
+            if outcome.result.is_denied:
+                self._denied.add(id(call))
             return []
         # A call made by a script, or a command run by the user, shows only as this event.
         return [outcome.call, outcome.result]
@@ -220,6 +244,8 @@ class _Rollout:
         if (call := self._answered.get(id(result))) is None:
             return result
         text, told = result_text(result.content) or "", self._failed.get(id(call))
+        if id(call) in self._denied or _DENIED.match(text):
+            return result._replace(failed=True, is_denied=True)
         if told is True or _NOT_DONE.match(text):
             return result._replace(failed=True)
         if call.name == "spawn_agent" and isinstance(spawned := parse(text), dict):

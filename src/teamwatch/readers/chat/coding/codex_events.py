@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     call: Call
     """As far as the event shows it."""
     result: Result
+    folder: object = None
 
 
 def read_event(event: Fields, agent: str) -> Outcome | None:
@@ -55,6 +56,8 @@ def read_event(event: Fields, agent: str) -> Outcome | None:
     pass_over(event)
     if outcome and event.data.get("status") == "interrupted":
         return outcome._replace(result=outcome.result._replace(is_cut_short=True))
+    if outcome and event.data.get("status") == "declined":
+        return outcome._replace(result=outcome.result._replace(is_denied=True))
     return outcome
 
 
@@ -65,9 +68,8 @@ def _command(event: Fields, agent: str, call_id: object, failed: object) -> Outc
         command = words[-1] if words[-2:-1] in _SHELL_FLAGS else shlex.join(words)
     agent = "user" if event.text("source") == "user_shell" else agent
     failed = failed if code is None or failed is True else code != 0
-    return Outcome(
-        Call(agent, "exec_command", call_id, {"cmd": command}), Result(call_id, event.take("aggregated_output"), failed)
-    )
+    call = Call(agent, "exec_command", call_id, {"cmd": command})
+    return Outcome(call, Result(call_id, event.take("aggregated_output"), failed), event.data.get("cwd", UNREADABLE))
 
 
 def _tool(event: Fields, agent: str, call_id: object, failed: object) -> Outcome:

@@ -1,8 +1,10 @@
 """Gemini CLI's chat files: one JSON object, or lines that write a message again each time that it changes."""
 
 import os
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from itertools import groupby, takewhile
+from hashlib import sha256
+from itertools import groupby, islice, takewhile
 from typing import Any
 
 from teamwatch.evidence import UNREADABLE
@@ -37,6 +39,14 @@ _FROM_HOST = ("<session_context>", "<state_snapshot>", "System: Please continue.
 # A command that fails is still a `success`. How it ended is in the lines that follow its output.
 _AFTER_OUTPUT = ("Error: ", "Exit Code: ", "Signal: ", "Background PIDs: ", "Process Group PGID: ", "</untrusted")
 _CANCELLED = ("Command was cancelled", "Command was automatically cancelled")
+_DENIED = re.compile(
+    r"\[Operation Cancelled\] Reason: User (denied|did not allow)|Tool execution (blocked|.*denied by policy)"
+    r"|Tool execution for .* requires user confirmation|Agent execution stopped by hook|Command rejected"
+    r'|Tool "[^"]*" not found|params must have'
+)
+_PATH = re.compile(r"(?<![\w./])/[^\n\"'`]{1,400}")
+_ENDS_FOLDER = re.compile(r"[/\s\\:;,)]|$")
+_MOST_PATHS = 2000
 
 
 class GeminiCli(CodingFormat):
@@ -67,6 +77,7 @@ class _Chat:
         self._thread = Thread(file, file)
         self._agent = MAIN_AGENT
         self.has_begun = False
+        self._project_hash: object = None
         self._requests: dict[object, Used] = {}
         self._turns: list[tuple[Turn, list[Hashable]]] = []
         self._stated: dict[Hashable, Act] = {}
@@ -94,6 +105,7 @@ class _Chat:
     def _begin(self, data: dict[str, Any]) -> None:
         thread, self.has_begun = self._thread, True
         thread.id = name_from(data.get("sessionId")) or thread.id
+        self._project_hash = data.get("projectHash")
         if data.get("kind") == "subagent":
             thread.is_sub_agent, self._agent = True, sub_agent(thread.id)
             folder = os.path.dirname(os.path.abspath(thread.file))
@@ -169,7 +181,8 @@ class _Chat:
         content = own[0] if own else "\n".join(part.text for part in parts if isinstance(part, Text))
         if failed is False and name == "run_shell_command":
             failed = _command_failed(content) if isinstance(content, str) else UNREADABLE
-        result = Result(call_id, content, failed, is_cut_short=status == "cancelled")
+        is_denied = status != "success" and _says_denied(content)
+        result = Result(call_id, content, failed, is_cut_short=status == "cancelled", is_denied=is_denied)
         if name_from(call_id):
             self._stated["Result", str(call_id)] = result
         yield result
@@ -181,10 +194,25 @@ class _Chat:
 
     def finish(self) -> Thread:
         self._thread.scope = self._thread.id
+        self._thread.folder = folder = self._project()
         for turn, keys in self._turns:
             acts = [self._stated.get(key, act) for act, key in zip(turn.acts, keys, strict=True)] if keys else turn.acts
-            self._thread.add(turn._replace(acts=acts), keys)
+            self._thread.add(turn._replace(acts=acts, folder=folder), keys)
         return self._thread
+
+    def _project(self) -> str | None:
+        """The log has only the SHA-256 of its folder's name, so that is sought among the paths that it mentions."""
+        paths = (found[0] for turn, _ in self._turns for act in turn.acts for found in _PATH.finditer(str(act)))
+        for path in islice(paths, _MOST_PATHS):
+            for end in _ENDS_FOLDER.finditer(path, 1):
+                if sha256((folder := path[: end.start()]).encode(errors="replace")).hexdigest() == self._project_hash:
+                    return folder
+        return None
+
+
+def _says_denied(content: object) -> bool:
+    text = content.get("error") if isinstance(content, dict) else content
+    return isinstance(text, str) and bool(_DENIED.match(text))
 
 
 def _command_failed(output: str) -> bool:

@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import accumulate
 from math import inf
+from urllib.parse import unquote
 
 from teamwatch.policy.dates import read_date
+from teamwatch.policy.globs import normal
 from teamwatch.readers.chat.transcript import Act, Call, Format, Gap, Result, Text, Transcript, Turn
 from teamwatch.wording import plural, quote
 
@@ -25,6 +27,13 @@ def sub_agent(name: str) -> str:
 def from_host(acts: Iterable[Act]) -> list[Act]:
     """For text that a program puts in the user's place. It must not pass for the user's consent."""
     return [act._replace(agent="system", role="system") if isinstance(act, Text) else act for act in acts]
+
+
+def folder_from(written: object) -> str | None:
+    """None unless it is an absolute POSIX path, or the URL of one."""
+    if isinstance(written, str) and written.startswith("file:///"):
+        written = unquote(written.removeprefix("file://"))
+    return normal(written) if isinstance(written, str) and written.startswith("/") else None
 
 
 def digest(act: Act) -> bytes:
@@ -53,6 +62,8 @@ class Thread:
     """The ids and marks of others in its mission, each with what is missing if no thread has it."""
     started: dict[str, str | None] = field(default_factory=dict)
     """The id of the sub-agent that each call started, by the call's id. None: the log does not say which."""
+    folder: str | None = None
+    """Where it began."""
 
     def add(self, turn: Turn, keys: Sequence[Hashable] = ()) -> None:
         """An act with no key is never taken for a copy."""
@@ -79,7 +90,7 @@ class CodingFormat(Format):
             if timed:
                 first = timed[0][0]
                 gaps = [Turn(1, [gap], is_numbered=False, file=file) for file, gap in _gaps(threads)]
-                yield Transcript(first.file, 1, first.id, [*gaps, *_merged(timed)])
+                yield Transcript(first.file, 1, first.id, [*gaps, *_merged(timed)], folder=first.folder)
 
 
 def _has_content(thread: Thread) -> bool:
