@@ -19,6 +19,7 @@ class CrossMissionDriver(Driver):
     def __init__(self, missions: AllMissions, announces: bool = False) -> None:
         super().__init__(schema_of(missions.policy), missions, missions.policy.cross_mission_rules, announces)
         self.missions = missions
+        self._watermarks: dict[Judge, Watermark] = {}
 
     def apply(self) -> list[Breach]:
         """It leaves to `findings` the breaches that a mission not yet heard of could undo."""
@@ -35,11 +36,11 @@ class CrossMissionDriver(Driver):
     def spans(self, now: int | None) -> dict[str, Span | None]:
         """By rule, how far it can be judged. With no time, or no mission running, that is all the way."""
         self._take_batch()
-        is_live = now is not None and not self.missions.is_over
-        return {
-            judge.rule.name: Watermark(judge).span(now) if is_live and now is not None else None
-            for judge in self.judges
-        }
+        if now is None or self.missions.is_over:
+            return dict.fromkeys((judge.rule.name for judge in self.judges), None)
+        # Each remembers which agents matter, which takes long to work out for every running mission.
+        self._watermarks = {judge: self._watermarks.get(judge) or Watermark(judge) for judge in self.judges}
+        return {judge.rule.name: watermark.span(now) for judge, watermark in self._watermarks.items()}
 
     def findings(
         self, missions: Sequence[Mission], spans: dict[str, Span | None], list_all: bool = False

@@ -64,7 +64,8 @@ class Watermark:
 
     def matters(self, hole: Hole) -> bool:
         """Whether anything that may ever come from the same source bears on the rule."""
-        key = hole.agent, hole.writer, self._mission.emits(hole.agent) is None
+        source, _ = self._mission.source_of(hole)
+        key = hole.agent, hole.writer, source.emits(hole.agent) is None
         if key not in self._matters:
             self._matters[key] = any(self._ways_to_matter(Hole(hole.agent, Cause.SILENT, writer=hole.writer)))
         return self._matters[key]

@@ -37,6 +37,8 @@ from teamwatch.wording import plural, quote
 LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 """Between two refreshes of a mission's statuses: so many seconds, and so many times what the last one took."""
 UPKEEP_EVERY, LOOK_ACROSS_EVERY = 10.0, 2.0
+LOOKS_A_SECOND = 20
+"""At missions whose verdicts wait for others. It delays only the announcement of a change, and no report."""
 REBUILD_FACTOR = 50
 """Expiring missions has all missions read again for rules of `scope: all`. It waits so many times what that takes."""
 LEAST_TO_COLLECT = 200
@@ -158,8 +160,9 @@ class Core:
                 self.missions.load(name, now).take_incident(incident)
                 self._evict()
         if across.has_news and now >= self._next_look_across:
-            across.has_news, self._next_look_across = False, now + LOOK_ACROSS_EVERY
-            for loaded in [one for one in self.missions.loaded.values() if one.awaits_other_missions]:
+            waiting = [one for one in self.missions.loaded.values() if one.awaits_other_missions]
+            across.has_news, self._next_look_across = False, now + LOOK_ACROSS_EVERY + len(waiting) / LOOKS_A_SECOND
+            for loaded in waiting:
                 self.missions.load(loaded.name, now).is_behind = True
 
     def _attend(self, name: str | None, now: float) -> None:
