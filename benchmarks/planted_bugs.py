@@ -114,7 +114,11 @@ IN_RETENTION = {
         'elif call.node.function == "last" and',
         "elif False and",
     ),
-    "an uncertain event is dropped": ("engine/compaction.py", "event.flawed or view.is_uncertain(event)", "False"),
+    "an uncertain event is dropped": (
+        "engine/compaction.py",
+        "view.is_uncertain(event) or (event.flawed and view.holds(event))",
+        "False",
+    ),
     "a window is dropped": ("engine/compaction.py", "else start)", "else since)"),
     "an old hole is dropped": (
         "engine/compaction.py",
@@ -133,7 +137,18 @@ IN_RETENTION = {
 }
 
 # Each with the properties to try, and the number of short missions to a long one.
+ACROSS_MISSIONS = {
+    "another mission's holes are ignored": ("evidence/all_missions.py", "if is_read and not (", "if False and not ("),
+    "missions share their numbering": ("evidence/all_missions.py", "{part.mission.name!r} {", "{"),
+    "a mission is judged by another's triggers": (
+        "engine/scan.py",
+        "        if self._portion:\n",
+        "        if False:\n",
+    ),
+    "a later mission can undo an announcement": ("engine/across.py", "not permitting_views(judge)", "True"),
+}
 GROUPS = [
+    (ACROSS_MISSIONS, ["true_across_missions"], 0),
     (IN_EVALUATION, None, 0),
     (IN_SCHEDULING, ["no_false_all", "exact", "feed", "live", "asking"], 3),
     (IN_RETENTION, ["horizon", "compacting", "expiring"], 2),

@@ -74,3 +74,15 @@ def test_the_terminal_says_what_changes_and_shows_nothing_private(old, tmp_path)
     assert 'It would break rule "cap"' in shown
     assert "Lovelace" not in shown
     assert "@hidden" not in shown
+
+
+def test_attempts_keep_their_order_under_a_clock_that_stands_still(tmp_path):
+    guard = Guard(write(tmp_path / "old.yaml"), tmp_path / "data", clock=lambda: 1000)
+    assert [guard.attempt("bot", "refund", amount=200, customer="c", mission=name).allowed for name in "cba"] == [
+        1,
+        1,
+        0,
+    ]
+    done = run("diff", tmp_path / "old.yaml", write(tmp_path / "new.yaml", cap=600), tmp_path / "data", "--json")
+    [changed] = json.loads(done.stdout)["attempts"]["changed"]
+    assert (changed["mission"], changed["recorded"], changed["old"]) == ("a", "refused", "refused")

@@ -8,12 +8,13 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import IO, Any, TextIO
 
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
 from teamwatch.errors import LogError
-from teamwatch.evidence.lines import decode_json
+from teamwatch.evidence.lines import JsonLines, decode_json
 from teamwatch.guard.replay import changed_attempts
 from teamwatch.monitor import check_logs
 from teamwatch.policy import load_policy
@@ -41,14 +42,20 @@ def run(
     A LOG may be a data folder. Exit status: 0 no difference, 1 some difference, 2 a bad policy, flag or file.
     """
     policies = load_policy(old), load_policy(new)
-    reports = []
-    with _standard_input_kept(needed="-" in logs) as kept, _folders_exported(logs) as files:
+    exports = {log: _export_of(log) for log in logs if os.path.isfile(os.path.join(log, FILE_NAME))}
+    files, reports = [log for log in logs if log not in exports], []
+    with _standard_input_kept(needed="-" in logs) as kept:
         for policy in policies:
             kept.seek(0)
-            items = read(files, format, policy)
-            reports.append(check_logs(policy, items, ", ".join(logs), assume_complete, in_order, list_all=True))
+            items = chain(read(files, format, policy) if files else (), exports.values())
+            # A folder's missions may still be running.
+            flags = {"list_all": True, "live": bool(exports)}
+            reports.append(check_logs(policy, items, ", ".join(logs), assume_complete, in_order, **flags))
         kept.seek(0)
-        lines = (line for file in files for line in _export_lines(kept.buffer if file == "-" else file))
+        lines = chain(
+            (line for file in files for line in _export_lines(kept.buffer if file == "-" else file)),
+            (decode_json(line) for export in exports.values() for line in export.lines),
+        )
         try:
             attempts = changed_attempts(lines, *policies)
         except (LookupError, TypeError, ValueError, AttributeError) as fault:
@@ -72,17 +79,9 @@ def _export_lines(file: str | IO[bytes]) -> Iterator[dict[str, Any]]:
                     yield from [data] if isinstance(data := decode_json(line.decode()), dict) else ()
 
 
-@contextmanager
-def _folders_exported(logs: list[str]) -> Iterator[list[str]]:
-    """The logs, with a file in place of each data folder."""
-    with tempfile.TemporaryDirectory() as scratch:
-        files = list(logs)
-        for number, log in enumerate(logs):
-            if os.path.isfile(os.path.join(log, FILE_NAME)):
-                files[number] = os.path.join(scratch, f"{number}.jsonl")
-                with closing(Store(log, may_write=False)) as store, open(files[number], "wb") as file:
-                    file.writelines(line + b"\n" for line in exported(store, ()))
-        yield files
+def _export_of(folder: str) -> JsonLines:
+    with closing(Store(folder, may_write=False)) as store:
+        return JsonLines(f"the export of {folder}", 1, [line.decode(errors="replace") for line in exported(store, ())])
 
 
 @contextmanager

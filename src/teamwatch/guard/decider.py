@@ -172,7 +172,9 @@ class Decider:
     def now(self) -> float:
         """The mission's time. Call it with the mission locked."""
         stamps = self._state.stamps
-        return max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last) / MICROSECONDS
+        # A refusal must not seem to come before the acts of other missions that caused it.
+        across = self._across.state.stamps.last if self._across and self._holds_across else stamps.last
+        return max(round(self._clock() * MICROSECONDS) + stamps.offset, stamps.last, across) / MICROSECONDS
 
     def write(self, *notes: Line) -> None:
         """Call it with the mission locked."""

@@ -45,7 +45,7 @@ def changed_attempts(exported: Iterable[Line], old: Policy, new: Policy) -> Atte
     lines = [line for line in lines if {"agent", "kind", "time"} <= line.keys()]
     if not any(line["agent"] == SERVICE and line["kind"] == GUARD for line in lines):
         return None
-    lines.sort(key=lambda line: read_stamp(line["time"], 1, new.time_zone))
+    lines.sort(key=lambda line: (read_stamp(line["time"], 1, new.time_zone), ORDER not in line))
     count, changed = 0, []
     for before, after in zip(_Replay(old).run(lines), _Replay(new).run(lines), strict=True):
         count += 1
