@@ -48,12 +48,23 @@ def calls_of(function, expression):
     return [call for call in calls if call.func.id == function]
 
 
+def claims(condition):
+    """The parts that must all hold, spelt alike where `!=` or `not in` stands for a `not`."""
+    if isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And):
+        return [part for value in condition.values for part in claims(value)]
+    positive = {ast.NotIn: ast.In, ast.NotEq: ast.Eq}
+    if isinstance(condition, ast.Compare) and type(condition.ops[0]) in positive:
+        test = ast.Compare(condition.left, [positive[type(condition.ops[0])]()], condition.comparators)
+        condition = ast.UnaryOp(ast.Not(), test)
+    return [ast.dump(condition)]
+
+
 def branches(selector):
     """Each alternative of a selector, as its kind and its set of conditions."""
     if isinstance(selector, ast.Name):
         return [(selector.id, set())]
     if isinstance(selector, ast.Call):
-        return [(selector.func.id, {ast.dump(condition) for condition in selector.args})]
+        return [(selector.func.id, {part for condition in selector.args for part in claims(condition)})]
     return branches(selector.left) + branches(selector.right)
 
 

@@ -31,10 +31,11 @@ class Waiting:
 
     @cached_property
     def _any_move_matters(self) -> bool:
-        """A chain, a distance or a test of time may be settled before its window has closed."""
+        """A chain, a distance, a first event or a test of time may be settled before its window has closed."""
         judge = self._judge
         reads_time = any(read.is_own("time") for node in judge.calls for read in reads(node))
-        return reads_time or len(judge.finders) > len(judge.calls) or bool(judge.spacings) or judge.skips_failed
+        is_by_order = len(judge.finders) > len(judge.calls) or any(node.function == "first" for node in judge.calls)
+        return reads_time or is_by_order or bool(judge.spacings) or judge.skips_failed
 
     def add(self, trigger: Event, why: Iterable[object]) -> None:
         number = self._current[trigger] = next(self._numbers)
