@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 GAZEBO ?= .venv/gazebo
+# The hosts never run as root, so any user must be able to read both of these.
+HOSTS ?= /tmp/teamwatch-hosts-$(shell id -u)
+HOSTS_PYTHON ?= /usr/bin/python3
 
-.PHONY: demo test lint bench gazebo brokers
+.PHONY: demo test lint bench gazebo brokers hosts
 
 demo: .venv/base
 	@$(BIN)/teamwatch demo
@@ -17,7 +20,7 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench .venv/peers brokers
+bench: .venv/bench .venv/coding .venv/peers brokers
 	$(BIN)/python benchmarks/check_speed.py
 	$(BIN)/python benchmarks/feed_speed.py --peers .venv/peers/bin/python
 	$(BIN)/python benchmarks/team_size.py
@@ -29,6 +32,16 @@ bench: .venv/bench .venv/peers brokers
 	$(BIN)/python benchmarks/live_latency.py
 	$(BIN)/python benchmarks/scale_out.py
 	$(BIN)/python benchmarks/idle_service.py
+	$(BIN)/python benchmarks/hook_cost.py
+
+# The real Claude Code, Codex CLI and Gemini CLI, against a scripted model, in a network that has only loopback.
+hosts: .venv/dev
+	mkdir -p $(HOSTS) && test -O $(HOSTS)
+	npm install --silent --prefix $(HOSTS) @anthropic-ai/claude-code@latest @openai/codex@latest @google/gemini-cli@latest
+	$(HOSTS_PYTHON) -m venv --clear --without-pip $(HOSTS)/venv
+	$(BIN)/pip --python $(HOSTS)/venv/bin/python install --quiet '.[coding]'
+	TEAMWATCH_HOSTS=$(HOSTS) unshare --net $$([ $$(id -u) = 0 ] || echo --map-current-user --keep-caps) \
+		$(BIN)/python tests/hooks/real_hosts.py $(BIN)/pytest -q tests/hooks/test_real_hosts.py
 
 # RTAMT pins libraries that clash with ours.
 .venv/peers:
@@ -49,6 +62,6 @@ brokers:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev .venv/bench .venv/ros2: .venv/%: .venv/base
+.venv/dev .venv/bench .venv/coding .venv/ros2: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

@@ -30,6 +30,7 @@ COMMANDS = {
     "up": "start the brokers, the gateways and the service on this machine",
     "bridge": "send what robots say over MAVLink or ROS 2 to the service",
     "mcp": "guard the tool calls to an MCP server",
+    "hook": "guard the tool calls of coding agents, through their hooks",
     "token": "make an agent's token for the guard",
     "keygen": "make an agent's signing key",
     "demo": "see an attack caught that is shared out across a team",

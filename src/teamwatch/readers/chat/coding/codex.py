@@ -176,7 +176,7 @@ class _Rollout:
             thread.refers_to[thread.copies], thread.copies = NO_START, None
         if parent:
             thread.is_sub_agent = True
-            self._agent = _agent_at(meta.get("agent_path")) or sub_agent(thread.id)
+            self._agent = agent_at(meta.get("agent_path")) or sub_agent(thread.id)
 
     def _is_inherited(self, data: Mapping[str, Any]) -> bool:
         start, place = (self._meta or {}).get("subagent_history_start_ordinal"), data.get("ordinal")
@@ -254,7 +254,7 @@ class _Rollout:
         return result._replace(failed=UNREADABLE if failed is None and call.name in _SHELLS else failed)
 
 
-def _agent_at(path: object) -> str | None:
+def agent_at(path: object) -> str | None:
     if not isinstance(path, str) or not path:
         return None
     return MAIN_AGENT if path == "/root" else sub_agent(path.removeprefix("/root/"))
@@ -262,5 +262,5 @@ def _agent_at(path: object) -> str | None:
 
 def _between_agents(message: Fields) -> list[Act]:
     message.skip(_PASSTHROUGH)
-    author = _agent_at(message.data.get("author")) or "system"
+    author = agent_at(message.data.get("author")) or "system"
     return [act._replace(agent=author) if isinstance(act, Text) else act for act in read_agent_message(message)]

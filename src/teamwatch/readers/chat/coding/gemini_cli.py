@@ -33,7 +33,7 @@ _TOKENS = {
 }
 """With how the API's own name for each begins."""
 _FAILED = {"success": False, "error": True, "cancelled": True}
-_UNDER_WAY = ("validating", "scheduled", "executing", "awaiting_approval")
+UNDER_WAY = ("validating", "scheduled", "executing", "awaiting_approval")
 _STARTS_SUB_AGENT = ("invoke_agent", "delegate_to_agent", "codebase_investigator")
 _FROM_HOST = ("<session_context>", "<state_snapshot>", "System: Please continue.")
 # A command that fails is still a `success`. How it ended is in the lines that follow its output.
@@ -174,13 +174,13 @@ class _Chat:
         failed = _FAILED.get(str(status), UNREADABLE)
         if (started := name_from(fields.data.get("agentId"))) or (name in _STARTS_SUB_AGENT and failed is False):
             self._thread.started[str(call_id)] = started
-        if status in _UNDER_WAY:
+        if status in UNDER_WAY:
             return
         # Some versions put the responses of a whole round under each of its calls.
         own = [part.content for part in parts if isinstance(part, Result) and part.id in (call_id, None)]
         content = own[0] if own else "\n".join(part.text for part in parts if isinstance(part, Text))
         if failed is False and name == "run_shell_command":
-            failed = _command_failed(content) if isinstance(content, str) else UNREADABLE
+            failed = command_failed(content) if isinstance(content, str) else UNREADABLE
         is_denied = status != "success" and _says_denied(content)
         result = Result(call_id, content, failed, is_cut_short=status == "cancelled", is_denied=is_denied)
         if name_from(call_id):
@@ -215,7 +215,7 @@ def _says_denied(content: object) -> bool:
     return isinstance(text, str) and bool(_DENIED.match(text))
 
 
-def _command_failed(output: str) -> bool:
+def command_failed(output: str) -> bool:
     ending = takewhile(lambda line: line.startswith(_AFTER_OUTPUT), reversed(output.splitlines()))
     told = (line.partition(": ") for line in ending)
     is_cancelled = output.removeprefix("<untrusted_context>\n").startswith(_CANCELLED)
