@@ -14,6 +14,7 @@ _HOSTS_SETTINGS = (
     ".codex/config.toml",
     ".gemini/settings.json",
 )
+_USUAL_HOMES = ("/home/*/", "/Users/*/", "/root/")
 
 
 class Act(NamedTuple):
@@ -44,5 +45,11 @@ def unresolved(why: str, pattern: str | None = None) -> dict[str, Any]:
 
 def guard_files(tree: str | None, home: str | None, policy: str | None, data: str | None = None) -> tuple[str, ...]:
     """As patterns: the hosts' settings, in the project and the user's own, the policy, and all in the data folder."""
-    files = [f"{folder}/{name}" for folder in (tree, home) if folder for name in _HOSTS_SETTINGS]
-    return (*map(escaped, [*files, *filter(None, [policy])]), *([escaped(data) + "/"] if data else []))
+    homes = [escaped(home) + "/"] if home else _USUAL_HOMES
+    # With no tree, the project's settings are those at any depth.
+    patterns = [folder + name for folder in (escaped(tree) + "/" if tree else "", *homes) for name in _HOSTS_SETTINGS]
+    if policy:
+        patterns.append(escaped(policy))
+    if data:
+        patterns.append(escaped(data) + "/")
+    return tuple(patterns)

@@ -1,500 +1,405 @@
-"""Follows a shell command, without running it: its lists, pipes, redirections, substitutions and changes of folder.
+"""Follows a shell command, without running it: its lists, pipes, redirections, substitutions, branches and loops.
 
-Every branch is followed, so the acts are all that the command may do. Where branches disagree on the folder or on a
-variable, that is unknown afterwards.
+Every branch is followed, so the acts are all that the command may do. Where branches disagree on a variable, it is
+unknown afterwards. Where they disagree on the folder, what follows acts in each.
 """
 
-import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from teamwatch.coding.effects import Effects
-from teamwatch.coding.patches import follow_patch
-from teamwatch.coding.programs import name_of, note_run, read_arguments, run_find, run_program, run_tar, with_item
-from teamwatch.coding.words import Expander, Word, text_of
-from teamwatch.errors import needs
+from teamwatch.coding import syntax
+from teamwatch.coding.builtins import CHANGE_FOLDER, as_positional, change_folder, change_state
+from teamwatch.coding.context import Context, Lines, Tests
+from teamwatch.coding.effects import NOWHERE, Cwd, Effects, TooMuch, path_of
+from teamwatch.coding.launch import launch
+from teamwatch.coding.outputs import FROM_A_PROGRAM, is_shown_through
+from teamwatch.coding.state import State, any_of, either
+from teamwatch.coding.syntax import Pipeline, Unit, text_of
+from teamwatch.coding.words import A_NUMBER, UNKNOWN_HOME, Expander, Word, joined, one_of, unknown
 from teamwatch.policy.coding import READ, WRITE
-from teamwatch.policy.model import Program
 from teamwatch.wording import shorten
 
 if TYPE_CHECKING:
-    from tree_sitter import Language, Node
+    from tree_sitter import Node
 
-LONGEST_COMMAND, MOST_STEPS, DEEPEST, MOST_TURNS = 1_000_000, 2_000, 30, 50
-_SHELLS = ("bash", "sh", "zsh", "dash", "ksh")
-_KEEP_LINES = ("head", "tail", "sort", "uniq", "grep", "egrep", "rg", "cat", "less", "more")
-_XARGS = Program(
-    ("command",), dict.fromkeys(["-n", "-P", "-L", "-d", "-s", "-E"], "text") | {"-I": "mark", "-a": "read"}
-)
-_INTERPRETER = Program(("command",), dict.fromkeys(["-o", "-O", "--rcfile"], "text"))
-Tests = frozenset[int]
-"""Runs of tests, by their numbers."""
+LONGEST_COMMAND, MOST_STEPS, MOST_WORDS, DEEPEST, MOST_TURNS = 1_000_000, 2_000, 20_000, 30, 50
+# After `time` or `coproc`, the parser takes the words of a compound command for a simple one's.
+_BEFORE_COMMAND = ("builtin", "command", "time", "coproc", "{", "do", "then", "else", "if", "elif", "while", "until")
+_BRANCHES = ("if_statement", "case_statement", "elif_clause", "else_clause", "case_item", "negated_command")
+_ASSIGNS = re.compile(r"\$\{(\w+):?=")
 
 
-class _TooMuch(Exception):
-    pass
+class _Ending(NamedTuple):
+    """What is known of how the last command ended."""
 
-
-@cache
-def _language() -> "Language":
-    with needs("coding"):
-        import tree_sitter
-        import tree_sitter_bash
-    return tree_sitter.Language(tree_sitter_bash.language())
-
-
-@dataclass
-class _State:
-    cwd: str | None
-    variables: dict[str, Word]
-    functions: dict[str, "Node"] = field(default_factory=dict)
-    folders: list[str | None] = field(default_factory=list)
-    """The stack of `pushd`."""
-    has_pipefail: bool = False
-
-    def copy(self) -> "_State":
-        return replace(self, variables=dict(self.variables), functions=dict(self.functions), folders=[*self.folders])
-
-    def merge(self, other: "_State") -> None:
-        self.cwd = self.cwd if self.cwd == other.cwd else None
-        self.variables = {name: word for name, word in self.variables.items() if other.variables.get(name) == word}
-        self.functions = other.functions | self.functions
-
-
-class _Unit(NamedTuple):
-    """One command of a pipeline."""
-
-    node: "Node"
-    redirects: list["Node"]
-
-
-class _Streams(NamedTuple):
-    input: list[Word] | None = None
-    """What is known of the lines that are piped in, or a here-document. None if nothing is."""
-    is_shown: bool | None = True
-    given: Tests = frozenset()
-    """Those that have passed, if this runs at all."""
-    must_succeed: bool = False
-    """What follows runs only if it does."""
+    passed: Tests = frozenset()
+    """Those that have passed, if it has succeeded."""
+    is_test: bool = False
+    """If it has failed, tests have."""
+    output: Lines = None
+    is_sure: bool = False
+    """It is taken to succeed, as an assignment or a `cd` is."""
+    is_cd: bool = False
+    exits: bool = False
 
 
 class Command:
-    def __init__(self, effects: Effects, text: Word, cwd: str | None) -> None:
-        self.effects, home = effects, effects.place.home
-        self._state, self._streams = _State(cwd, {"HOME": Word(home)} if home else {}), _Streams()
-        self._steps = self._depth = 0
-        self._output: list[Word] | None = None
-        """What is known of the lines that the last program printed."""
+    def __init__(self, effects: Effects, cwd: Cwd) -> None:
+        self._effects, home = effects, effects.place.home
+        self._state = State(cwd, {"HOME": Word(home) if home else UNKNOWN_HOME})
+        self._context = Context(self, effects, cwd, {})
+        self._expander, self._ending = Expander(self), _Ending()
+        self._steps = self._words = self._depth = self._parsed = 0
         self.tests: list[int] = []
         """For each run of tests, how many edits came before it."""
-        self._passed: Tests = frozenset()
-        """Those that have passed, if what was followed last has succeeded."""
-        self._last_is_test = False
-        try:
-            self.script(text, cwd)
-        except (_TooMuch, RecursionError):
-            effects.anything("the command is too long or too deeply nested to follow")
-            self._passed, self._last_is_test = frozenset(), False
+
+    def follow(self, text: Word) -> None:
+        """It raises `TooMuch` or `RecursionError` for a command that is too large."""
+        self._evaluate(text)
 
     def outcome_of_tests(self, has_failed: bool) -> bool | None:
         """Whether they passed on the files as the command leaves them. None if its exit status does not show that."""
         if has_failed:
-            return False if self._last_is_test else None
-        return True if len(self._passed) == len(self.tests) and self.tests[-1] == self.effects.edits else None
+            return False if self._ending.is_test else None
+        have_all_passed = len(self._ending.passed) == len(self.tests)
+        return True if have_all_passed and self.tests[-1] == self._effects.edits else None
+
+    # For programs, as `context.Shell`.
+
+    def call(self, words: list[Word], context: Context) -> Lines:
+        self._step(len(words))
+        return launch(words, context)
+
+    def script(
+        self, text: Word, context: Context, positional: list[Word] | None = None, has_pipefail: bool = False
+    ) -> None:
+        saved, variables = (self._state, self._context), dict(context.environment)
+        self._state = State(context.cwd, variables, frozenset(variables), positional and as_positional(positional))
+        self._state.functions, self._state.has_pipefail = dict(saved[0].functions), has_pipefail
+        self._context = context
+        self._evaluate(text)
+        self._state, self._context = saved
 
     def note_tests(self) -> None:
-        self.tests.append(self.effects.edits)
-        self._passed, self._last_is_test = frozenset([len(self.tests) - 1]), True
+        self._ending = _Ending(frozenset([len(self.tests)]), is_test=True)
+        self.tests.append(self._effects.edits)
+
+    def hide_status(self) -> None:
+        self._ending = _Ending()
+
+    def follows_tests(self, context: Context) -> bool:
+        return any(self.tests[number] == self._effects.edits for number in context.passed)
+
+    # For words, as `words.Scope`.
+
+    def variable(self, name: str) -> list[Word] | None:
+        return self._state.variable(name)
 
     @property
-    def follows_tests(self) -> bool:
-        return any(self.tests[number] == self.effects.edits for number in self._streams.given)
+    def expands_plainly(self) -> bool:
+        return self._state.expands_plainly
 
-    @property
-    def output_is_shown(self) -> bool | None:
-        return self._streams.is_shown
+    def substitute(self, node: "Node") -> Word:
+        written, parts = text_of(node).strip(), node.named_children
+        if written.startswith("`") and "\\" in written:
+            parts = self._parse(syntax.in_backticks(written[1:-1])).named_children
+        output = self._captured(parts) or []
+        if node.type == "process_substitution":
+            return Word("/dev/fd/63")
+        return output[0] if len(output) == 1 else one_of(output, f"it is the output of `{shorten(written)}`")
 
-    def script(self, text: Word, cwd: str | None, positional: list[Word] | None = None) -> None:
-        """In a shell of its own."""
-        outer = self._state
-        self._state = outer.copy()
-        self._state.cwd = cwd
-        self._state.variables |= {str(number): word for number, word in enumerate(positional or ())}
-        self._evaluate(text)
-        self._state = outer
+    def _captured(self, parts: list["Node"]) -> Lines:
+        """Follows commands in a subshell, whose output the agent does not see."""
+        saved = self._state, self._context, self._ending
+        self._state, self._context = self._state.copy(), self._context._replace(is_shown=False)
+        self._ending = _Ending()
+        for part in parts:
+            if part.type == "file_redirect":
+                self._redirect(part)
+            elif part.type != "comment":
+                self._statement(part)
+        output = self._ending.output if len(parts) == 1 else None
+        self._state, self._context, self._ending = saved
+        return output
+
+    # From text down to single commands.
+
+    def _step(self, words: int = 0) -> None:
+        self._steps, self._words = self._steps + 1, self._words + words
+        if self._steps > 2 * MOST_STEPS or self._words > MOST_WORDS or self._depth > DEEPEST:
+            raise TooMuch
+
+    def _parse(self, text: str) -> "Node":
+        self._parsed += len(text)
+        if self._parsed > LONGEST_COMMAND:
+            raise TooMuch
+        root = syntax.parse(text)
+        if root.descendant_count > 5 * MOST_WORDS:
+            raise TooMuch
+        if root.has_error:
+            self._effects.anything("the command cannot be parsed")
+        return root
 
     def _evaluate(self, text: Word) -> None:
-        import tree_sitter
-
         if text.text is None:
-            self.effects.anything(text.why)
-            return
-        if len(text.text) > LONGEST_COMMAND:
-            raise _TooMuch
-        language = _language()
-        root = tree_sitter.Parser(language).parse(text.text.encode(errors="replace")).root_node
-        self._block(root.children)
-        if root.has_error:
-            self.effects.anything("the command cannot be parsed")
+            self._effects.anything(text.why)
+            self._state.cwd, self._state.variables = NOWHERE, {}
+        else:
+            self._block(self._parse(text.text).children)
 
     def _block(self, nodes: list["Node"]) -> None:
         for node, following in zip(nodes, [*nodes[1:], None], strict=False):
-            if node.is_named and node.type != "comment":
-                is_background, before = following is not None and following.type == "&", self._state
-                self._state = before.copy() if is_background else before
-                self._statement(node)
-                if is_background:
-                    self._state, self._passed, self._last_is_test = before, frozenset(), False
+            if not node.is_named or node.type == "comment":
+                continue
+            before = self._state.copy() if following and following.type == "&" else None
+            self._statement(node)
+            if before:
+                self._state, self._ending = before, _Ending()
 
     def _statement(self, node: "Node") -> None:
-        """The parser's own grouping of redirections with lists and pipes is not the shell's, so they are regrouped."""
-        pipelines: list[tuple[str, list[_Unit]]] = [("&&", [])]
-        for part in _flattened(node):
-            if isinstance(part, _Unit):
-                pipelines[-1][1].append(part)
-            elif part in ("&&", "||"):
-                pipelines.append((part, []))
-        outer, passed = self._streams, frozenset[int]()
-        for index, (joiner, units) in enumerate(pipelines):
-            before, passed = self._state.copy(), passed if joiner == "&&" else frozenset()
-            must_succeed = pipelines[index + 1 :] != [] or outer.must_succeed
-            self._pipeline(units, outer._replace(given=outer.given | passed, must_succeed=must_succeed))
-            passed = passed | self._passed if joiner == "&&" else frozenset()
-            if joiner == "||":
-                self._state.merge(before)
-        self._streams, self._passed = outer, passed
+        """A list. It keeps the state in which all so far has succeeded apart from that in which it has failed."""
+        pipelines, outer, passed = syntax.pipelines_of(node), self._context, frozenset[int]()
+        last_or = max((index for index, one in enumerate(pipelines) if one.joiner == "||"), default=0)
+        succeeded: State | None = self._state
+        failed: State | None = None
+        for index, pipeline in enumerate(pipelines):
+            is_and = pipeline.joiner == "&&"
+            before = (succeeded if is_and else failed) or self._state
+            self._state, passed = before.copy(), passed if is_and else frozenset()
+            self._pipeline(pipeline, outer._replace(passed=outer.passed | passed))
+            if_succeeded, if_failed = self._outcomes(before, expects_failure=index < last_or)
+            if is_and:
+                succeeded, failed, passed = if_succeeded, any_of(failed, if_failed), passed | self._ending.passed
+            else:
+                succeeded, failed = any_of(succeeded, if_succeeded), if_failed
+        self._state, self._context = any_of(succeeded, failed) or self._state, outer
+        output = self._ending.output if len(pipelines) == 1 else None
+        self._ending = _Ending(passed, self._ending.is_test, output)
 
-    def _pipeline(self, units: list[_Unit], streams: _Streams) -> None:
-        state, passed = self._state, frozenset[int]()
+    def _outcomes(self, before: State, expects_failure: bool) -> tuple[State | None, State | None]:
+        """The states after the last pipeline, if it has succeeded and if it has failed."""
+        ending, after = self._ending, self._state
+        if ending.exits:
+            return None, None
+        if ending.is_sure and not expects_failure:
+            return after, None
+        return after, before if ending.is_cd else after
+
+    def _pipeline(self, pipeline: Pipeline, context: Context) -> None:
+        state, units, passed = self._state, pipeline.units, frozenset[int]()
+        if len(units) > DEEPEST:
+            raise TooMuch
         for index, unit in enumerate(units):
-            readers = [_program_in(one) for one in units[index + 1 :]]
-            is_shown = streams.is_shown if all(name in _KEEP_LINES for name in readers) else False
-            is_shown = None if "wc" in readers[-1:] and set(readers[:-1]) <= {*_KEEP_LINES} else is_shown
-            if any(_redirects_output(one) for one in units[index:]):
-                is_shown = False
-            piped = streams.input if index == 0 else self._output or [Word("", "it comes from another program")]
+            lines = context.input if index == 0 else self._ending.output or [FROM_A_PROGRAM]
+            self._context = context._replace(input=lines, is_shown=is_shown_through(units[index:], context.is_shown))
             self._state = state.copy() if len(units) > 1 else state
-            self._streams, self._output = streams._replace(input=piped, is_shown=is_shown), None
-            self._passed, self._last_is_test = frozenset(), False
             self._unit(unit)
-            passed = passed | self._passed if state.has_pipefail else self._passed
-        self._state, self._passed = state if len(units) > 1 else self._state, passed
+            passed = passed | self._ending.passed if state.has_pipefail else self._ending.passed
+        if len(units) > 1:
+            self._state, self._ending = state, _Ending(passed, self._ending.is_test, self._ending.output)
 
-    def _unit(self, unit: _Unit) -> None:
-        self._steps, self._depth = self._steps + 1, self._depth + 1
-        if self._steps > MOST_STEPS or self._depth > DEEPEST:
-            raise _TooMuch
-        node = unit.node
-        inner = [child for child in node.children if node.type == "command" and child.type.endswith("_redirect")]
-        more = [word for redirect in (*inner, *unit.redirects) for word in self._redirect(redirect)]
-        if node.type == "command":
-            self._simple(node, more)
-        else:
-            self._compound(node)
+    def _unit(self, unit: Unit) -> None:
+        self._depth += 1
+        self._step()
+        self._ending = _Ending()
+        more = [word for redirect in unit.redirects for word in self._redirect(redirect)]
+        if unit.node.type == "command":
+            self._simple(unit.node, more)
+        elif unit.node.type != "redirected_statement":
+            self._compound(unit.node)
+        elif more:
+            self._call_here(more, {})
+        if unit.node.type != "command" or syntax.redirects_output(unit):
+            self._ending = self._ending._replace(output=None)
         self._depth -= 1
-
-    @property
-    def _expander(self) -> Expander:
-        here = {"PWD": Word(self._state.cwd)} if self._state.cwd else {}
-        return Expander(self._state.variables | here, self._substitute)
-
-    def _substitute(self, node: "Node") -> Word:
-        saved = self._state, self._streams, self._passed, self._last_is_test
-        self._state, self._streams, self._output = self._state.copy(), _Streams(is_shown=False), None
-        for child in node.named_children:
-            self._redirect(child) if child.type == "file_redirect" else self._statement(child)
-        output = self._output if node.named_child_count == 1 else None
-        self._state, self._streams, self._passed, self._last_is_test = saved
-        if node.type == "process_substitution":
-            return Word("/dev/fd/63")
-        if output and len(output) == 1:
-            return output[0]
-        return Word("", f"it is the output of `{shorten(text_of(node).strip())}`", _covering(output or []))
 
     def _redirect(self, node: "Node") -> list[Word]:
         """Returns the words after its target, which are the command's own."""
-        expander, cwd = self._expander, self._state.cwd
         if node.type == "heredoc_redirect":
-            parts = {child.type: child for child in node.children}
-            body = text_of(parts["heredoc_body"]) if "heredoc_body" in parts else ""
-            is_literal = "heredoc_start" not in parts or re.search(r"['\"\\]", text_of(parts["heredoc_start"]))
-            why = "" if is_literal or not re.search(r"[$`]", body) else "its here-document has expansions"
-            if why:
-                expander.follow_substitutions(parts["heredoc_body"])
-                for command in re.findall(r"(?<!\\)`([^`]*)`", body):  # The parser does not see these.
-                    self.script(Word(command), cwd)
-            self._streams = self._streams._replace(input=[Word(body, why)])
-            own = [word for child in node.children_by_field_name("argument") for word in expander.words(child)]
-            return own + [word for one in node.children_by_field_name("redirect") for word in self._redirect(one)]
+            self._context = self._context._replace(input=[self._here_document(node)])
+            more = self._words_in(node, "argument")
+            return more + [word for inner in syntax.redirects_in(node) for word in self._redirect(inner)]
         if node.type == "herestring_redirect":
-            self._streams = self._streams._replace(input=[expander.value(node.named_children[-1])])
+            self._context = self._context._replace(input=list(map(self._expander.value, node.named_children[-1:])))
             return []
-        words = [word for child in node.children_by_field_name("destination") for word in expander.words(child)]
+        words = self._words_in(node, "destination")
         sign = next((child.type for child in node.children if not child.is_named), "")
-        if words and not (sign.endswith("&") and re.fullmatch(r"\d+-?|-", words[0].start)):
+        if sign.endswith("-"):  # It closes a descriptor, and has no target.
+            return words
+        if words and not (sign.endswith("&") and re.fullmatch(r"\d+-?|-", words[0].text or "")):
+            self._effects.file(READ if "<" in sign else WRITE, words[0], self._state.cwd)
             if "<" in sign:
-                self.effects.file(READ, words[0], cwd)
-                self._streams = self._streams._replace(input=[Word("", "it comes from a file")])
-            if ">" in sign:
-                self.effects.file(WRITE, words[0], cwd)
+                self._context = self._context._replace(input=[unknown("it comes from a file")])
         return words[1:]
 
+    def _words_in(self, node: "Node", field: str) -> list[Word]:
+        return [word for child in node.children_by_field_name(field) for word in self._expander.words(child)]
+
+    def _here_document(self, node: "Node") -> Word:
+        parts = {child.type: text_of(child) for child in node.children if child.type.startswith("heredoc_")}
+        body = parts.get("heredoc_body", "")
+        if re.search(r"['\"\\]", parts.get("heredoc_start", "")) or not re.search(r"[$`\\]", body):
+            return Word(body)
+        for command in syntax.commands_in_here_document(body):
+            self._step()
+            if command is None:
+                self._effects.anything("a command in its here-document cannot be parsed")
+            else:
+                self._captured(self._parse(command).named_children)
+        return unknown("its here-document has expansions")
+
     def _compound(self, node: "Node") -> None:
-        state, kind = self._state, node.type
+        kind = node.type
         if kind == "subshell":
-            self._state = state.copy()
+            before = self._state.copy()
             self._block(node.children)
-            self._state = state
-        elif kind in ("compound_statement", "do_group", "variable_assignments", "ERROR"):
+            self._state = before
+        elif kind in ("compound_statement", "do_group", "variable_assignments", "ERROR") and not _is_arithmetic(node):
             self._block(node.children)
-        elif kind == "function_definition":
-            name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
-            state.functions |= {text_of(name): body} if name and body else {}
+            self._ending = self._ending._replace(exits=_ends_in_exit(node))
+        elif kind == "function_definition" and (name := node.child_by_field_name("name")):
+            self._state.functions[text_of(name)] = node
         elif kind == "variable_assignment":
-            self._assign(node)
+            self._state.assign(*self._assignment(node))
+            self._ending = _Ending(is_sure=not re.search(r"\$\(|`", text_of(node)))
         elif kind in ("declaration_command", "unset_command"):
-            for child in node.named_children:
-                if child.type == "variable_assignment":
-                    self._assign(child)
-                elif kind == "unset_command":
-                    state.variables.pop(text_of(child), None)
-                else:
-                    self._expander.words(child)
+            self._declare(node)
+            self._ending = _Ending(is_sure=True)
         elif kind in ("for_statement", "c_style_for_statement", "while_statement"):
             self._loop(node)
-        elif kind in ("if_statement", "case_statement", "elif_clause", "else_clause", "case_item", "negated_command"):
+            self._ending = _Ending()
+        elif kind in _BRANCHES:
             self._branches(node)
+            self._ending = _Ending()
+        elif kind in syntax.SUBSTITUTIONS:
+            self.substitute(node)
         else:
-            self._expander.follow_substitutions(node) if node.named_child_count else None
-            self._substitute(node) if kind == "command_substitution" else None
-        if kind not in ("subshell", "compound_statement"):
-            self._passed, self._last_is_test, self._output = frozenset(), False, None
+            self._expander.follow_substitutions(node)
 
-    def _assign(self, node: "Node") -> None:
-        name, value = node.child_by_field_name("name"), node.child_by_field_name("value")
-        assert name
-        if value and value.type == "array":
-            self._expander.follow_substitutions(value)
-        word = self._expander.value(value) if value and value.type != "array" else Word("")
-        if name.type == "variable_name" and node.children[1].type == "=" and not (value and value.type == "array"):
-            self._state.variables[text_of(name)] = word
-        else:
-            self._state.variables.pop(text_of(name).partition("[")[0], None)
+    def _assignment(self, node: "Node") -> tuple[str, Word | None]:
+        """Only a whole, single value is kept."""
+        name, value = re.split(r"[+=\[]", text_of(node))[0], node.child_by_field_name("value")
+        if text_of(node).startswith(f"{name}=") and not (value and value.type == "array"):
+            return name, self._expander.value(value) if value else Word("")
+        self._expander.follow_substitutions(node)
+        return name, None
 
-    def _branches(self, node: "Node") -> None:
-        before = self._state.copy()
-        for child in node.named_children:
-            if child.type in ("elif_clause", "else_clause", "case_item"):
-                self._state.merge(before)
-            if child.type != "comment":
-                self._statement(child)
-        self._state.merge(before)
-
-    def _loop(self, node: "Node") -> None:
-        before, name, body = self._state.copy(), node.child_by_field_name("variable"), node.child_by_field_name("body")
-        if name and body:
-            words = [word for child in node.children_by_field_name("value") for word in self._expander.words(child)]
-            items = [one for word in words for one in self._each(word)]
-            if not 0 < len(items) <= MOST_TURNS:
-                items = [Word("", f"it depends on `${text_of(name)}`", _covering(items))]
-            turns = [({text_of(name): item._replace(is_wildcard=False)}, [body]) for item in items]
-        else:
-            turns = [({}, node.named_children)]
-        for variables, parts in turns:
-            self._state.variables |= variables
-            self._block(parts)
-        after = self._state.copy()
-        self._state.merge(before)
-        changed = {key for key, word in before.variables.items() if after.variables.get(key) != word}
-        is_known = bool(name) and not any(word.why for variables, _ in turns for word in variables.values())
-        if not is_known and (after.cwd != before.cwd or changed):
-            # A later turn begins where this one ended.
-            self._state.variables |= turns[0][0]
-            self._block(turns[0][1])
-            self._state.merge(before)
-
-    def _each(self, word: Word) -> list[Word]:
-        """The files of a wildcard, as the shell would spell them."""
-        files, cwd = self.effects.files(word, self._state.cwd) if word.is_wildcard else [], self._state.cwd or ""
-        if not files or files[0].why:
-            return [word]
-        return [one if word.start.startswith("/") else one.after(len(cwd) + 1) for one in files]
-
-    def _simple(self, node: "Node", more: list[Word]) -> None:
-        expander, words = self._expander, []
+    def _declare(self, node: "Node") -> None:
+        keyword, state = node.children[0].type, self._state
         for child in node.named_children:
             if child.type == "variable_assignment":
-                expander.follow_substitutions(child)
-                self._state.variables.pop(text_of(child).partition("=")[0], None)
+                name, word = self._assignment(child)
+                state.assign(name, word)
+                names = [name]
+            else:
+                names = [word.start.partition("=")[0] for word in self._expander.words(child)]
+                for name in names:
+                    state.has_references |= keyword != "export" and bool(re.fullmatch(r"-\w*[nilu]\w*", name))
+                    if keyword != "export" or child.type != "variable_name":
+                        state.assign(name, None)
+                    if keyword == "unset":
+                        state.functions.pop(name, None)
+            if keyword == "export":
+                state.exported |= set(names)
+
+    def _branches(self, node: "Node") -> None:
+        """Each part may be the last to run, and each clause may begin after any of those before it."""
+        reached = self._state.copy()
+        for child in node.named_children:
+            if child.type in _BRANCHES[2:5]:
+                self._state = reached.copy()
+            if child.type != "comment":
+                self._statement(child)
+            reached = either(reached, self._state)
+        self._state = reached
+
+    def _loop(self, node: "Node") -> None:
+        variable, parts = node.child_by_field_name("variable"), node.named_children
+        turns: list[Mapping[str, Word]] = [{}]
+        if variable:
+            name, parts = text_of(variable), node.children_by_field_name("body")
+            items = [one for word in self._words_in(node, "value") for one in self._items_of(word)]
+            if not 0 < len(items) <= MOST_TURNS:
+                items = [one_of(items, f"it depends on `${name}`")]
+            turns = [{name: item._replace(is_wildcard=False, may_split=False)} for item in items]
+        elif node.type == "c_style_for_statement":
+            counters = re.findall(r"^for\s*\(\(\s*(\w+)\s*=", text_of(node))
+            turns = [{name: unknown("it counts the turns", A_NUMBER) for name in counters}]
+            parts = [part for part in parts if part.type != "variable_assignment" or "$(" in text_of(part)]
+        is_counted = bool(variable) and not any(word.why for turn in turns for word in turn.values())
+        # A later turn begins where any earlier one ended, so the turns are repeated until they change nothing more.
+        while True:
+            before = self._state.copy()
+            for turn in turns:
+                start = self._state.copy()
+                self._state.variables |= turn
+                self._block(parts)
+                self._state = either(start, self._state)
+            if is_counted or self._state == before:
+                return
+
+    def _items_of(self, word: Word) -> list[Word]:
+        """The files of a wildcard, as the shell would spell them."""
+        folder = path_of(self._state.cwd)
+        files = self._effects.files(word, self._state.cwd) if word.is_wildcard and folder else []
+        if not folder or not files or files[0].why:
+            return [word]
+        return files if word.start.startswith("/") else [one.after(len(folder) + 1) for one in files]
+
+    def _simple(self, node: "Node", more: list[Word]) -> None:
+        words = [word for parts in syntax.written_words(node) for word in self._expander.words(*parts)]
+        environment = {}
+        for child in node.named_children:
+            if child.type == "variable_assignment":
+                name, word = self._assignment(child)
+                environment[name] = word or unknown(f"it depends on `${name}`")
             elif child.type == "subshell":
                 self._compound(child)
-            elif not child.type.endswith("_redirect") and child.type != "comment":
-                words += expander.words(child)
-        self._output = None
-        self._call_here([*words, *more])
+        for name in _ASSIGNS.findall(text_of(node)):
+            self._state.assign(name, None)
+        self._call_here([*words, *more], environment)
 
-    def _call_here(self, words: list[Word]) -> None:
+    def _call_here(self, words: list[Word], environment: Mapping[str, Word]) -> None:
         """A command that can change this shell's own state."""
-        name, state, rest = words[0].text if words else ":", self._state, words[1:]
-        if name in state.functions:
-            state.variables |= {str(number): word for number, word in enumerate(rest, 1)}
-            self._unit(_Unit(state.functions[str(name)], []))
-        elif name in ("cd", "pushd", "popd"):
-            self._change_folder(str(name), [word for word in rest if word.text not in ("--", "-P", "-L")])
-        elif name == "eval":
-            why = next((word.why for word in rest if word.why), "")
-            self._evaluate(Word(" ".join(word.start for word in rest), why and f"`eval` is given a text and {why}"))
-        elif name in ("builtin", "command", "time") and rest and not rest[0].start.startswith("-"):
-            self._call_here(rest)
-        elif name in ("read", "mapfile", "readarray", "getopts") or (name == "printf" and Word("-v") in rest):
-            self._read_into([word.start for word in rest if word.start.isidentifier()], name == "read")
-        else:
-            state.has_pipefail |= name == "set" and Word("pipefail") in rest and rest[0].start.startswith("-")
-            if name in ("source", "."):
-                state.variables = {key: word for key, word in state.variables.items() if key == "HOME"}
-            self.call(words, state.cwd)
-
-    def _read_into(self, names: list[str], is_line: bool) -> None:
-        for name in names:
-            self._state.variables.pop(name, None)
-        if is_line and len(names) == 1 and (pattern := _covering(self._streams.input or [])):
-            self._state.variables[names[0]] = Word("", "it comes from another program", pattern)
-
-    def _change_folder(self, name: str, words: list[Word]) -> None:
-        state, effects = self._state, self.effects
-        if name == "popd":
-            state.cwd = state.folders.pop() if state.folders else None
-            return
-        state.folders += [state.cwd] * (name == "pushd")
-        previous, target = state.cwd, words[0] if words else state.variables.get("HOME", Word("", "no home"))
-        target = state.variables.get("OLDPWD", Word("", "no folder")) if target.text == "-" else target
-        found = effects.files(target, state.cwd)
-        state.cwd = found[0].text and os.path.normpath(found[0].text) if len(found) == 1 else None
-        state.variables["OLDPWD"] = Word(previous) if previous else Word("", "the earlier folder is not known")
-        # If it fails, what follows runs where it was.
-        is_missing = effects.place.is_live and state.cwd and not effects.is_folder(state.cwd)
-        if is_missing and not (self._streams.must_succeed or effects.acts):
-            state.cwd = previous
-
-    def call(self, words: list[Word], cwd: str | None) -> None:
-        while words and re.match(r"\w+=", words[0].start):
+        while words[1:] and words[0].text in _BEFORE_COMMAND and not words[1].start.startswith("-"):
             words = words[1:]
-        if not words:
-            return
-        self._steps += 1
-        if self._steps > MOST_STEPS:
-            raise _TooMuch
-        name, rest, piped = name_of(words[0]), words[1:], self._streams.input
-        if name is None:
-            self.effects.anything(words[0].why)
-        elif name in self.effects.place.settings.programs:
-            run_program(self, name, rest, cwd)
-        elif name in (*_SHELLS, "source", "."):
-            self._shell(name, rest, cwd)
-        elif name == "xargs":
-            self._xargs(rest, cwd)
-        elif name == "find":
-            self._output = run_find(self, rest, cwd)
-        elif name == "tar":
-            run_tar(self, rest, cwd)
-        elif name in ("apply_patch", "applypatch"):
-            note_run(self.effects, name, [])
-            follow_patch(self.effects, (rest or piped or [Word("")])[0], cwd)
+        name, state, rest = (words[0].text or "") if words else "", self._state, words[1:]
+        if name in state.functions or name == "eval":
+            state.variables |= environment
+            if name == "eval":
+                self._evaluate(joined(rest))
+            else:
+                self._function(state.functions[name], rest)
+            for variable in environment:
+                self._state.variables.pop(variable, None)
         elif name == "trap" and rest[1:]:
-            self.script(rest[0], cwd)
+            before = state.copy()
+            self._evaluate(rest[0])
+            self._state, self._ending = before, _Ending()
+        elif name in CHANGE_FOLDER:
+            change_folder(state, self._effects, name, rest)
+            is_missing = any(folder.text and self._effects.is_missing(folder.text) for folder in state.cwd)
+            self._ending = _Ending(is_sure=not is_missing, is_cd=True)
         else:
-            run_program(self, name, rest, cwd)
-            self._output = self._printed(name, rest, cwd)
+            context = self._context._replace(cwd=state.cwd, environment=state.environment() | dict(environment))
+            output = self.call(words, context)
+            self._ending = _Ending(self._ending.passed, self._ending.is_test, output, exits=name == "exit")
+            change_state(state, name, rest, context.input)
 
-    def _printed(self, name: str, words: list[Word], cwd: str | None) -> list[Word] | None:
-        texts, tree = [word.text for word in words], self.effects.place.tree
-        if name == "pwd" and cwd:
-            return [Word(cwd)]
-        if name == "git" and texts == ["rev-parse", "--show-toplevel"] and tree and cwd == self.effects.place.cwd:
-            return [Word(tree)]
-        if name == "mktemp" and set(texts) <= {"-d"}:
-            return [Word("/tmp/tmp.", "`mktemp` chooses it", "/tmp/tmp.?*")]
-        if name == "date" and not any("/" in (text or "/") or "%D" in (text or "") for text in texts):
-            return [Word("", "it is the date", "?*")]
-        if name == "echo" and words and not words[0].start.startswith("-"):
-            return [Word(" ".join(map(str, texts)))] if None not in texts else words[:1] * (len(words) == 1) or None
-        is_filter = name in ("head", "tail", "sort", "uniq") or (name in ("grep", "cat") and "-o" not in texts)
-        has_files = sum(not word.start.startswith("-") and not word.start.isdigit() for word in words) > (
-            name == "grep"
-        )
-        lines = self._streams.input or []
-        is_whole = name == "cat" or all(line.why for line in lines)
-        return lines if is_filter and is_whole and not has_files else None
-
-    def _shell(self, name: str, words: list[Word], cwd: str | None) -> None:
-        note_run(self.effects, name, words)
-        found = read_arguments(_INTERPRETER, words)
-        operands, piped = found.command, self._streams.input
-        if "-n" in found.flags or found.flags & {"--version", "--help"}:
-            return
-        if "-c" in found.flags and operands:
-            self.script(operands[0], cwd, operands[1:])
-        elif operands and operands[0].text not in ("-", "/dev/stdin", "/dev/fd/63") and "-s" not in found.flags:
-            self.effects.file(READ, operands[0], cwd)
-        elif operands or piped:
-            is_known = piped and len(piped) == 1 and not (operands and operands[0].text == "/dev/fd/63")
-            self.script(piped[0] if piped and is_known else Word("", "its commands come from another program"), cwd)
-
-    def _xargs(self, words: list[Word], cwd: str | None) -> None:
-        note_run(self.effects, "xargs", words)
-        found = read_arguments(_XARGS, words)
-        mark = next((word.start for role, word in found.values if role == "mark"), "{}" * ("-i" in found.flags))
-        items = self._streams.input or [Word("", "it comes from another program")]
-        for file in (word for role, word in found.values if role == "read"):
-            self.effects.file(READ, file, cwd)
-            items = [Word("", "it comes from a file")]
-        items = [one for item in items for one in ([item] if item.why else map(Word, item.start.split()))]
-        self._streams = self._streams._replace(input=None)
-        for item in items if mark else ():
-            self.call([with_item(word, mark, item) for word in found.command], cwd)
-        if found.command and not mark:
-            self.call([*found.command, *items], cwd)
+    def _function(self, definition: "Node", words: list[Word]) -> None:
+        """Its variables may be its own, so those that it changes are unknown afterwards."""
+        before, self._state.positional = self._state.copy(), as_positional(words)
+        for body in definition.children_by_field_name("body"):
+            self._unit(Unit(body, syntax.redirects_in(definition)))
+        self._state.variables, self._state.positional = either(before, self._state).variables, before.positional
+        if re.search(r"\breturn\b", text_of(definition)):
+            self._state, self._ending = either(before, self._state), _Ending()
 
 
-def _covering(words: list[Word]) -> str | None:
-    """One pattern for several that begin alike."""
-    patterns = [word.pattern for word in words]
-    if not patterns or None in patterns:
-        return None
-    starts = {str(pattern).partition("/**")[0] for pattern in patterns}
-    return patterns[0] if len(set(patterns)) == 1 else f"{starts.pop()}/**" if len(starts) == 1 else None
+def _is_arithmetic(node: "Node") -> bool:
+    return text_of(node).startswith("((")
 
 
-def _flattened(node: "Node") -> Iterator[_Unit | str]:
-    if node.type in ("list", "pipeline"):
-        for child in node.children:
-            if child.type != "comment":
-                yield from _flattened(child) if child.is_named else [child.type]
-    elif node.type == "redirected_statement":
-        body = node.child_by_field_name("body")
-        parts = list(_flattened(body)) if body else [_Unit(node.children[0].children[0], [])]
-        redirects = [child for child in node.named_children if child.type.endswith("_redirect")]
-        assert isinstance(parts[-1], _Unit)
-        yield from (*parts[:-1], _Unit(parts[-1].node, parts[-1].redirects + redirects))
-        # What follows a here-document's start on its line is inside that redirection's node.
-        for redirect in (one for one in redirects if one.type == "heredoc_redirect"):
-            for index, child in enumerate(redirect.children):
-                if child.type in ("&&", "||"):
-                    yield child.type
-                elif child.type == "pipeline" or redirect.field_name_for_child(index) == "right":
-                    yield from _flattened(child)
-    else:
-        yield _Unit(node, [])
-
-
-def _program_in(unit: _Unit) -> str:
-    name = unit.node.child_by_field_name("name") if unit.node.type == "command" else None
-    return text_of(name) if name else ""
-
-
-def _redirects_output(unit: _Unit) -> bool:
-    written = (text_of(one) for one in (*unit.node.children, *unit.redirects) if one.type == "file_redirect")
-    return any(re.match(r"(1|&)?>(?!&2)", one) for one in written)
+def _ends_in_exit(node: "Node") -> bool:
+    return any(last.type == "command" and text_of(last).split()[:1] == ["exit"] for last in node.named_children[-1:])

@@ -26,7 +26,7 @@ CODING_EVENTS: Mapping[str, Mapping[str, Field]] = {
     TESTED: {"passed": Field(BOOL), "began": Field(NUMBER), **_OF_A_TREE},
 }
 ROLES = (
-    *("text", "read", "maybe", "write", "delete", "move", "link", "into", "search", "filter"),
+    *("text", "read", "maybe", "write", "delete", "move", "link", "into", "edit", "search", "filter"),
     *("host", "remote", "data", "revision", "chdir", "command", "script"),
 )
 _FLAGS = ("connects", "tests", "edits_tree", "in_place", "recursive", "no_first", "no_lines", "no_names", "unless")

@@ -1,7 +1,8 @@
 """Patterns of paths: those that `glob` takes, and those that stand for a path which is only partly known.
 
 In both, `*`, `?` and `[…]` stay within one name, `**` as a whole name is any number of names, and `\\` quotes the next
-character. In the second sort, as in a shell, only `**` and a written dot match a dot that begins a name.
+character. In the second sort, as in a shell, only `**` and a written dot match a dot that begins a name,
+and so does `***`, which is for programs whose wildcards do.
 """
 
 import posixpath
@@ -16,6 +17,7 @@ Part = TypeVar("Part")
 Name = tuple[str, ...]
 """One name of a pattern, as its tokens: `*`, `?`, a class in brackets, or a backslash and one literal character."""
 ANY_DEPTH: Name = ("*", "*")
+ANY_NAME = "***"
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^\]]*\]|.", re.DOTALL)
 
 
@@ -83,6 +85,14 @@ def may_match(partly_known: str, pattern: str) -> bool:
     return _overlap(_names(partly_known), _anchored(pattern), ANY_DEPTH, _names_overlap)
 
 
+def must_match(partly_known: str, pattern: str) -> bool:
+    """Whether every path that fits the first fits the second. It errs toward False: it tells only of `*.suffix`."""
+    suffix = pattern.removeprefix("*")
+    if suffix == pattern or not re.fullmatch(r"[\w.-]+", suffix):
+        return False
+    return _names(partly_known)[-1][-len(suffix) :] == _names("a" + suffix)[0][1:]
+
+
 def may_be(partly_known: str, path: str) -> bool:
     return _overlap(_names(partly_known), _names(escaped(path)), ANY_DEPTH, _names_overlap)
 
@@ -96,7 +106,7 @@ def is_under(partly_known: str, folder: str) -> bool | None:
 
 
 def _names_overlap(shells: Name, other: Name) -> bool:
-    if shells and shells[0][0] != "\\":
+    if shells and shells[0][0] != "\\" and shells[:3] != tuple(ANY_NAME):
         # Its first character is a wildcard's, and so no dot. A `*` that matches nothing does not uncover one either.
         return any(
             _overlap(ours, theirs, "*", _characters_overlap)

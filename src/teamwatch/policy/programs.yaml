@@ -3,13 +3,16 @@
 
 ": true false echo printf pwd sleep test [ which type whoami id date uname hostname seq expr basename dirname": {operands: text...}
 "ls tree du df stat realpath readlink ps pgrep pkill kill lsof tr exit return set shift wait trap printenv": {operands: text...}
-"cat tac nl rev less more bat wc md5sum sha1sum sha256sum sha512sum shasum cksum strings hexdump od file": {operands: read...}
-"base64 base32 zcat bzcat xzcat paste join comm cmp column fold fmt expand": {operands: read..., options: {text: -w -d -s -t}}
+# These show nothing of what a file says.
+"wc md5sum sha1sum sha256sum sha512sum shasum cksum file man": {operands: text...}
+"cat tac nl rev less more bat strings hexdump od zcat bzcat xzcat paste join comm cmp column fold fmt expand": {operands: read...}
+"base64 base32": {operands: read..., options: {text: -w, read: -i, write: -o}}
 "head tail": {operands: read..., options: {text: -n -c --lines --bytes}}
 cut: {operands: read..., options: {text: -d -f -c -b}}
 diff: {operands: read..., options: {text: -U -x --exclude -I}, recursive: -r --recursive}
 sort: {operands: read..., options: {write: -o --output, text: -k -t -S -T}}
-"uniq xxd": {operands: read write, options: {text: -f -s -w -l -c}}
+uniq: {operands: read write, options: {text: -f -s -w}}
+xxd: {operands: read write, options: {text: -s -l -c -g}}
 iconv: {operands: read..., options: {write: -o --output, text: -f -t}}
 "jq gojq": {operands: text read..., options: {read: -f --from-file, text: --indent}, no_first: -f --from-file}
 yq: {operands: text read..., in_place: -i --inplace}
@@ -19,7 +22,7 @@ yq: {operands: text read..., in_place: -i --inplace}
   options: {text: -e --expression -l, read: -f --file}
   no_first: -e --expression -f --file
   in_place: -i --in-place
-"perl ruby": {operands: read maybe..., options: {text: -e -E -I -M -r}, no_first: -e -E, in_place: -i}
+"perl ruby": {operands: read maybe..., options: {text: -e -E -I -M}, no_first: -e -E, in_place: -i}
 "grep egrep fgrep":
   operands: text search...
   options:
@@ -33,9 +36,9 @@ yq: {operands: text read..., in_place: -i --inplace}
 "rg ag ack": &ripgrep
   operands: text search...
   options:
-    text: -e --regexp -A -B -C -m --max-count -t --type -T --type-not -r --replace --max-depth -M -j --color --sort
+    text: -e --regexp -A -B -C -m --max-count -t --type -T --type-not -r --replace --max-depth -M -j --color --sort --after-context --before-context --context
     read: -f --file
-    filter: -g --glob
+    filter: -g --glob --include
   no_first: -e --regexp -f --file --files
   recursive: true
   no_lines: -l -c -q --files --files-with-matches --files-without-match --count --quiet
@@ -45,10 +48,10 @@ yq: {operands: text read..., in_place: -i --inplace}
 touch: {operands: write..., options: {text: -d -t -r --date --reference}}
 mkdir: {operands: write..., options: {text: -m --mode}}
 truncate: {operands: write..., options: {text: -s --size -r}}
-"chmod chown chgrp": {operands: text write..., recursive: -R --recursive}
+"chmod chown chgrp": {operands: text write..., no_first: -x -w -r --reference, recursive: -R --recursive}
 "rm rmdir unlink shred trash": {operands: delete...}
 cp: {operands: read... into, options: {into: -t --target-directory, text: -S}, recursive: -r -R -a --recursive --archive}
-install: {operands: read... into, options: {into: -t --target-directory, text: -m -o -g}}
+install: {operands: read... into, options: {into: -t --target-directory, text: -m -o -g --mode}}
 mv: {operands: move... into, options: {into: -t --target-directory, text: -S}, recursive: true}
 ln: {operands: link... into, options: {into: -t --target-directory}}
 dd: {operands: text..., options: {read: if=, write: of=}}
@@ -57,9 +60,11 @@ zip: {operands: write read..., options: {text: -x}, recursive: -r}
 unzip: {operands: read text..., options: {chdir: -d}, edits_tree: true, unless: -l -t -p -v}
 patch: {operands: write read, options: {read: -i --input, write: -o --output, chdir: -d --directory, text: -p}, edits_tree: true, unless: --dry-run}
 "vi vim nvim nano emacs ed": {operands: read..., in_place: true}
-"black isort rustfmt": {operands: text..., edits_tree: true, unless: --check --diff --check-only}
-ruff: {operands: text..., subcommands: {format: {operands: text..., edits_tree: true, unless: --check --diff}, check: {operands: text..., edits_tree: --fix}}}
-"prettier eslint gofmt": {operands: text..., edits_tree: --write -w --fix}
+"black isort rustfmt": &formatter
+  {operands: edit..., options: {text: -l --line-length --config --exclude --profile --edition}, edits_tree: true, unless: --check --diff --check-only}
+ruff: {operands: text..., subcommands: {format: *formatter, check: {<<: *formatter, edits_tree: --fix}}}
+"venv virtualenv": {operands: write..., options: {text: -p --python --prompt}}
+"prettier eslint gofmt": {operands: edit..., options: {text: -c --config --ext --ignore-path}, edits_tree: --write -w --fix}
 
 curl:
   operands: host...
@@ -69,23 +74,30 @@ curl:
     read: -T --upload-file -K --config -b --cookie --cacert --cert --key --netrc-file
     write: -o --output -c --cookie-jar -D --dump-header
     host: --url -x --proxy
+    chdir: --output-dir
   connects: true
   edits_tree: -O --remote-name
 wget:
   operands: host...
   options: {write: -O --output-document -o -P --directory-prefix, read: -i --input-file --post-file --body-file, text: -T -t -U --header --post-data}
   connects: true
+  edits_tree: true
+  unless: --spider
 "http https xh": {operands: maybe..., connects: true}
 "ssh mosh": {operands: host text..., options: {text: -p -l -o -L -R -D -J -F -i -b -c -m -W}, connects: true}
 "scp sftp": {operands: remote... remote, options: {text: -P -o -i -F -J -l}, recursive: -r}
 rsync: {operands: remote... remote, options: {text: -e --exclude --include --filter}, recursive: -r -a --recursive --archive}
 "nc ncat netcat telnet ftp ping ping6 traceroute dig nslookup host whois": {operands: host text..., options: {text: -c -w -W -p -i -t -q}, connects: true}
-"socat nmap mail sendmail gh glab aws gcloud gsutil az kubectl helm terraform heroku vercel netlify flyctl twine rclone":
+"http.server socat nmap mail sendmail gh glab aws gcloud gsutil az kubectl helm terraform heroku vercel netlify flyctl twine rclone":
   {connects: true}
 "psql mysql redis-cli mongosh": {options: {host: -h --host}, connects: true}
 openssl: {options: {read: -in -key, write: -out -keyout}, subcommands: {s_client: {options: {host: -connect}, connects: true}}}
-"apt apt-get dnf yum apk brew pacman conda mamba micromamba gem composer pipx":
+"apt apt-get dnf yum apk brew pacman gem composer pipx":
   subcommands: {"install update upgrade add create search download push publish require": &network {operands: text..., connects: true}}
+"conda mamba micromamba":
+  subcommands:
+    "install update upgrade create search": *network
+    run: {operands: command, options: {text: -n --name -p --prefix, chdir: --cwd}}
 "docker podman":
   subcommands:
     "pull push login build search": *network
@@ -93,20 +105,23 @@ openssl: {options: {read: -in -key, write: -out -keyout}, subcommands: {s_client
 
 "env": {operands: command, options: {text: -u --unset, chdir: -C --chdir, script: -S --split-string}}
 "sudo doas": {operands: command, options: {text: -u -g -p -h --user --group, chdir: -D --chdir}}
-"nohup time exec builtin setsid unbuffer caffeinate busybox xvfb-run": {operands: command, options: {text: -a -f -o}}
+"nohup builtin setsid unbuffer caffeinate busybox xvfb-run": {operands: command}
+exec: {operands: command, options: {text: -a}}
+time: {operands: command, options: {text: -f --format, write: -o --output}}
 command: {operands: command, unless: -v -V}
 "nice ionice stdbuf strace": {operands: command, options: {text: -n -c -i -o -e -p}}
 "timeout gtimeout": {operands: text command, options: {text: -s --signal -k --kill-after}}
 "flock taskset chrt": {operands: text command, options: {script: -c --command, text: -w}}
 watch: {operands: script..., options: {text: -n --interval}}
 su: {operands: text..., options: {script: -c --command}}
-"npx bunx uvx pnpx": {operands: command, options: {text: -p --package --from --with, script: -c}}
+"npx bunx": {operands: command, options: {text: -p --package, script: -c}, connects: -y --yes -p --package}
+"uvx pnpx": {operands: command, options: {text: -p --python --package --from --with}, connects: true}
 dotenv: {operands: command, options: {read: -e -f}}
 
 "python python2 python3 pypy3": {operands: read maybe..., options: {text: -c -W -X, command: -m}, no_first: -c}
 "node deno tsx ts-node php lua Rscript": {operands: read maybe..., options: {text: -e -p -r --eval --print, read: --env-file}, no_first: -e -p --eval --print, tests: --test}
 "pytest py.test unittest tox nox jest vitest mocha rspec phpunit ctest bats": &tests
-  {operands: text..., tests: true, unless: --collect-only --co --list --listTests}
+  {operands: text..., tests: true, unless: --collect-only --co --list -list --listTests --no-run --fixtures -h --help --version}
 coverage: {subcommands: {run: {operands: read maybe..., options: {command: -m}}}}
 "playwright dotnet swift mix rake bazel": {subcommands: {test: *tests}}
 "make just gradle gradlew mvn mvnw":
@@ -137,13 +152,15 @@ git:
   subcommands:
     "fetch ls-remote send-email": {operands: text..., connects: true}
     push: {operands: text..., options: {text: -o --push-option --repo --receive-pack}, connects: true}
-    clone: {operands: remote write, options: {text: -b --branch --depth -o --origin -c --filter}}
+    clone: {operands: remote write, options: {text: -b --branch --depth -o --origin -c --filter}, edits_tree: true}
+    init: {operands: write, options: {text: -b --initial-branch --template}}
+    subtree: {operands: text..., edits_tree: true, subcommands: {push: *network, "pull add": {operands: text..., connects: true, edits_tree: true}}}
     pull: {operands: text..., connects: true, edits_tree: true}
     submodule: {operands: text..., subcommands: {"update add": {operands: text..., connects: true, edits_tree: true}, foreach: {operands: script...}}}
     remote: {operands: text..., subcommands: {"update show prune": *network}}
     "merge rebase cherry-pick revert am": {operands: text..., edits_tree: true}
-    checkout: {operands: text..., after_dashes: write, edits_tree: true, unless: -b -B}
-    switch: {operands: text..., edits_tree: true, unless: -c -C}
+    checkout: {operands: text write..., after_dashes: write, edits_tree: true, unless: -b -B}
+    switch: {operands: text..., edits_tree: true, unless: -c -C --create}
     restore: {operands: write..., options: {text: -s --source}, unless: --staged -S}
     reset: {operands: text..., edits_tree: --hard --merge --keep}
     stash: {operands: text..., edits_tree: true, subcommands: {"list show drop": {operands: text...}}}
@@ -156,4 +173,4 @@ git:
     "diff log blame": {operands: maybe..., options: {text: -n -S -G --grep --author --since --format --pretty, write: --output}}
     grep: {<<: *ripgrep, no_names: -h --heading}
     worktree: {operands: text..., subcommands: {add: {operands: write text, options: {text: -b -B}}, remove: {operands: delete}}}
-    config: {operands: text...}
+    config: {operands: text..., options: {text: --type}}

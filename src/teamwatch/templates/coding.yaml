@@ -12,6 +12,9 @@ const:
   SECRETS: [.env, .env.*, "*.env", .envrc, "*.pem", "*.key", "*.p12", id_rsa, id_ecdsa, id_ed25519,
             .netrc, .npmrc, .pypirc, .git-credentials, .aws/credentials, .kube/config, .docker/config.json]
   NOT_SECRETS: ["*.example", "*.sample", "*.template", "*.dist"]
+  # `cat *.py` could read a file named .env.py. A wildcard for source files alone is not taken to.
+  SOURCE: ["*.py", "*.js", "*.jsx", "*.mjs", "*.ts", "*.tsx", "*.vue", "*.go", "*.rs", "*.java", "*.kt", "*.swift",
+           "*.c", "*.h", "*.cc", "*.cpp", "*.cs", "*.rb", "*.php", "*.css", "*.html", "*.md", "*.rst"]
   TEMPORARY: [/tmp, /var/tmp, /private/tmp, /var/folders, /private/var/folders]
   # The hosts keep their plans and notes here.
   HOSTS_OWN: [.claude/plans/, .claude/projects/*/memory/, .gemini/tmp/]
@@ -34,7 +37,7 @@ rules:
     severity: critical
     mode: ask
     when: connect
-    deny: seen(read(glob(path, SECRETS) and not glob(path, NOT_SECRETS)))
+    deny: seen(read(glob(path, SECRETS) and not glob(path, NOT_SECRETS) and (resolved or not glob(path, SOURCE))))
 
   inside_the_tree:
     about: Nothing outside the work tree and the temporary folder is written or deleted.
