@@ -159,6 +159,8 @@ class Invalidation:
                 self._announced.alone.add(scope)
             if is_reached or scope not in self._ends:
                 yield self._ends.setdefault(scope, end)
+        if reached and judge.skips_failed:
+            yield from self._ends.values()  # One agent's result may answer another's call.
 
     def _was_announced_unheard(self, agent: Agent, changes: Changes) -> bool:
         """Whether this is the last member of a pattern to be heard, for whom its unheard members' breach stood."""
