@@ -279,3 +279,11 @@ def test_codex_agents_go_by_their_paths_in_their_logs_and_in_each_others(found):
         "agent-look calls pay",
         "agent-look says",
     ]
+
+
+def test_a_call_that_claude_code_announces_counts_once_and_is_not_lost_without_its_message(found):
+    called, answered = claude_call(1)
+    announced = {"type": "call-started", "sessionId": "s1", "toolUseId": called["message"]["content"][0]["id"]}
+    start = claude_record(0, "user", "Pay.")
+    assert story(found([start, announced, called, answered])) == story(found([start, called, answered]))
+    assert story(found([start, announced])) != story(found([start]))

@@ -43,6 +43,7 @@ _ENVELOPE = frozenset(
     | {"promptSource", "rowSource", "turnOrigin", "turnPromptId", "turnPosition", "permissionMode", "origin", "brief"}
     | {"toolLimits", "todos", "thinkingMetadata", "imagePasteIds", "planContent", "summarizeMetadata", "mcpMeta"}
     | {"interruptedMessageId", "queuePriority", "userFeedback", "toolUseResult", "tool_use_result"}
+    | {"toolResultParts", "toolResultWriteKind"}
     | {"tool_result_meta", "toolDenialKind", "permissionDecision", "sourceToolAssistantUUID", "sourceToolUseID"}
     | {"toolUseID", "parentToolUseID", "requestedModel", "advisorModel", "promptCacheRequested", "effort"}
     | {"perTurnEffort", "madeBy", "error", "apiError", "errorDetails", "attributionAgent", "attributionSkill"}
@@ -105,9 +106,15 @@ class _File:
         self._start: str | None = None
         self._stream_folder: str | None = None
         """A stream names its folder only at the start, which holds until a call may have changed it."""
+        self._announced: list[tuple[int, str | None]] = []
+        """The lines and ids of calls that began before their messages were written."""
 
     def threads(self) -> list[Thread]:
         threads = list(self._threads.values())
+        acts = (act for thread in threads for turn in thread.turns for act in turn.acts)
+        logged = {name_from(act.id) for act in acts if isinstance(act, Call)} if self._announced else set()
+        for line in (line for line, call in self._announced if call not in logged):
+            self._current.add(Turn(line, [Fault("a call began, and the message that made it was never written")]))
         if threads:
             threads[0].turns[:0], threads[0].keys[:0] = self._early.turns, self._early.keys
         return [thread for thread in threads or [self._early] if not _is_warmup(thread)]
@@ -122,7 +129,9 @@ class _File:
             self._enter(data)
         if kind == "system" and "claude_code_version" in data:
             self._start = self._stream_folder = folder_from(data.get("cwd"))
-        if kind in _COPIES:
+        if kind == "call-started":
+            self._announced.append((line, name_from(data.get("toolUseId"))))
+        if kind in (*_COPIES, "call-started"):
             return
         if kind in _BOOKKEEPING:
             pass_over(record)
