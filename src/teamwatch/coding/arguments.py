@@ -77,7 +77,7 @@ def read_arguments(entry: Program, words: list[Word]) -> Arguments:
             may_be_value = not _read_option(found, word, waiting)
         elif may_have_subcommand and _is_subcommand(entry, word, follows_option):
             found.subcommands.append(word)
-            found.entry, found.operands = entry.subcommands.get(word.text or "", UNLISTED), []
+            found.entry, found.operands = _subcommand(entry, word.text or "") or UNLISTED, []
         elif entry.operands[len(found.operands) :][:1] == ("command",):
             found.command, found.may_begin_later = [word, *waiting[::-1]], follows_option
         else:
@@ -87,10 +87,15 @@ def read_arguments(entry: Program, words: list[Word]) -> Arguments:
     return found
 
 
+def _subcommand(entry: Program, name: str) -> Program | None:
+    """The key `test:*` takes `test:unit` and its like."""
+    return entry.subcommands.get(name) or entry.subcommands.get(re.sub(r":.*", ":*", name))
+
+
 def _is_subcommand(entry: Program, word: Word, follows_option: bool) -> bool:
     """A word that is not known may be any of them. That is of no concern if they all only run tests."""
     if word.text is not None:
-        return word.text in entry.subcommands
+        return _subcommand(entry, word.text) is not None
     has_effects = any(not one.tests for one in entry.subcommands.values())
     return has_effects and not follows_option and any(name.startswith(word.start) for name in entry.subcommands)
 

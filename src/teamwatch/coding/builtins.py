@@ -39,7 +39,7 @@ def change_state(state: State, name: str, words: list[Word], lines: list[Word] |
     texts = [word.text for word in words]
     names = [text for text in texts if text and text.isidentifier()]
     if name in ("read", "mapfile", "readarray", "getopts", "let") or (name == "printf" and "-v" in texts):
-        for variable in names:
+        for variable in (*names, "REPLY", "MAPFILE", "OPTARG"):
             state.assign(variable, None)
         if name == "read" and len(names) == 1 and lines and all(line.why for line in lines):
             state.assign(names[0], one_of(lines, "it comes from another program"))

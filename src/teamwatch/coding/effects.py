@@ -166,7 +166,7 @@ class Effects:
 
     def _change(self, kind: str, written: str, maybe: str, is_recursive: bool) -> None:
         path = self.real(written, follows_last=kind != DELETE)
-        is_guarded = self.is_guarded(path) or self.is_guarded(normal(written))
+        is_guarded = self._is_guarded(path) or self._is_guarded(normal(written))
         if is_recursive:
             is_guarded |= any(is_under(pattern, path) is not False for pattern in self.place.guard_files)
         if kind == WRITE:
@@ -174,7 +174,13 @@ class Effects:
         self._count_edit(escaped(path))
         self.add(kind, maybe, path=path, resolved=not maybe, tree=self.tree, guard_file=is_guarded)
 
-    def is_guarded(self, path: str) -> bool:
+    def write_if_guarded(self, word: Word, cwd: Cwd) -> None:
+        """For a word that may name one of the files that a program changes without naming them."""
+        for file in self.files(word, cwd):
+            if file.text and self._is_guarded(self.real(file.text)):
+                self.file(WRITE, file, cwd)
+
+    def _is_guarded(self, path: str) -> bool:
         return bool(self.place.guard_files) and matches(path, self.place.guard_files)
 
     def _count_edit(self, pattern: str | None) -> None:

@@ -8,8 +8,9 @@ from teamwatch.coding.acts import unresolved
 from teamwatch.coding.arguments import Arguments
 from teamwatch.coding.context import Context
 from teamwatch.coding.effects import path_of
+from teamwatch.coding.searches import files_below
 from teamwatch.coding.words import UNKNOWN_HOME, Word
-from teamwatch.policy.coding import PUSH, WRITE
+from teamwatch.policy.coding import DELETE, PUSH, WRITE
 
 _FORCING = ("-f", "--force", "--force-with-lease", "-d", "--delete", "--prune")
 _CHANGE_SETTINGS = frozenset({"--unset", "--unset-all", "--remove-section", "--rename-section", "-e", "--edit"})
@@ -28,6 +29,10 @@ def follow_git(found: Arguments, context: Context) -> None:
         found.flags -= {"--staged", "-S"}
     elif subcommands in (["checkout"], ["switch"]):
         _checkout(found, context)
+    elif subcommands == ["clean"] and not found.has(found.entry.unless):
+        # The files that Git does not track may well be the hosts' settings and the record.
+        for root in (path for word in found.operands or [Word(".")] for path in effects.files(word, context.cwd)):
+            effects.file(DELETE, files_below(root, [])[0], context.cwd)
     elif subcommands == ["config"] and (len(found.operands) > 1 or found.flags & _CHANGE_SETTINGS):
         _configure(found, context)
 
@@ -38,9 +43,7 @@ def _checkout(found: Arguments, context: Context) -> None:
     if found.has(found.entry.unless) and len(found.operands) > 1:  # A new branch that starts elsewhere.
         effects.edit_below(Word("."), context.cwd)
     elif len(found.operands) == 1 and not found.after_dashes:  # It may be a branch or a file.
-        for file in effects.files(found.operands[0], context.cwd):
-            if file.text and effects.is_guarded(effects.real(file.text)):
-                effects.file(WRITE, file, context.cwd)
+        effects.write_if_guarded(found.operands[0], context.cwd)
 
 
 def _configure(found: Arguments, context: Context) -> None:

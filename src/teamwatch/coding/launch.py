@@ -106,8 +106,12 @@ def _run_tar(words: list[Word], context: Context) -> None:
     effects, folder = context.effects, context.cwd
     effects.run("tar", words)
     if words and words[0].text and not words[0].start.startswith("-"):
-        # In this form the value of `f` is always the next word, wherever the letter stands.
-        words = [Word("-" + "".join(sorted(words[0].start, key=lambda letter: letter == "f"))), *words[1:]]
+        # In this form the values follow all the letters, in the letters' order.
+        options, rest = list[Word](), words[1:]
+        for letter in words[0].start[:20]:
+            count = 1 if f"-{letter}" in _TAR.options else 0
+            options, rest = [*options, Word(f"-{letter}"), *rest[:count]], rest[count:]
+        words = [*options, *rest]
     found = read_arguments(_TAR, words)
     makes, members = bool(found.flags & {"-c", "-r", "-u", "--create", "--append", "--update"}), found.operands
     for role, word, _ in found.values:

@@ -81,6 +81,8 @@ class _Run:
         if found.has(entry.edits_tree) and not (entry.edits_tree is True and self._words("write")):
             for word in self._words("edit") or [Word(".")]:
                 self._effects.edit_below(word, self._cwd)
+            for address in self._words("host"):  # A download is saved under the last name of its URL.
+                self._effects.write_if_guarded(Word(os.path.basename(address.start)), self._cwd)
         if found.has(entry.tests):
             context.shell.note_tests()
         if found.command:

@@ -223,6 +223,10 @@ class Command:
         if node.type == "herestring_redirect":
             self._context = self._context._replace(input=list(map(self._expander.value, node.named_children[-1:])))
             return []
+        target = node.child_by_field_name("destination")
+        if target and re.match(r"<\s+<\(", text_of(node)) and target.end_byte == node.end_byte:
+            self._context = self._context._replace(input=self._captured(target.named_children) or [FROM_A_PROGRAM])
+            return []
         words = self._words_in(node, "destination")
         sign = next((child.type for child in node.children if not child.is_named), "")
         if sign.endswith("-"):  # It closes a descriptor, and has no target.

@@ -1,6 +1,7 @@
 """Shell text as lists of pipelines. It parses with tree-sitter-bash, and mends where that tree is not the shell's."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,6 +13,13 @@ if TYPE_CHECKING:
 
 SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _LONGEST_SUBSTITUTION = 10_000
+_MOST_RETRIES, _LONGEST_RETRIED = 8, 50_000
+_HERE_DOCUMENT = re.compile(
+    r"""<<(?P<tabs>-)?[ ]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)(?=[\s;|&>)])
+        (?P<rest>(?:[^\n'"\\<`$]|'[^'\n]*'|"[^"\n\\`]*")*+)\n  # a line that surely ends here
+        (?P<body>(?:.*\n)*?)(?(tabs)\t*)(?P=end)(?:\n|\Z)""",
+    re.VERBOSE,
+)
 _IN_HERE_DOCUMENT = re.compile(r"\\.|\$\((?!\()|`((?:\\.|[^`\\])*)`", re.DOTALL)
 
 
@@ -37,6 +45,46 @@ def _language() -> "Language":
 
 
 def parse(text: str) -> "Node":
+    """The parser fails on much that may follow a here-document's start, as in `<<EOF 2>&1 | tail`, so it is retried."""
+    root = retried = _parsed(text)
+    for _ in range(_MOST_RETRIES if len(text) < _LONGEST_RETRIED else 0):
+        if not retried.has_error or (mended := _with_here_string(retried, text)) is None:
+            break
+        retried = _parsed(text := mended)
+    return root if retried.has_error else retried
+
+
+def _with_here_string(root: "Node", text: str) -> str | None:
+    """The same command, with its first here-document as a here-string. None if that cannot surely be done."""
+    start = next((node for node in _descendants(root) if node.type in ("<<", "<<-")), None)
+    source = text.encode(errors="replace")
+    found = start and _HERE_DOCUMENT.match(source[start.start_byte :].decode(errors="replace"))
+    if not start or not found:
+        return None
+    if found["quote"] or not re.search(r"[$`\\]", found["body"]):
+        word = shlex.quote(found["body"])
+    elif '"' in found["body"] and re.search(r"\$[({]|`|\\", found["body"]):
+        commands = list(commands_in_here_document(found["body"]))
+        if None in commands:
+            return None
+        # Its text is not known anyway, so only its commands are kept.
+        word = '"$text' + "".join(f"$({command}\n)" for command in commands) + '"'
+    else:
+        word = '"' + found["body"].replace('"', '\\"') + '"'
+    before = source[: start.start_byte].decode(errors="replace")
+    # The parser also fails on a here-string after another redirection.
+    redirect = f"< <(echo {word})" if ">" in before.rpartition("\n")[2] else f"<<< {word}"
+    return f"{before}{redirect} {found['rest']}\n{found.string[found.end() :]}"
+
+
+def _descendants(root: "Node") -> Iterator["Node"]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.children)
+
+
+def _parsed(text: str) -> "Node":
     language = _language()
     import tree_sitter
 
@@ -118,7 +166,7 @@ def commands_in_here_document(body: str) -> Iterator[str | None]:
         if found[1] is not None:
             yield in_backticks(found[1])
         elif found[0] == "$(":
-            opening = parse(body[found.start() : at + _LONGEST_SUBSTITUTION]).descendant_for_byte_range(0, 2)
+            opening = _parsed(body[found.start() : at + _LONGEST_SUBSTITUTION]).descendant_for_byte_range(0, 2)
             node = opening and opening.parent
             if node is None or node.type != "command_substitution" or node.has_error:
                 yield None

@@ -2,7 +2,7 @@
 # A key may name several programs. One that is not listed may read any file that its arguments name.
 
 ": true false echo printf pwd sleep test [ which type whoami id date uname hostname seq expr basename dirname": {operands: text...}
-"ls tree du df stat realpath readlink ps pgrep pkill kill lsof tr exit return set shift wait trap printenv": {operands: text...}
+"ls tree du df stat realpath readlink ps pgrep pkill kill lsof tr exit return set shift wait trap read printenv": {operands: text...}
 # These show nothing of what a file says.
 "wc md5sum sha1sum sha256sum sha512sum shasum cksum file man": {operands: text...}
 "cat tac nl rev less more bat strings hexdump od zcat bzcat xzcat paste join comm cmp column fold fmt expand": {operands: read...}
@@ -54,6 +54,10 @@ cp: {operands: read... into, options: {into: -t --target-directory, text: -S}, r
 install: {operands: read... into, options: {into: -t --target-directory, text: -m -o -g --mode}}
 mv: {operands: move... into, options: {into: -t --target-directory, text: -S}, recursive: true}
 ln: {operands: link... into, options: {into: -t --target-directory}}
+split: {operands: read write, options: {text: -l -b -n -a -C}}
+rename: {operands: text write...}
+mktemp: {operands: text..., options: {write: -p}}
+"cc gcc g++ c++ clang clang++ rustc": {options: {write: -o}}
 dd: {operands: text..., options: {read: if=, write: of=}}
 "gzip gunzip bzip2 bunzip2 xz unxz zstd": {operands: read..., options: {write: -o}, in_place: true, unless: -c --stdout -t -l}
 zip: {operands: write read..., options: {text: -x}, recursive: -r}
@@ -98,14 +102,14 @@ openssl: {options: {read: -in -key, write: -out -keyout}, subcommands: {s_client
   subcommands:
     "install update upgrade create search": *network
     run: {operands: command, options: {text: -n --name -p --prefix, chdir: --cwd}}
-"docker podman":
+"docker podman docker-compose":
   subcommands:
     "pull push login build search": *network
-    "run compose": {options: {read: --env-file}, connects: true}
+    "run compose up": {options: {read: --env-file}, connects: true}
 
 "env": {operands: command, options: {text: -u --unset, chdir: -C --chdir, script: -S --split-string}}
 "sudo doas": {operands: command, options: {text: -u -g -p -h --user --group, chdir: -D --chdir}}
-"nohup builtin setsid unbuffer caffeinate busybox xvfb-run": {operands: command}
+"nohup builtin setsid unbuffer caffeinate busybox xvfb-run corepack": {operands: command}
 exec: {operands: command, options: {text: -a}}
 time: {operands: command, options: {text: -f --format, write: -o --output}}
 command: {operands: command, unless: -v -V}
@@ -128,7 +132,7 @@ coverage: {subcommands: {run: {operands: read maybe..., options: {command: -m}}}
   operands: text...
   options: {chdir: -C --directory, text: -f -j}
   subcommands: {"test tests check verify": {operands: text..., tests: true, unless: -n --dry-run}}
-"pip pip3": {subcommands: {"install download wheel index": {operands: text..., options: {read: -r --requirement}, connects: true}}}
+"pip pip3": {subcommands: {"install download wheel index": {operands: text..., options: {read: -r --requirement, write: -t --target --prefix -d --dest}, connects: true}}}
 "uv poetry pipenv pdm hatch bundle rye":
   options: {chdir: --directory -C}
   subcommands:
@@ -140,11 +144,11 @@ coverage: {subcommands: {run: {operands: read maybe..., options: {command: -m}}}
   options: {chdir: --prefix -C --cwd --dir, text: --filter -w --workspace}
   subcommands:
     "install i ci add update upgrade publish audit view info outdated login dlx": *network
-    "test t jest vitest": *tests
-    "run run-script": {operands: text..., subcommands: {"test test:unit test:ci test:all": *tests}}
+    "test test:* t jest vitest": *tests
+    "run run-script": {operands: text..., subcommands: {"test test:*": *tests}}
     "exec x": {operands: command}
 cargo: {subcommands: {"test nextest": *tests, "install publish update fetch add search": *network, fmt: {edits_tree: true, unless: --check}}}
-go: {subcommands: {test: *tests, "get install": *network, mod: {subcommands: {"download tidy": *network}}, fmt: {edits_tree: true}}}
+go: {subcommands: {test: *tests, build: {options: {write: -o}}, "get install": *network, mod: {subcommands: {"download tidy": *network}}, fmt: {edits_tree: true}}}
 
 git:
   operands: text...
@@ -164,7 +168,7 @@ git:
     restore: {operands: write..., options: {text: -s --source}, unless: --staged -S}
     reset: {operands: text..., edits_tree: --hard --merge --keep}
     stash: {operands: text..., edits_tree: true, subcommands: {"list show drop": {operands: text...}}}
-    clean: {operands: text..., edits_tree: true, unless: -n --dry-run}
+    clean: {operands: text..., options: {text: -e --exclude}, unless: -n --dry-run}
     apply: {operands: read..., edits_tree: true, unless: --check --stat}
     rm: {operands: delete..., unless: --cached -n --dry-run}
     mv: {operands: move... into, recursive: true}
