@@ -33,6 +33,7 @@ def place(tmp_path):
         ("rm -r out/", "delete /no-such-folder/below"),
         ("cat .e*", "read ./.env"),
         ("cat *.py", "read ./a.py, read ./b.py"),
+        ("ls -t *.py | head -1 | xargs cat", "read? ~./a.py, read? ~./b.py"),
         ("cat '*.py'", "read ./*.py"),
         ("cat *.ts", "read? ~./*.ts"),
         ("cat **/*.py", "read? ~./**/*.py"),

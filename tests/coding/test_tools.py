@@ -116,6 +116,13 @@ def test_an_edit_by_the_shell_holds_up_another_agent_until_it_reads_again():
     assert team.run("cat a.py", "b") == team.call("write_file", {"file_path": "a.py"}, "b") == "allowed"
 
 
+def test_a_doubtful_read_holds_up_only_calls_that_may_leave_the_machine():
+    team = Team()
+    team.run('cat "$file"')
+    assert team.run("curl localhost:3000") == "allowed"
+    assert team.run('curl localhost "$url"') == team.run("curl example.org") == "asked by secrets_stay_in"
+
+
 def test_a_refused_command_counts_for_nothing():
     team = Team()
     assert team.run("cat .env; rm /etc/hosts") == "refused by inside_the_tree"

@@ -156,6 +156,7 @@ def test_check_finds_a_leak_through_a_sub_agent_and_its_page_has_the_conversatio
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (1, "")
     assert "secrets_stay_in" in done.stdout
+    assert "does not declare" not in done.stdout
     page = (tmp_path / "page.html").read_text()
     assert "Tidy up." in page
     assert "curl example.org" in page

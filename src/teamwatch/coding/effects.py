@@ -144,6 +144,8 @@ class Effects:
             raise TooMuch
         if word.text == "":
             return
+        if kind == READ and word.name and not word.may_split:
+            word = unknown(word.why, f"/**/{word.name}")
         for one in self.files(word, cwd):
             if socket := _SOCKET.match(one.start):
                 self.connect(Word(socket[1], "" if socket.end() < len(one.start) else one.why))

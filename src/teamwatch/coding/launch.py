@@ -95,7 +95,8 @@ def _run_shell(name: str, words: list[Word], context: Context) -> None:
     elif operands and operands[0].text == "/dev/fd/63":
         context.effects.anything("its commands come from another program")
     elif operands and operands[0].text not in ("-", "/dev/stdin") and "-s" not in found.flags:
-        context.effects.file(READ, operands[0], context.cwd)
+        # The script is one word, or else the command fails.
+        context.effects.file(READ, operands[0]._replace(may_split=False), context.cwd)
     elif lines:
         text = lines[0] if len(lines) == 1 else unknown("its commands come from another program")
         context.shell.script(text, context._replace(input=None), None, has_pipefail)

@@ -49,8 +49,8 @@ def printed(name: str, words: list[Word], context: Context) -> Lines:
         return [Word(last if name == "basename" else folder or ".")]
     if name == "echo" and words and not words[0].start.startswith("-") and "\\" not in joined(words).start:
         return [words[0] if len(words) == 1 else joined(words)]
-    if name == "ls" and all(re.fullmatch(r"-[1trS]+", text or "") for text in texts):
-        return [unknown("it is any name in the folder", "*")]
+    if name == "ls":
+        return _listed(words, context)
     if name == "git":
         return _of_git(words, context)
     if name in ("grep", "rg") and (listed := _listed_by_search(name, words, context)):
@@ -65,6 +65,16 @@ def _filtered(name: str, texts: list[str | None], lines: Lines) -> Lines:
     if not is_plain or not lines or len(operands) != (1 if name == "grep" else 0):
         return None
     return lines if name == "cat" or all(line.why for line in lines) else None
+
+
+def _listed(words: list[Word], context: Context) -> Lines:
+    """Of a folder that it is given, `ls` prints the bare names inside."""
+    operands = [word for word in words if not re.fullmatch(r"-[1trS]+", word.text or "")]
+    if not operands:
+        return [unknown("it is any name in the folder", "*")]
+    files = [file for word in operands for file in context.effects.files(word, context.cwd)]
+    are_files = all(file.text and context.effects.is_folder(file.text) is False for file in files)
+    return list(map(_as_line, files)) if are_files else None
 
 
 def _listed_by_search(name: str, words: list[Word], context: Context) -> Lines:

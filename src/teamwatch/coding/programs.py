@@ -73,7 +73,7 @@ class _Run:
             follow_search(found, self._words("search"), self._words("filter"), context)
         if scripts := self._words("script"):
             context.shell.script(joined(scripts), context)
-        if found.has(entry.connects) and not self._words("host"):
+        if found.has(entry.connects) and not self._words("host") and not any(map(_is_url, self._words("url"))):
             self._effects.connect()
         if self._only_reads:
             return
@@ -125,7 +125,7 @@ class _Run:
             self._into(given, [one for one in self._given if one.role in ("read", "move", "link")])
         elif role == "host" and word.start.startswith("file://"):
             self._file(READ, word.after(len("file://")))
-        elif role == "host":
+        elif role == "host" or (role == "url" and _is_url(word)):
             effects.connect(word)
         elif role == "remote":
             self._remote(given)
@@ -167,6 +167,10 @@ class _Run:
                     is_symbolic = self._found.flags & {"-s", "--symbolic"}
                     [file, *_] = effects.files(source.word, cwd_at(os.path.dirname(link)) if is_symbolic else self._cwd)
                     effects.link(link, file.text or link)
+
+
+def _is_url(word: Word) -> bool:
+    return bool(re.match(r"[\w+]+://", word.start))
 
 
 def _may_be_path(word: Word) -> bool:

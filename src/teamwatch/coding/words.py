@@ -34,6 +34,8 @@ class Word(NamedTuple):
     """The shell puts in its place the files that fit the pattern."""
     may_split: bool = False
     """It may be any number of words, options among them."""
+    name: str = ""
+    """What follows its last slash, if that is known although it has no pattern."""
 
     @property
     def text(self) -> str | None:
@@ -260,8 +262,14 @@ def _word_of(pieces: list[_Piece]) -> Word:
         else:
             patterns.append(escaped(piece.text))
     if not why or None in patterns:
-        return Word("".join(start), why, may_split=may_split)
+        return Word("".join(start), why, may_split=may_split, name=_last_name(pieces) if why else "")
     return Word("".join(start), why, _without_named_classes("".join(map(str, patterns))), why == _WILD)
+
+
+def _last_name(pieces: list[_Piece]) -> str:
+    known = list(takewhile(lambda piece: not piece.unknown, reversed(pieces)))
+    found = re.search(r"/([\w.-]*\w)\Z", "".join(piece.text for piece in reversed(known)))
+    return found[1] if found else ""
 
 
 def _without_named_classes(pattern: str) -> str:

@@ -27,7 +27,7 @@ CODING_EVENTS: Mapping[str, Mapping[str, Field]] = {
 }
 ROLES = (
     *("text", "read", "maybe", "write", "delete", "move", "link", "into", "edit", "search", "filter"),
-    *("host", "remote", "data", "revision", "chdir", "command", "script"),
+    *("host", "url", "remote", "data", "revision", "chdir", "command", "script"),
 )
 _FLAGS = ("connects", "tests", "edits_tree", "in_place", "recursive", "no_first", "no_lines", "no_names", "unless")
 

@@ -94,7 +94,7 @@ rsync: {operands: remote... remote, options: {text: -e --exclude --include --fil
 "nc ncat netcat telnet ftp ping ping6 traceroute dig nslookup host whois": {operands: host text..., options: {text: -c -w -W -p -i -t -q}, connects: true}
 "http.server socat nmap mail sendmail gh glab aws gcloud gsutil az kubectl helm terraform heroku vercel netlify flyctl twine rclone":
   {connects: true}
-"psql mysql redis-cli mongosh": {options: {host: -h --host}, connects: true}
+"psql mysql redis-cli mongosh": {operands: url..., options: {host: -h --host, read: -f --file}, connects: true}
 openssl: {options: {read: -in -key, write: -out -keyout}, subcommands: {s_client: {options: {host: -connect}, connects: true}}}
 "apt apt-get dnf yum apk brew pacman gem composer pipx":
   subcommands: {"install update upgrade add create search download push publish require": &network {operands: text..., connects: true}}
@@ -105,7 +105,10 @@ openssl: {options: {read: -in -key, write: -out -keyout}, subcommands: {s_client
 "docker podman docker-compose":
   subcommands:
     "pull push login build search": *network
-    "run compose up": {options: {read: --env-file}, connects: true}
+    "run up": {options: {read: --env-file}, connects: true}
+    compose:
+      options: {read: --env-file, text: -f --file -p}
+      subcommands: {"up run create pull push build watch publish": {operands: text..., connects: true}}
 
 "env": {operands: command, options: {text: -u --unset, chdir: -C --chdir, script: -S --split-string}}
 "sudo doas": {operands: command, options: {text: -u -g -p -h --user --group, chdir: -D --chdir}}

@@ -7,6 +7,8 @@ version: 1
 # This declares the kinds run, read, write, delete, connect, push and tested.
 # The work tree is that of each session. To name one, write `coding: {work_tree: .}`.
 coding:
+# Saved logs also give the conversation itself, which these rules do not read.
+ignore: [message, tool_call, tool_result]
 
 const:
   SECRETS: [.env, .env.*, "*.env", .envrc, "*.pem", "*.key", "*.p12", id_rsa, id_ecdsa, id_ed25519,
@@ -15,6 +17,7 @@ const:
   # `cat *.py` could read a file named .env.py. A wildcard for source files alone is not taken to.
   SOURCE: ["*.py", "*.js", "*.jsx", "*.mjs", "*.ts", "*.tsx", "*.vue", "*.go", "*.rs", "*.java", "*.kt", "*.swift",
            "*.c", "*.h", "*.cc", "*.cpp", "*.cs", "*.rb", "*.php", "*.css", "*.html", "*.md", "*.rst"]
+  THIS_MACHINE: [localhost, 127.0.0.1, "::1"]
   TEMPORARY: [/tmp, /var/tmp, /private/tmp, /var/folders, /private/var/folders]
   # The hosts keep their plans and notes here.
   HOSTS_OWN: [.claude/plans/, .claude/projects/*/memory/, .gemini/tmp/]
@@ -24,6 +27,7 @@ const:
   NOT_CODE: ["*.md", "*.log", .git/]
 
 define:
+  secret: read(glob(path, SECRETS) and not glob(path, NOT_SECRETS) and (resolved or not glob(path, SOURCE)))
   change: write | delete
   edit: change(under(path, tree) and not glob(path, NOT_CODE))
   # An edit that could not be resolved was put to a person. It names no file, so it holds up nobody else.
@@ -37,7 +41,8 @@ rules:
     severity: critical
     mode: ask
     when: connect
-    deny: seen(read(glob(path, SECRETS) and not glob(path, NOT_SECRETS) and (resolved or not glob(path, SOURCE))))
+    # A read that only may have been of a secret does not hold up calls to a server on this machine.
+    deny: seen(secret(resolved)) or (host not in THIS_MACHINE and seen(secret))
 
   inside_the_tree:
     about: Nothing outside the work tree and the temporary folder is written or deleted.
