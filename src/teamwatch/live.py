@@ -24,6 +24,7 @@ from teamwatch.report.incidents import as_incident
 from teamwatch.verdict import Completeness, Verdict, worst
 
 _REASONS_WORDED = 20
+RECENT = 60 * MICROSECONDS
 
 
 class Status(NamedTuple):
@@ -84,6 +85,14 @@ class LiveMission:
             self._final = {name: status_of(found, self.evidence) for name, found in self.driver.report().items()}
         return self._final
 
+    def recent(self, now: float, rule: str) -> dict[str, object] | None:
+        """The verdict on a running mission's last minute alone. None where the whole verdict is all there is."""
+        found = None if self.is_over else self.driver.tables[rule].recent(round(now * MICROSECONDS), RECENT)
+        if found is None:
+            return None
+        status = status_of(found[1], self.evidence)
+        return {"verdict": status.verdict, "since": in_seconds(found[0]), "message": status.message}
+
     def report(self, now: float) -> Report:
         self._judge()
         return assemble(self._intake, [self.driver], now=round(now * MICROSECONDS))
@@ -104,10 +113,6 @@ class LiveMission:
     def has_old_doubts(self) -> bool:
         """Whether a verdict was in doubt when its evidence was let go."""
         return any(table.archive.has_doubts for table in self.driver.tables.values())
-
-    def stop_announcing(self, rule: str) -> None:
-        """Spares the work of wording each breach of a rule that is broken without end. Its status stays right."""
-        self.driver.tables[rule].announces = False
 
     def _judge(self) -> None:
         if not self._unjudged:

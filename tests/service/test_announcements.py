@@ -37,7 +37,7 @@ def test_a_restart_repeats_nothing(harness):
     harness.send(pay("a", 1, 101), word(1, "violation"))
     harness.wait(11)
     told = harness.changes()
-    assert {change["type"] for change in told} == {"policy", "mission", "verdict", "incident", "tier", "link"}
+    assert {change["type"] for change in told} == {"policy", "mission", "verdict", "incident", "alert", "tier", "link"}
     harness.restart()
     assert harness.changes() == told
     assert [change["id"] for change in told] == list(range(1, len(told) + 1))

@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from teamwatch.service.metrics import exposition
+from teamwatch.service.metrics import Load, exposition
 from tests.service.support import START, line
 
 POLICY = """
@@ -31,7 +31,7 @@ def test_the_events_that_a_rule_keeps_for_good_are_those_that_the_horizon_leaves
     harness.send(*(line("a", seq, kind, START + seq, amount=1) for seq, kind in enumerate(acts, 1)))
     harness.wait(3600)
     harness.send(line("a", len(acts), "heartbeat", START + len(acts)))
-    metrics = text_string_to_metric_families(exposition(harness.core, 0, 0).decode())
+    metrics = text_string_to_metric_families(exposition(harness.core, Load(0, 0, 0), []).decode())
     samples = {(sample.name, *sample.labels.values()): sample.value for one in metrics for sample in one.samples}
     assert [samples["teamwatch_events_kept_for_good", name] for name in ("r", "alone")] == [kinds * rounds, 0]
     assert 0 <= samples["teamwatch_events_in_memory",] - kinds * rounds < 10

@@ -10,6 +10,7 @@ import pytest
 
 import teamwatch
 from teamwatch.service.core import Core, Settings
+from teamwatch.service.listings import page, query_of
 from teamwatch.store import Store
 from tests.support import run
 
@@ -54,7 +55,12 @@ def test_a_service_has_its_verdicts_and_tells_no_incident_again(folder):
     with closing(Store(folder)) as store:
         core = Core(POLICY, store, Settings(guard=True))
         assert core.report(["flight"])["verdict"] == "violation"
-        assert sum(b'"incident"' in change for _, change in core.changes.after(0)) == 1
+        core.report()
+        alerts, refusals = (page(core, query_of(kind, [], []))[f"{kind}s"] for kind in ("alert", "refusal"))
+        assert [(alert["mission"], alert["rule"], alert["count"]) for alert in alerts] == [("flight", "core", 1)]
+        assert [bool(refusal["fields"]) for refusal in refusals] == [True]
+        types = [json.loads(change)["type"] for _, change in core.changes.after(0)]
+        assert [types.count(name) for name in ("incident", "alert", "refusal")] == [1, 0, 1]
 
 
 def test_its_export_is_read():

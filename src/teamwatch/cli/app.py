@@ -19,6 +19,7 @@ COMMANDS = {
     "diff": "show what a change of policy would have caught or dropped",
     "serve": "store evidence as agents send it, and judge it live",
     "status": "show a running service's verdicts",
+    "alerts": "list, acknowledge or resolve a service's alerts",
     "mission": "open, join, close or delete a mission on a service",
     "reload": "give a running service a changed policy",
     "export": "write a service's stored evidence as a log",

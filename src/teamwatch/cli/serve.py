@@ -13,6 +13,7 @@ from teamwatch.errors import TeamwatchError, needs
 from teamwatch.gateway.settings import NatsSettings, add_nats_options, nats_settings
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
+from teamwatch.policy.model import SEVERITIES
 from teamwatch.policy.source import composed
 from teamwatch.scale.division import Division, read_part
 
@@ -29,6 +30,10 @@ def configure(parser: ArgumentParser) -> None:
     add("--guard", action="store_true", help="decide attempts before the act, and take guarded kinds no other way")
     add("--tls", nargs=2, metavar=("CERTIFICATE", "KEY"), help="serve HTTPS with these PEM files")
     add("--webhook", metavar="URL", help="post each change there; TEAMWATCH_WEBHOOK does the same")
+    add("--alert", metavar="URL", action="append", help="tell people there, by an Apprise URL; or TEAMWATCH_ALERT")
+    add("--alert-severity", choices=SEVERITIES, default=SEVERITIES[0], help="the least that is sent (%(default)s)")
+    add("--alert-rate", metavar="N", type=options.positive, default=6, help="messages a minute to each (%(default)s)")
+    add("--console-url", metavar="URL", help="the address in alerts' links, if people reach it by another")
     add("--signed-only", action="store_true", help="refuse every agent that has no key on the roster")
     add("--keep", metavar="AGE", type=options.age, default=inf, help="delete missions that are over after, say, 30d")
     add(
@@ -51,7 +56,7 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     from teamwatch.service.backend import Backend
     from teamwatch.service.core import Core, Settings
     from teamwatch.service.limits import Limits
-    from teamwatch.service.server import Task, listen, serve
+    from teamwatch.service.server import Task, address_of, listen, serve
     from teamwatch.store import Store
 
     with needs("live"):
@@ -61,6 +66,10 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
     access = Access(host, os.environ, has_secret=bool(secret or os.environ.get(WORKER_SECRET)))
     if webhook := webhook or os.environ.get("TEAMWATCH_WEBHOOK"):
         hooks.check_url(webhook)
+    if urls := rest["alert"] or os.environ.get("TEAMWATCH_ALERT", "").split():
+        from teamwatch.service import channels
+
+        alerting = channels.channels_of(urls)
     settings = Settings(rest["signed_only"], rest["max_missions"], rest["keep"], rest["horizon"], rest["guard"])
     worker, listener = _as_worker(loaded, nats, access.has_tokens, rest), listen(host, port)
     tasks: list[Task] = []
@@ -73,6 +82,10 @@ def run(policy: str, data: str, host: str, port: int, tls: list[str] | None, web
         uvloop.run(take_over(resolved(data), worker))
     store = Store(data)
     tasks += [partial(hooks.deliver, url=webhook, first=store.last_change)] if webhook else []
+    if urls:
+        console = (rest["console_url"] or address_of(listener, bool(tls))).rstrip("/")
+        how = channels.Settings(rest["alert_severity"], rest["alert_rate"], console)
+        tasks += [partial(channels.deliver, channel=one, settings=how, first=store.last_change) for one in alerting]
     if worker:
         own = WorkerCore(loaded, store, replace(settings, keep=inf), worker.division, worker.part)
         api = partial(WorkersApi, core=own, settings=worker)

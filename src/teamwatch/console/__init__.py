@@ -4,5 +4,5 @@ An *overview* lists the missions' verdicts, and a *scene* is all that the page d
 written into the file, or fetched from the service. The scripts judge nothing, and put every text in as text.
 """
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Of overviews and scenes."""

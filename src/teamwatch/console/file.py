@@ -72,6 +72,8 @@ def check_with_page(
     drivers = {mission.name: Driver(intake.schema, mission) for mission in intake.all_missions()}
     report = assemble(intake, drivers.values(), now=now)
     said: dict[str, Any] = report.to_dict() | {"now": None if now is None else now / MICROSECONDS}
+    refused = {key and mask_name(key): count for key, count in intake.refusal_counts.items()}
+    said["missions"] = [one | {"refusal_count": refused.get(one["mission"], 0)} for one in said["missions"]]
     most = MOST_MISSIONS
     while len(encode(overview := overview_of(said, policy, most))) > MOST_BYTES / 4 and most > 1:
         most //= 2

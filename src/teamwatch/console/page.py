@@ -15,7 +15,7 @@ from teamwatch.console.texts import encode
 
 # They share one scope, and the last starts the page.
 _SCRIPTS = """dom words state banner missions rules running_total finding lanes timeline zoom map replay chat tables
-    demo layout live file start"""
+    demo inbox layout live file start"""
 
 
 @cache

@@ -1,8 +1,10 @@
 """Why a rule is broken at a trigger: the numbers in words, and the events that prove them."""
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from fractions import Fraction
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from teamwatch.detectors import mask
 from teamwatch.engine.context import Context, Effort
@@ -15,6 +17,7 @@ from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Rule
 from teamwatch.policy.tree import (
     BOOL,
+    TIME,
     Call,
     Const,
     Each,
@@ -30,6 +33,7 @@ from teamwatch.wording import HIDDEN, shorten
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!="}
+_LARGEST = 10**300
 _DEMANDS = {
     ">": "limit",
     ">=": "must stay under",
@@ -38,6 +42,14 @@ _DEMANDS = {
     "==": "must not be",
     "!=": "must be",
 }
+
+
+class Measure(NamedTuple):
+    """A quantity that is past its limit. If it is known only within bounds, the value is the milder one."""
+
+    text: str
+    value: float
+    is_too_high: bool
 
 
 @dataclass(slots=True)
@@ -51,6 +63,7 @@ class Breach:
     subject: str
     """The scope and keys that it is about. Breaches with one subject make a run."""
     tied: bool
+    measure: Measure | None = None
 
 
 def explain(judge: Judge, context: Context) -> Breach:
@@ -68,6 +81,7 @@ class _Explanation:
         self._private = judge.index.schema.policy.private
         self._most_witnesses = 0
         self._keys: dict[str, None] = {}
+        self._measure: Measure | None = None
 
     def breach(self) -> Breach:
         judge, context, trigger = self._judge, self._context, self._context.trigger
@@ -79,9 +93,25 @@ class _Explanation:
         events = sorted(self._events, key=context.clock.total_order) + ([] if context.at_end else [trigger])
         subject = ", ".join([*self._scope(), *self._keys])
         count = max(len(events), self._most_witnesses)
-        return Breach(
-            judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, bool(context.tied_triggers)
-        )
+        is_tied = bool(context.tied_triggers)
+        return Breach(judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, is_tied, self._measure)
+
+    def _measure_of(self, node: Op, truth: bool) -> Measure | None:
+        symbol, (measured, limit) = node.op if truth else _OPPOSITE[node.op], node.args
+        if symbol in ("==", "!=") or measured.type == TIME or self._private.shows_in(node):
+            return None
+        if isinstance(measured, Const) or (isinstance(limit, Lookup) and not isinstance(measured, Lookup)):
+            symbol, measured = _MIRRORED[symbol], limit
+        value = self._judge.value(measured, self._context)
+        if isinstance(value, Unknown):
+            value = value.low if ">" in symbol else value.high
+        if (
+            not isinstance(value, int | Decimal | Fraction)
+            or not -_LARGEST < value < _LARGEST
+            or mask(show(value)) != show(value)
+        ):
+            return None
+        return Measure(mask(measured.text), float(value), ">" in symbol)
 
     def _show(self, node: Node, value: Any, bound: str = "") -> str:
         return HIDDEN if value is not None and self._private.shows_in(node) else show_as(node, value, bound)
@@ -111,8 +141,10 @@ class _Explanation:
             return [phrase for part in said for phrase in accounts[part]]
         if isinstance(node, Lookup) and node.field is None:
             return [self._phrase(node)]
-        if isinstance(node, Op) and node.op in _MIRRORED and (against := self._against_limit(node, truth)):
-            return [against]
+        if isinstance(node, Op) and node.op in _MIRRORED:
+            self._measure = self._measure or self._measure_of(node, truth)
+            if against := self._against_limit(node, truth):
+                return [against]
         return [self._claim(node, truth, node.text if truth else text or f"not ({node.text})")]
 
     def _claim(self, node: Node, truth: bool, claim: str) -> str:

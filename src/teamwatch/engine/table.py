@@ -43,10 +43,11 @@ class _Undecided(NamedTuple):
 
 class Table:
     def __init__(self, judge: Judge, announces: bool) -> None:
-        self.announces = announces
+        self._announces = announces
         self.archive, self._announced = Archive(), Announced()
         self._breach: Breach | None = None
         """One that stands, for `verdict`."""
+        self._latest_breach: Breach | None = None
         self._must_check_breach = self._gives_verdicts = False
         self.start_again(judge)
 
@@ -68,13 +69,16 @@ class Table:
         self._last_report = None
         breach_at = self._breach.trigger.hi + 1 if self._breach and self._gives_verdicts else -inf
         judged_until = max(self._clear.until, self._verdict_until, breach_at)
-        since, triggers = self._invalidation.of(changes, judged_until, with_triggers=self.announces)
+        since, triggers = self._invalidation.of(changes, judged_until, with_triggers=self._announces)
         if since != inf:
             self._clear.forget_from(since)
             self._forget_verdict_from(since)
             self._must_check_breach |= self._breach is not None and since <= self._breach.trigger.hi
         breaches = [breach for trigger in triggers if (breach := self._judge_again(trigger))]
         self._breach = self._breach or next(iter(breaches), None)
+        for breach in breaches:
+            if self._latest_breach is None or breach.trigger.hi >= self._latest_breach.trigger.hi:
+                self._latest_breach = breach
         return breaches
 
     def _judge_again(self, trigger: Event) -> Breach | None:
@@ -185,6 +189,19 @@ class Table:
             reasons.append(NOTHING_JUDGED)
         breaches = [self._breach] if self._breach else []
         return self.archive.before(Findings(len(breaches), breaches, len(reasons), reasons, as_of=as_of), self._judge)
+
+    def recent(self, now: int, length: int) -> tuple[float, Findings] | None:
+        """As `verdict`, on the last stretch that can be judged, with its start. None if triggers cannot tell that."""
+        judge = self._judge
+        if judge.when is None or judge.follows_stay:
+            return None
+        span = self._watermark.span(now)
+        since = max(judge.floor, min(span.until, self._mission.last_stamp) - length)
+        if span.silent or since == -inf:
+            return since, Findings(undecided=1, reasons=list(span.silent) or [NOTHING_JUDGED])
+        if (latest := self._latest_breach) and latest.trigger.hi >= since and self._still_stands(latest):
+            return since, Findings(1, [latest])
+        return since, scan(judge, span=replace(span, since=since), stops_early=True, clear=self._clear)
 
     def _forget_verdict_from(self, time: float) -> None:
         self._verdict_until = min(self._verdict_until, time)

@@ -110,7 +110,12 @@ class RemoteGuard:
             return report_from(self._call(f"/v1/report{_query(missions)}", None, "read", "operator"))
 
     def refusals(self, missions: Missions) -> list[Entry]:
-        return self._listed("refusals", missions, "read", "operator")
+        entries, query = list[Entry](), f"{_query(missions) or '?'}&limit=1000"
+        page: dict[str, Any] = {"next": ""}
+        while (before := page["next"]) is not None:
+            page = self._call(f"/v1/refusals{query}{before and f'&before={before}'}", None, "read", "operator")
+            entries += page["refusals"]
+        return [{key: one[key] for key in one if key not in ("id", "severity")} for one in reversed(entries)]
 
     def reservations(self, missions: Missions) -> list[Decision]:
         held = self._listed("reservations", missions, "read", "operator")

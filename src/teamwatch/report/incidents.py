@@ -37,6 +37,7 @@ def as_incident(breach: Breach, index: Index) -> Incident:
         if breach.rule.when
         else breach.subject,
         position=mask(_position(trigger)),
+        measure=breach.measure,
     )
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from teamwatch.report.masking import masked
 from teamwatch.verdict import Completeness, Verdict, worst
+
+if TYPE_CHECKING:
+    from teamwatch.engine.explain import Measure
 
 FORMAT_VERSION = 1
 
@@ -33,6 +36,7 @@ class Incident:
     """The trigger's file and line, if it came from a file."""
     identity: object = field(default=None, compare=False, repr=False)
     """Equal for the incidents that two policies find at one trigger of the same logs."""
+    measure: "Measure | None" = field(default=None, compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {

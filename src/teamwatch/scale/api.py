@@ -17,6 +17,7 @@ from teamwatch.service.core import UPKEEP_EVERY, Conflict, NoSuchMission
 
 
 class WorkersApi(Api):
+    has_inbox = False
     refuses_evidence = "a worker takes evidence only from NATS, where all the workers see it. Send it to a gateway."
 
     def __init__(self, backend: Backend, core: WorkerCore, settings: WorkerSettings) -> None:

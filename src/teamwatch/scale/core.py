@@ -18,8 +18,7 @@ from teamwatch.scale.sorting import PartSorter, sender_of
 from teamwatch.service.admission import Submission
 from teamwatch.service.api import Command
 from teamwatch.service.core import Conflict, Core, NoSuchMission, Settings
-from teamwatch.service.loaded_mission import LoadedMission
-from teamwatch.service.notifications import Change
+from teamwatch.service.loaded_mission import LoadedMission, Notification
 from teamwatch.store import Batch, Store, StoreError
 from teamwatch.wording import listing, quote
 
@@ -42,10 +41,13 @@ class PartOfMission(LoadedMission):
                 batch = batch._replace(lines=[line for line in batch.lines if self._takes(sender_of(line))])
             yield batch
 
-    def take_notifications(self) -> list[Change]:
+    def take_notifications(self) -> list[Notification]:
         """One part's all-clear, or its end, must not be taken for the mission's."""
         types = {"verdict": "part_verdict", "mission": "part_state"}
-        return [change | {"type": types.get(change["type"], change["type"])} for change in super().take_notifications()]
+        return [
+            one | {"type": types.get(one["type"], one["type"])} if isinstance(one, dict) else one
+            for one in super().take_notifications()
+        ]
 
     def report(self, now: float) -> tuple[dict[str, Any], Iterable[str]]:
         report, warnings = super().report(now)

@@ -11,6 +11,8 @@ from teamwatch.policy import Policy
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.service.scenes import Scenes
+from teamwatch.store.inbox import Filter
+from teamwatch.verdict import Verdict
 from teamwatch.wording import quote, suggest
 
 MOST_MISSIONS = 300
@@ -30,10 +32,34 @@ class Controls(Protocol):
 
 def live_overview(core: Core, search: str, chosen: list[str | None] | None) -> dict[str, Any]:
     status = core.status(grace=len(core.missions.loaded) / REFRESHES_A_SECOND)
-    if not status["missions"]:
+    if not (has_evidence := bool(status["missions"])):
         # Before any evidence, the report has one mission, in which nobody has been heard.
         status = core.report() | {"warnings": []}
-    return overview_from(status, core.policy, core.forged, search, chosen)
+    overview = overview_from(status, core.policy, core.forged, search, chosen)
+    for rule in overview["chosen"]["rules"]:
+        rule["recent"] = _recent(core, overview["chosen"]["mission"], rule["name"], rule)
+    listed = Filter(mission=[line["mission"] or "" for line in overview["missions"]])
+    refusals = core.store.inbox.totals_by("refusal", "mission", listed) if listed.mission else {}
+    for line in overview["missions"]:
+        line["refusal_count"] = refusals.get(line["mission"] or "", 0)
+    incidents = core.store.inbox.totals_by("alert", "rule", Filter())
+    for rule in overview["rules"]:
+        rule["incident_count"] = incidents.get(rule["name"], 0)
+    return overview | {"has_evidence": has_evidence}
+
+
+def status_with_recent(core: Core, names: Names) -> dict[str, Any]:
+    """Missions that are asked for by name also get each rule's verdict on their last minute."""
+    status = core.status(names)
+    for number, mission in enumerate(status["missions"] if names else ()):
+        name, rules = mission["mission"], mission["rules"]
+        rules = {rule: one | {"recent": _recent(core, name, rule, one)} for rule, one in rules.items()}
+        status["missions"][number] = mission | {"rules": rules}
+    return status
+
+
+def _recent(core: Core, mission: str | None, rule: str, status: Mapping[str, Any]) -> dict[str, object] | None:
+    return None if status["verdict"] == Verdict.NO_VIOLATION else core.recent(mission, rule)
 
 
 def overview_from(
@@ -49,6 +75,7 @@ def overview_from(
         | {key: mission["rules"][name].get(key) for key in ("verdict", "completeness", "as_of", "message")}
         for name, rule in policy.rules.items()
     ]
+    overview["is_missing"] = bool(chosen) and mission["mission"] not in (chosen or ())
     return overview | {"chosen": summary_of(mission) | {"rules": rules}, "failed_signatures": list(forged.items())}
 
 
@@ -78,6 +105,8 @@ class Command(msgspec.Struct):
 class Api:
     refuses_evidence = ""
     """If it takes no evidence over HTTP, the reason."""
+    has_inbox = True
+    """False where the alerts are those of one worker, and would pass for all."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self._scenes = backend, Scenes(backend)
@@ -87,7 +116,7 @@ class Api:
         await self._scenes.stop_when_idle()
 
     async def status(self, names: Names) -> dict[str, Any]:
-        return await self._backend.call(lambda core: core.status(names))
+        return await self._backend.call(lambda core: status_with_recent(core, names))
 
     async def report(self, names: Names) -> dict[str, Any]:
         return await self._backend.call(lambda core: core.report(names))

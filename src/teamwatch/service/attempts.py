@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
+from teamwatch.errors import TeamwatchError, needs
 from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.fabric.signing import is_genuine
@@ -26,6 +26,10 @@ from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
 from teamwatch.wording import quote
 
+with needs("live"):
+    from prometheus_client import Histogram
+
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 FRESH_FOR = 60
 """Seconds for which a signed request is good. A copy of it in that time gets the first one's answer."""
 Answered = Decision | dict[str, int | float]
@@ -39,6 +43,9 @@ class Attempts:
         self._threads = ThreadPoolExecutor(64, "teamwatch guard")
         self._locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._answers: dict[str, asyncio.Future[Answered]] = {}
+        self.decision_seconds = Histogram(
+            "teamwatch_decision_seconds", "The time of a decision, with its wait.", buckets=_BUCKETS, registry=None
+        )
 
     def bearer(self, headers: Mapping[str, str]) -> Bearer | None:
         """Whom the token names. Without such a token, the request needs what any sender's does."""
@@ -98,7 +105,8 @@ class Attempts:
         if request.action == "remaining":
             asked = request.key or "", request.agent, request.mission, request.fields
             return {"remaining": await self.call(request.mission, lambda guard: guard.remaining(*asked))}
-        return await self.call(request.mission, lambda guard: guard.decide(request))
+        with self.decision_seconds.time():
+            return await self.call(request.mission, lambda guard: guard.decide(request))
 
     async def call(self, mission: str | None, work: Callable[[LocalGuard], Result]) -> Result:
         # A mission whose guard is waiting for a heartbeat takes one thread, however many acts queue behind it.

@@ -6,8 +6,8 @@ import msgspec
 
 from teamwatch.detectors import mask
 from teamwatch.report.masking import masked
-from teamwatch.service.loaded_mission import LoadedMission
-from teamwatch.service.notifications import Change
+from teamwatch.service.inbox import Change, Found, Inbox, Stopped
+from teamwatch.service.loaded_mission import LoadedMission, Notification
 from teamwatch.store import Store, StoreError
 
 Numbered = tuple[int, bytes]
@@ -17,32 +17,47 @@ MOST_READ = 500
 class ChangeLog:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.last = store.last_change
+        self.last, self.inbox = store.last_change, Inbox(store.inbox)
         self._unsaved: list[tuple[int, str | None, bytes]] = []
         self._unsaved_missions: dict[str | None, LoadedMission] = {}
         self._fresh: list[Numbered] = []
 
-    def add(self, changes: Iterable[Change], now: float, loaded: LoadedMission | None = None) -> None:
+    def add(self, notifications: Iterable[Notification], now: float, loaded: LoadedMission | None = None) -> None:
+        name = loaded.name if loaded else None
+        for one in notifications:
+            if isinstance(one, Found):
+                self.add_of_mission(self.inbox.take_incident(one, name, now), now, name)
+            elif isinstance(one, Stopped):
+                self.add_of_mission(self.inbox.take_stopped(one, name, now), now, name)
+            elif loaded:
+                self.add_of_mission([one], now, name)
+                self._unsaved_missions[name] = loaded
+            else:
+                self._number(one, now, None)
+
+    def add_of_mission(self, changes: Iterable[Change], now: float, mission: str | None) -> None:
         for change in changes:
-            self.last += 1
-            name = loaded.name if loaded else None
-            text = msgspec.json.encode(masked({"id": self.last, "at": now, "mission": name, **change}))
-            self._unsaved.append((self.last, (name or "") if loaded else None, text))
-            self._fresh.append((self.last, text))
-            if loaded:
-                self._unsaved_missions[loaded.name] = loaded
+            self._number(change, now, mission or "")
+
+    def _number(self, change: Change, now: float, deleted_with: str | None) -> None:
+        self.last += 1
+        text = msgspec.json.encode(masked({"id": self.last, "at": now, "mission": deleted_with or None, **change}))
+        self._unsaved.append((self.last, deleted_with, text))
+        self._fresh.append((self.last, text))
 
     def save(self) -> bool:
         """A full disk must not hide a violation, so what cannot be saved now is still announced, and saved later."""
-        if self._unsaved:
+        if self._unsaved or self.inbox.has_unsaved:
             try:
                 with self._store.transaction():
                     self._store.add_changes(self._unsaved)
+                    self.inbox.write()
                     for name, loaded in self._unsaved_missions.items():
                         self._store.set_notified(name, msgspec.json.encode(loaded.notified))
             except StoreError:
                 return False
             self._unsaved, self._unsaved_missions = [], {}
+            self.inbox.forget_unsaved()
         return True
 
     def take_fresh(self) -> list[Numbered]:

@@ -283,6 +283,13 @@ class Core:
                 missions[number] = with_rules(self.policy, mission, {r: one._asdict() for r, one in statuses.items()})
         return self._heading(missions or [self._before_any()[0]]) | {"missions": missions}
 
+    def recent(self, name: str | None, rule: str) -> dict[str, object] | None:
+        """See `LiveMission.recent`. Only a mission in memory has any."""
+        loaded = self.missions.loaded.get(name)
+        if not loaded or loaded.fault or rule not in loaded.live.driver.tables:
+            return None
+        return loaded.live.recent(self.now(), rule)
+
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
         names = self._up_to_date(names, grace=0)
         parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]

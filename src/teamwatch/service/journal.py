@@ -1,7 +1,7 @@
 """The reserved agent's lines in one mission: outages, the roster, its end, and the guard's markers and refusals."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -9,11 +9,13 @@ import msgspec
 from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.mission import Mission
-from teamwatch.guard.audit import refusal_of
+from teamwatch.guard.audit import pending_of, refusal_of
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
+from teamwatch.policy.model import SEVERITIES
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.store import Damage
+from teamwatch.service.inbox import Stopped
+from teamwatch.store import Batch, Damage
 
 MOST_REFUSALS = 100
 
@@ -75,15 +77,27 @@ class Journal:
 
 
 class Refusals:
-    def __init__(self, policy: Policy) -> None:
-        self._policy, self.count = policy, 0
+    def __init__(self, policy: Policy, announced: int) -> None:
+        self._policy, self._announced, self.count = policy, announced, 0
         self.latest: deque[dict[str, Any]] = deque(maxlen=MOST_REFUSALS)
 
-    def read(self, lines: Iterable[bytes]) -> None:
-        for line in lines:
-            if b'"@refused"' in line and (said := decode_json(line.decode()))["agent"] == SERVICE:
-                self.count += 1
-                self.latest.append(refusal_of(said, self._policy))
+    def read(self, batch: Batch) -> Iterator[Stopped]:
+        """Its refusals and its requests for approval."""
+        for number, line in enumerate(batch.lines):
+            if b'"@refused"' in line or b'"@asked"' in line:
+                said, place = decode_json(line.decode()), (batch.position.batch, number)
+                if (said["agent"], said["kind"]) == (SERVICE, "@refused"):
+                    self.count += 1
+                    self.latest.append(entry := refusal_of(said, self._policy))
+                    severity = self._severity([said["rule"]])
+                    yield Stopped("refusal", place, entry, severity, self.count <= self._announced)
+                elif (said["agent"], said["kind"]) == (SERVICE, "@asked"):
+                    entry = pending_of(said, self._policy) | {"fields": {}}
+                    yield Stopped("approval", place, entry, self._severity(said["rules"]), False)
+
+    def _severity(self, rules: Iterable[str | None]) -> str:
+        known = (rule.severity for name in rules if (rule := self._policy.rules.get(name or "")))
+        return max(known, key=SEVERITIES.index, default="high")
 
 
 def guard_marker(journal: Journal, policy: Policy, now: float, has_ended: bool = False, acts: int = 0) -> bytes:

@@ -1,7 +1,6 @@
 """A mission while it is in the service's memory."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
@@ -21,8 +20,9 @@ from teamwatch.policy.kinds import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
 from teamwatch.service.across import CrossMissionJudge
+from teamwatch.service.inbox import Change, Found, Stopped
 from teamwatch.service.journal import Journal, Refusals, guard_marker
-from teamwatch.service.notifications import MOST_INCIDENTS_NOTIFIED, Change, Notified
+from teamwatch.service.notifications import Notified
 from teamwatch.service.schedule import TICK, next_deadline
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.store import START, Batch, Damage, Store, StoreError
@@ -30,6 +30,7 @@ from teamwatch.store.database import is_idle, lock_name
 from teamwatch.verdict import Verdict
 from teamwatch.wording import listing
 
+Notification = Change | Found | Stopped
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
 LINGER, LONG_IDLE = 2.0, 600.0
 """How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
@@ -75,7 +76,7 @@ class LoadedMission:
         self._current_until = inf
         """Until when its `as_of` is fresh enough for a reader."""
         # What was stored just before a kill may not have been announced.
-        self._notifications: list[Change] = [
+        self._notifications: list[Notification] = [
             change for said in self.tier_verdicts.values() for change in self.notified.of_tier(said)
         ]
         self.fault = ""
@@ -92,16 +93,15 @@ class LoadedMission:
         self.live, self.journal = self.live_class(self._policy, self.name), Journal(self.name)
         self._seen: set[int] = set()
         self._seen_earlier: set[int] = set()
-        self._found: Counter[str] = Counter()
+        self._broken: set[str] = set()
         self._may_settle_old_doubts = False
-        self._refusals, self._last_read = Refusals(self._policy), START
+        self._refusals, self._last_read = Refusals(self._policy, self.notified.refusals), START
         self.last_used, self._is_corrected = now, False
         self.damage = ""
         """What is wrong with its record, if anything is."""
         for batch in self._unread():
             self.take(batch)
         self._is_corrected = False
-        self._notifications += self.notified.of_refusals(self._refusals)
         self.last_used = now
         self.judge()
         # A backlog comes in many late batches, and should cost one replay.
@@ -149,7 +149,7 @@ class LoadedMission:
         if batch.is_own:
             self.journal.read(batch.lines)
         elif batch.of_guard:
-            self._refusals.read(batch.lines)
+            self._notifications += self._refusals.read(batch)
             # The act that it corrects may lie behind the horizon.
             self._is_corrected |= self._horizon < inf and CORRECTED.encode() in batch.lines[0]
         else:
@@ -166,7 +166,6 @@ class LoadedMission:
         for batch in self._unread():
             if batch.of_guard:
                 self.take(batch)
-                self._notifications += self.notified.of_refusals(self._refusals)
 
     def take_own(self, batch: Batch) -> None:
         was_lost = set(self.journal.lost)
@@ -176,9 +175,11 @@ class LoadedMission:
 
     def take_incident(self, incident: Incident) -> None:
         """Of a rule of `scope: all`."""
-        if changes := list(self.notified.of_incidents([incident])):
-            self._notifications += changes
-            self.is_behind = True
+        self._notifications.append(self._found(incident))
+        self.is_behind = True
+
+    def _found(self, incident: Incident) -> Found:
+        return Found(incident, self._policy.rules[incident.rule].about, self.notified.had_announced(incident))
 
     @property
     def awaits_other_missions(self) -> bool:
@@ -194,13 +195,10 @@ class LoadedMission:
         incidents = []
         with self._contained():
             incidents = self.live.advance()
-        is_first_breach = not self._found.keys() >= {incident.rule for incident in incidents}
-        self._found.update(incident.rule for incident in incidents)
-        self._notifications += self.notified.of_incidents(incidents)
-        for rule, count in self._found.items():
-            if count >= MOST_INCIDENTS_NOTIFIED:
-                self.live.stop_announcing(rule)
-        return is_first_breach
+        self._notifications += map(self._found, incidents)
+        newly_broken = {incident.rule for incident in incidents} - self._broken
+        self._broken |= newly_broken
+        return bool(newly_broken)
 
     def refresh(self, now: float, is_journal_current: bool) -> None:
         """Brings the statuses up to date."""
@@ -252,7 +250,7 @@ class LoadedMission:
         """Whether a reader needs a refresh first, if only to move `as_of` on."""
         return self.is_behind or now >= min(self.next_check, self._current_until + grace)
 
-    def take_notifications(self) -> list[Change]:
+    def take_notifications(self) -> list[Notification]:
         taken, self._notifications = self._notifications, []
         return taken
 

@@ -1,11 +1,15 @@
 """The service's figures, for Prometheus. No label holds an agent's or a mission's text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, get_args
 
 from teamwatch.errors import needs
+from teamwatch.policy.model import SEVERITIES
 from teamwatch.service.core import Core
+from teamwatch.service.inbox import State
+from teamwatch.store.inbox import Filter
 from teamwatch.verdict import Verdict
 
 with needs("live"):
@@ -22,15 +26,36 @@ class _Snapshot(Collector):
         return self.metrics
 
 
-def exposition(core: Core, busy_seconds: float, bytes_waiting: int) -> bytes:
+class Load(NamedTuple):
+    busy_seconds: float
+    bytes_waiting: int
+    pending_approvals: int
+
+
+def exposition(core: Core, load: Load, timers: Iterable[Collector]) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    load = [
-        CounterMetricFamily("teamwatch_busy_seconds", "Time spent storing, judging and reporting.", busy_seconds),
-        GaugeMetricFamily("teamwatch_bytes_waiting", "Bodies over HTTP that are not yet stored.", bytes_waiting),
+    metrics = [
+        CounterMetricFamily("teamwatch_busy_seconds", "Time spent storing, judging and reporting.", load.busy_seconds),
+        GaugeMetricFamily("teamwatch_bytes_waiting", "Bodies over HTTP that are not yet stored.", load.bytes_waiting),
+        GaugeMetricFamily("teamwatch_pending_approvals", "Acts that wait for a person.", load.pending_approvals),
     ]
-    registry.register(_Snapshot([*_of_core(core), *load]))
+    for collector in (_Snapshot([*_of_core(core), *_of_inbox(core), *metrics]), *timers):
+        registry.register(collector)
     return generate_latest(registry)
+
+
+def _of_inbox(core: Core) -> Iterator[Metric]:
+    alerts = GaugeMetricFamily("teamwatch_alerts", "Alerts by state and severity.", labels=["state", "severity"])
+    for state in get_args(State):
+        for rank, severity in enumerate(SEVERITIES):
+            alerts.add_metric(
+                [state, severity], core.store.inbox.count("alert", Filter(state=[state], severity=[rank]))
+            )
+    refusals = CounterMetricFamily("teamwatch_refusals", "Acts refused since the start, by rule.", labels=["rule"])
+    for name in ("", *core.policy.rules):
+        refusals.add_metric([name], core.changes.inbox.refusals[name])
+    yield from (alerts, refusals)
 
 
 def _of_core(core: Core) -> Iterator[Metric]:

@@ -1,7 +1,6 @@
 """Notifications of what has changed in a mission. What was sent is stored, so that a restart repeats none."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 from zlib import crc32
 
 import msgspec
@@ -9,32 +8,22 @@ import msgspec
 from teamwatch.fabric.wire import TierVerdict
 from teamwatch.live import Status
 from teamwatch.report import Incident
-from teamwatch.service.journal import Refusals
+from teamwatch.service.inbox import Change
 from teamwatch.service.tier_reports import squad_named
 from teamwatch.verdict import Completeness, Verdict
-
-MOST_INCIDENTS_NOTIFIED = 1_000
-"""For one rule in one mission."""
-
-Change = dict[str, Any]
 
 
 class Notified(msgspec.Struct):
     state: str = ""
     verdicts: dict[str, tuple[Verdict, Completeness, bool]] = {}
     """By rule, the verdict that was sent, and whether it was final."""
-    incidents: dict[str, set[int]] = {}
-    """By rule, a checksum of each one's trigger."""
     lost: set[str] = set()
     tiers: dict[str, dict[str, tuple[Verdict, Completeness]]] = {}
     """By sender and rule."""
+    incidents: dict[str, set[int]] = {}
     refusals: int = 0
-
-    def of_refusals(self, refusals: Refusals) -> Iterator[Change]:
-        unsent, self.refusals = refusals.count - self.refusals, refusals.count
-        for refusal in list(refusals.latest)[-unsent:] if unsent > 0 else ():
-            # What an act holds may be private, and a change goes to the webhook.
-            yield {"type": "refusal", **{name: refusal[name] for name in ("time", "agent", "kind", "rule", "reason")}}
+    """These two were written by formats 1 and 2, which had no inbox: by rule, a checksum of each announced incident's
+    trigger, and how many refusals were announced."""
 
     def of_links(self, lost: Iterable[str]) -> Iterator[Change]:
         before, self.lost = self.lost, set(lost)
@@ -62,14 +51,9 @@ class Notified(msgspec.Struct):
                 is_withdrawn = was_final and (verdict is not now.verdict or not _is_final(now))
                 yield {"type": "verdict", "rule": name, **now._asdict(), "previous": verdict, "withdrawn": is_withdrawn}
 
-    def of_incidents(self, incidents: list[Incident]) -> Iterator[Change]:
-        """A mission that is loaded from the store finds its old incidents again."""
-        for incident in incidents:
-            sent = self.incidents.setdefault(incident.rule, set())
-            trigger = incident.events[-1] if incident.trigger else {"subject": incident.subject}
-            if len(sent) < MOST_INCIDENTS_NOTIFIED and (mark := crc32(msgspec.json.encode(trigger))) not in sent:
-                sent.add(mark)
-                yield {"type": "incident", "rule": incident.rule, "severity": incident.severity, **incident.to_dict()}
+    def had_announced(self, incident: Incident) -> bool:
+        trigger = incident.events[-1] if incident.trigger else {"subject": incident.subject}
+        return incident.rule in self.incidents and crc32(msgspec.json.encode(trigger)) in self.incidents[incident.rule]
 
 
 def _is_final(status: Status) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from decimal import Decimal
+from functools import partial
 from hashlib import sha256
 from typing import Annotated, Literal, TypeVar
 
@@ -16,15 +17,18 @@ from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.report.masking import masked
+from teamwatch.service import listings
 from teamwatch.service.access import APPROVER_VARIABLE, Access, Denied, Role
 from teamwatch.service.api import Api, Command, Controls
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.service.core import Conflict, Core, NoSuchMission
+from teamwatch.service.inbox import NoSuchAlert, State
 from teamwatch.service.limits import Limits
-from teamwatch.service.metrics import exposition
+from teamwatch.service.metrics import Load, exposition
 from teamwatch.service.otlp import Receiver
 from teamwatch.store import StoreError
+from teamwatch.store.inbox import Kind
 from teamwatch.wording import quote
 
 with needs("live"):
@@ -62,6 +66,13 @@ class _Answering(msgspec.Struct, forbid_unknown_fields=True):
     reason: Annotated[str, msgspec.Meta(max_length=2_000)] = ""
 
 
+class _Handling(msgspec.Struct, forbid_unknown_fields=True):
+    id: _Name
+    by: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=LONGEST_NAME)]
+    note: Annotated[str, msgspec.Meta(max_length=2_000)] = ""
+    count: int | None = None
+
+
 class _Deletion(msgspec.Struct, forbid_unknown_fields=True):
     mission: _Name | msgspec.UnsetType | None = msgspec.UNSET
     older_than: Annotated[float, msgspec.Meta(ge=0)] | None = None
@@ -91,6 +102,7 @@ class Routes:
             ("GET", "/"): (None, self._page),
             ("GET", "/console/overview"): ("read", self._overview),
             ("GET", "/console/scene"): ("read", self._scene),
+            ("GET", "/console/inbox"): ("read", self._inbox),
             ("POST", "/v1/events"): ("send", self._events),
             ("POST", "/v1/traces"): ("send", self.otlp.receive),
             ("POST", "/v1/attempts"): (None, self._attempt),
@@ -108,7 +120,11 @@ class Routes:
             ("POST", "/v1/reservations/release"): ("operator", self._release),
             ("POST", "/v1/acts/correct"): ("operator", self._correct),
             ("POST", "/v1/missions/end"): ("operator", self._end),
-            ("GET", "/v1/refusals"): ("read", self._refusals),
+            ("GET", "/v1/alerts"): ("read", partial(self._listing, "alert")),
+            ("POST", "/v1/alerts/acknowledge"): ("operator", partial(self._move_alert, "acknowledged")),
+            ("POST", "/v1/alerts/resolve"): ("operator", partial(self._move_alert, "resolved")),
+            ("GET", "/v1/incidents"): ("read", partial(self._listing, "incident")),
+            ("GET", "/v1/refusals"): ("read", partial(self._listing, "refusal")),
             ("GET", "/v1/approvals"): (None, self._approvals),
             ("POST", "/v1/approvals/approve"): (None, self._answer),
             ("POST", "/v1/approvals/decline"): (None, self._answer),
@@ -143,7 +159,8 @@ class Routes:
         search, chosen = request.query_params.get("search", ""), await self._asked_for(request)
         overview = await self._api.overview(search, chosen)
         problems = [f"{source}: {problem}" for source, problem in self._backend.all_problems().items()]
-        return _json(overview | {"problems": problems, "demo": self._controls and self._controls.state()})
+        extras = {"problems": problems, "has_inbox": self._api.has_inbox}
+        return _json(overview | extras | {"demo": self._controls and self._controls.state()})
 
     async def _scene(self, request: Request) -> Response:
         scene = await self._api.scene((await self._asked_for(request) or [None])[0])
@@ -181,8 +198,26 @@ class Routes:
     async def _reservations(self, request: Request) -> Response:
         return _json({"reservations": await self._listed(request, audit.reservations)})
 
-    async def _refusals(self, request: Request) -> Response:
-        return _json({"refusals": await self._listed(request, audit.refusals)})
+    async def _listing(self, kind: Kind, request: Request) -> Response:
+        query = listings.query_of(kind, request.query_params.multi_items(), await self._asked_for(request) or ())
+        return _json(await self._backend.call(lambda core: listings.page(core, query)))
+
+    async def _move_alert(self, state: State, request: Request) -> Response:
+        said = await self._parse(request, _Handling)
+        return _json(
+            await self._backend.call(lambda core: listings.move(core, said.id, state, said.by, said.note, said.count))
+        )
+
+    async def _inbox(self, request: Request) -> Response:
+        asked = request.query_params
+        most = listings.page_size(asked.get("limit"))
+        inbox = await self._backend.call(
+            lambda core: listings.for_console(core, "resolved" in asked, most, asked.get("alert"))
+        )
+        return _json(inbox | {"approvals": await self._pending()})
+
+    async def _pending(self) -> list[audit.Entry]:
+        return await self._attempts.read(lambda guard: guard.pending(None)) if self._attempts else []
 
     async def _approvals(self, request: Request) -> Response:
         if self._attempts is None or self._guard.approver(request.headers) is None:
@@ -255,8 +290,10 @@ class Routes:
         return _json({"healthy": not problems, "problems": problems}, 503 if problems else 200)
 
     async def _metrics(self, request: Request) -> Response:
-        load = self._backend.busy_seconds, self._limits.bytes_waiting
-        return Response(await self._backend.call(lambda core: exposition(core, *load)), media_type=CONTENT_TYPE_LATEST)
+        load = Load(self._backend.busy_seconds, self._limits.bytes_waiting, len(await self._pending()))
+        timers = [self._attempts.decision_seconds] if self._attempts else []
+        text = await self._backend.call(lambda core: exposition(core, load, timers))
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     async def _enrol(self, request: Request) -> Response:
         command = await self._parse(request, _Members)
@@ -324,7 +361,9 @@ def _refusal(error: Exception) -> Response:
         status = 507 if error.is_full else 503
     else:
         status = (
-            error.status if isinstance(error, Denied) else {NoSuchMission: 404, Conflict: 409}.get(type(error), 400)
+            error.status
+            if isinstance(error, Denied)
+            else {NoSuchMission: 404, NoSuchAlert: 404, Conflict: 409}.get(type(error), 400)
         )
     extra = {401: {"WWW-Authenticate": "Bearer"}} | {code: {"Retry-After": "1"} for code in (429, 503, 507)}
     return _json({"error": str(error)}, status, extra.get(status))

@@ -45,6 +45,11 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def address_of(listener: socket.socket, has_tls: bool) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"{'https' if has_tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 async def serve(
     core: Core,
     listener: socket.socket,
@@ -87,9 +92,7 @@ async def serve(
     server, signalled = _Server(config), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-    host, port = listener.getsockname()[:2]
-    address = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-    print(f"listening on {address}", file=sys.stderr, flush=True)
+    print(f"listening on {address_of(listener, bool(tls))}", file=sys.stderr, flush=True)
     for note in notes_for_guard(core.policy) if core.settings.guard else ():
         print(f"warning: {printable(note)}", file=sys.stderr, flush=True)
     serving = asyncio.ensure_future(server.serve([listener]))

@@ -63,6 +63,7 @@ UPDATE tiers SET verdict = with_checksum(verdict);
 UPDATE changes SET change = with_checksum(change);
 PRAGMA user_version = 2
 """
+# The kept reports go again, so that each mission is judged once more and fills the inbox.
 _TO_VERSION_3 = """
 CREATE TABLE approvals (id TEXT PRIMARY KEY, mission TEXT NOT NULL, open_until REAL NOT NULL);
 CREATE INDEX approvals_by_mission ON approvals (mission);
@@ -70,6 +71,16 @@ CREATE INDEX open_approvals ON approvals (open_until);
 CREATE TABLE kept (kind TEXT NOT NULL, time REAL NOT NULL, line BLOB NOT NULL);
 CREATE INDEX kept_by_kind ON kept (kind, time);
 CREATE TABLE shared_snapshot (batch INTEGER, deletions INTEGER, body BLOB, seal BLOB);
+CREATE TABLE inbox (
+    number INTEGER PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL, mission TEXT NOT NULL, at REAL NOT NULL,
+    body BLOB NOT NULL, rule TEXT, severity INTEGER, state TEXT, agent TEXT, alert TEXT, total INTEGER,
+    UNIQUE (id, kind)
+);
+CREATE INDEX inbox_by_time ON inbox (kind, at);
+CREATE INDEX inbox_by_mission ON inbox (mission, kind, at);
+CREATE INDEX inbox_by_state ON inbox (kind, state, severity, at) WHERE state IS NOT NULL;
+CREATE INDEX inbox_by_alert ON inbox (alert, kind, at) WHERE alert IS NOT NULL;
+UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
 PRAGMA user_version = 3
 """
 DELETIONS = "deletions"

@@ -12,13 +12,14 @@ from teamwatch.evidence.remains import ANY_KIND, anything_before
 from teamwatch.paths import FilePath, open_private, resolved
 from teamwatch.store.checksums import NAMES_SUM, Damage, chained, checked, sum_of_names, with_checksum
 from teamwatch.store.database import FILE_NAME, MARK_NAME, connect, explained, lock, mark_for
+from teamwatch.store.inbox import InboxTable
 from teamwatch.store.shared import Deletions, SharedTables
 from teamwatch.store.sqlite import FAILURES, StoreError
 from teamwatch.wording import natural_order, plural, quote
 
 _PAGE = 50
 _POLICY = "policy "
-_OTHER_VALUES = {"settings": ["value"], "changes": ["change"], "tiers": ["verdict"]}
+_OTHER_VALUES = {"settings": ["value"], "changes": ["change"], "tiers": ["verdict"], "inbox": ["body"]}
 _OTHER_VALUES["missions"] = ["memo", "status", "report", "warnings"]
 
 
@@ -82,7 +83,7 @@ class Store:
                 self._lock.close()
             raise
         try:
-            self.shared = SharedTables(self.folder, self._run)
+            self.shared, self.inbox = SharedTables(self.folder, self._run), InboxTable(self._run)
             self._path = os.fspath(self.folder / FILE_NAME)
             self._file = self._identity()
             self.damage = self.damage or self._damage_to_names()
@@ -388,7 +389,7 @@ class Store:
             for mission in missions:
                 gone = self._run("DELETE FROM missions WHERE name = ? RETURNING name", mission or "")
                 self._count_names([name for (name,) in gone], -1)
-                for table in ("batches", "boots", "tiers", "changes", "snapshots", "approvals"):
+                for table in ("batches", "boots", "tiers", "changes", "snapshots", "approvals", "inbox"):
                     self._run(f"DELETE FROM {table} WHERE mission = ?", mission or "")
         self._run("PRAGMA incremental_vacuum")
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")

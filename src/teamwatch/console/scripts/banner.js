@@ -2,15 +2,24 @@
 
 function banner() {
   const { overview, lost } = state;
-  const verdict = overview ? vouched(overview.verdict) : "unknown";
+  const verdict = overview && hasRules() ? vouched(overview.verdict) : "unknown";
   const { look, sign, title } = VERDICTS[verdict];
-  const heading = lost ? `${title}: connection lost` : overview ? title : "Connecting";
-  document.title = `${sign} ${heading} · teamwatch`;
+  const heading = lost ? `${title}: connection lost` : !overview ? "Connecting" : hasRules() ? title : "No rules";
+  const news = unseen().length;
+  document.title = `${news ? `(${news}) ` : ""}${sign} ${heading} · teamwatch`;
   const words = lost ? lossWords() : overview && verdictWords(overview);
   return h("header.verdict", { id: "verdict", class: [look, lost && "lost"], "data-verdict": verdict },
     h("span.sign", { "aria-hidden": true }, sign),
     h("div.words", { role: "status" }, h("h1", {}, heading), h("p", {}, words)),
     overview && !lost && facts(overview));
+}
+
+const hasRules = () => Object.keys(state.overview.rule_verdicts).length > 0;
+
+/** What keeps the service from storing evidence or from telling people. */
+function problemBanner() {
+  const problems = state.overview.problems ?? [];
+  return problems.length > 0 && h("div.card.unknown", { id: "problems", role: "alert" }, problems.map((problem) => h("p", {}, problem)));
 }
 
 function verdictWords({ verdict, mission_verdicts: missions, rule_verdicts: rules, as_of: asOf }) {

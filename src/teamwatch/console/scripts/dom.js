@@ -8,6 +8,15 @@ function printable(text) {
   return String(text).replace(UNSEEN, (one) => `\\u${one.codePointAt(0).toString(16).padStart(4, "0")}`);
 }
 
+/** Null if it fails, as storage does where a browser forbids it. */
+function attempt(act) {
+  try {
+    return act();
+  } catch {
+    return null;
+  }
+}
+
 function flatten(children) {
   return children.flat(Infinity).filter((child) => child || child === 0);
 }

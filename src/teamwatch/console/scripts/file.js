@@ -8,9 +8,10 @@ function fileSource(overview) {
   return {
     isLive: false,
     fetch() {
-      const index = Math.max(0, overview.missions.findIndex((line) => line.mission === state.mission));
+      const found = overview.missions.findIndex((line) => line.mission === state.mission);
+      const [index, isMissing] = [Math.max(0, found), found < 0 && state.mission !== undefined];
       const chosen = overview.missions[index];
-      if (chosen !== state.chosen) change({ overview, chosen, scene: embedded(`scene-${index}`) });
+      change({ isMissing, ...(chosen !== state.chosen && { overview, chosen, scene: embedded(`scene-${index}`) }) });
     },
   };
 }

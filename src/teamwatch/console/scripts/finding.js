@@ -2,12 +2,17 @@
 
 function finding(focus) {
   const { rule, incident } = focus;
-  if (!rule) return null;
+  if (!rule) return state.rule && (state.scene || state.source.isLive) && notFound("The policy has no rule ", h("strong", {}, state.rule), ".");
+  if (!incident && focus.at > 0 && state.scene) {
+    const listed = rule.incident_count > rule.incidents.length ? `, of which this page lists ${rule.incidents.length}` : "";
+    return notFound(`There is no incident ${number(focus.at + 1)} here: ${rule.name} has ${plural(rule.incident_count ?? 0, "incident")} in this mission${listed}.`);
+  }
   const title = [h("span.name", {}, rule.name), " ", badge(rule.verdict)];
   const notes = `${rule.scope === "all" ? "all missions" : `${rule.scope} tier`} · severity ${rule.severity} · evidence ${state.lost ? "out of date" : rule.completeness}`;
   const body = incident ? incidentParts(focus) : rule.verdict === "no_violation" ? clearParts(rule) : doubtParts(focus);
   return section("finding", title, h("span.faint", {}, notes),
     rule.about && h("p.about", {}, rule.about),
+    rule.recent && !state.lost && h("p.recent", { id: "recent" }, h("span.faint", {}, "In the last minute: "), badge(rule.recent.verdict), " ", rule.recent.message),
     body,
     rule.deny && h("pre.faint", { id: "rule-text" }, `when: ${rule.when}\ndeny: ${rule.deny.trim().replace(/\s*\n\s*/g, " ")}`));
 }

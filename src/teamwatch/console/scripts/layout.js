@@ -9,7 +9,7 @@ function render() {
   }
   const rules = currentRules();
   const focus = currentFocus(rules);
-  patch(root, flatten([masthead(), banner(), state.overview && [demoCard(), columns(rules, focus)]]));
+  patch(root, flatten([masthead(), banner(), state.overview && [problemBanner(), demoCard(), inboxCard(), columns(rules, focus)]]));
   scrollToTrigger(focus);
   // Drawings are made to the pixel, so that their text keeps its size.
   const width = document.getElementById("mission")?.clientWidth - CARD_EDGES;
@@ -21,16 +21,27 @@ const CARD_EDGES = 34;
 function columns(rules, focus) {
   const { overview, scene } = state;
   const shown = scene && lanesOnShow(focus);
-  const warnings = [...(overview.problems ?? []), ...overview.warnings, ...(scene?.warnings ?? [])];
+  const warnings = [...overview.warnings, ...(scene?.warnings ?? [])];
   return h("div.columns", { id: "columns" },
-    h("nav", { id: "choices", "aria-label": "Missions and rules" }, missionList(), rules.length > 0 && ruleList(rules, focus)),
-    h("div", { id: "mission" },
+    h("nav", { id: "choices", "aria-label": "Missions and rules" }, ruleOverview(), missionList(), rules.length > 0 && !state.isMissing && ruleList(rules, focus)),
+    state.isMissing ? h("div", { id: "mission" }, missingMission()) : h("div", { id: "mission" },
       missionHeading(warnings.length, leftOut().length),
       finding(focus),
       noteCard("assumptions", "The verdicts assume", scene?.assumptions ?? []),
       scene ? [chatCard(focus), timeline(focus, shown), refusalCard(), mapCard(focus, shown), linkCard(shown)] : absentScene(),
       noteCard("left-out", "Left out of this page", leftOut()),
       noteCard("warnings", "Warnings", warnings)));
+}
+
+function notFound(...words) {
+  return h("p.card.unknown", { id: "not-found", role: "alert" }, words);
+}
+
+function missingMission() {
+  const { overview, source, mission } = state;
+  const isCut = !source.isLive && overview.match_count > overview.missions.length;
+  const where = isCut ? "among those that fit in this file" : source.isLive ? "on this service" : "in this report";
+  return notFound("There is no mission ", h("strong", {}, missionName(mission)), ` ${where}.`);
 }
 
 function missionHeading(warnings, cuts) {
@@ -47,7 +58,7 @@ function missionHeading(warnings, cuts) {
   ]);
   const isNamed = chosen.mission !== null || overview.match_count > 1;
   return (isNamed || notes.length > 0) && h("div.controls.mission-name", { id: "mission-name" },
-    isNamed && [h("h2", {}, missionName(chosen.mission)), badge(chosen.verdict)], notes);
+    isNamed && [h("h2", {}, missionName(chosen.mission)), hasRules() && badge(chosen.verdict)], notes);
 }
 
 function absentScene() {

@@ -9,14 +9,6 @@ const tokenKeeper = {
   set: (token) => attempt(() => sessionStorage.setItem(TOKEN_KEY, token)),
 };
 
-function attempt(act) {
-  try {
-    return act();
-  } catch {
-    return null;
-  }
-}
-
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Runs `step` for ever, pausing for as long as it says. Returns a function that cuts a pause short. */
@@ -36,8 +28,10 @@ function serviceSource() {
   let token = tokenKeeper.get();
   let [lastAnswer, losses, stream] = [performance.now(), 0, null];
 
-  async function ask(path, options) {
-    const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const roleTokens = {};
+
+  async function ask(path, options, bearer = token) {
+    const headers = bearer ? { Authorization: `Bearer ${bearer}` } : {};
     const response = await fetch(path, { headers, cache: "no-store", redirect: "error", ...options });
     if (response.ok) return response;
     const { error } = await response.json().catch(() => ({}));
@@ -60,7 +54,7 @@ function serviceSource() {
       if (error.status === 401 || (error.status === 403 && token)) {
         const needsToken = token ? "The service did not take that token for reading." : "This service needs a token.";
         tokenKeeper.set("");
-        change({ needsToken, overview: null, chosen: null, scene: null, lost: "" });
+        change({ needsToken, overview: null, chosen: null, scene: null, inbox: null, lost: "" });
       } else lose(error.status ? `The service answers: ${error.message}` : "The service cannot be reached.");
       return POLL;
     }
@@ -78,9 +72,47 @@ function serviceSource() {
     const isNews = !state.chosen || state.lost || gist(chosen, overview) !== gist(state.chosen, state.overview);
     const isOther = state.chosen && (chosen.mission !== state.chosen.mission || overview.policy_hash !== state.overview.policy_hash);
     const cleared = isOther && { ...(state.mission !== chosen.mission && UNCHOSEN), scene: null, sceneFault: "" };
-    change({ ...cleared, overview, chosen, ...(isFresh && { lost: "" }) });
+    // The worst mission is only the first choice: a worse one must not take the reader's place.
+    const pinned = state.mission === undefined && overview.has_evidence && { mission: chosen.mission };
+    change({ ...cleared, ...pinned, overview, chosen, isMissing: overview.is_missing, ...(isFresh && { lost: "" }) });
+    wakeInbox();
     if (isNews) wakeScene();
     if (!stream && !document.hidden) listen();
+  }
+
+  async function pollInbox() {
+    if (!state.overview?.has_inbox || state.lost) return RESTING_POLL;
+    const { inboxView: view, inboxLimit: limit, opened } = state;
+    const query = new URLSearchParams({ limit, ...(view === "resolved" && { resolved: "" }), ...(opened && { alert: opened }) });
+    try {
+      const inbox = await (await ask(`console/inbox?${query}`, { signal: AbortSignal.timeout(30_000) })).json();
+      if (view === state.inboxView) change({ inbox: { ...inbox, opened }, inboxFault: "" });
+      const { alert, count } = state.alertIncidents ?? {};
+      const isStale = inbox.chosen && (alert !== opened || (count !== inbox.chosen.count && !state.alertIncidents.isPaged));
+      if (isStale) await fetchIncidents(opened);
+    } catch (error) {
+      change({ inboxFault: error.message });
+    }
+    return RESTING_POLL;
+  }
+
+  async function fetchIncidents(alert, before) {
+    const page = await (await ask(`v1/incidents?${new URLSearchParams({ alert, limit: 20, ...(before && { before }) })}`)).json();
+    const incidents = [...(before ? state.alertIncidents.incidents : []), ...page.incidents];
+    change({ alertIncidents: { alert, incidents, next: page.next, count: state.inbox.chosen?.count, isPaged: !!before } });
+  }
+
+  async function act(role, path, body) {
+    try {
+      await ask(path, { method: "POST", body: JSON.stringify(body) }, roleTokens[role] ?? token);
+      change({ answerFault: "", tokenWanted: "" });
+      if (role === "approver" || path.endsWith("resolve")) openEntry(null);
+    } catch (error) {
+      const isDenied = error.status === 401 || error.status === 403;
+      const why = isDenied && !roleTokens[role] ? `This needs ${TOKEN_NAMES[role]}.` : `Not done: ${error.message}`;
+      change({ answerFault: why, ...(isDenied && { tokenWanted: role }) });
+    }
+    wakeInbox();
   }
 
   async function pollScene() {
@@ -113,6 +145,7 @@ function serviceSource() {
     if (!state.lost && performance.now() - lastAnswer > PATIENCE) lose("The service is not answering.");
   }
 
+  const wakeInbox = repeat(pollInbox);
   const wakeScene = repeat(pollScene);
   const wakeOverview = repeat(pollOverview);
   setInterval(watch, 100);
@@ -126,7 +159,11 @@ function serviceSource() {
 
   return {
     isLive: true,
-    fetch: wakeOverview,
+    fetch: () => (wakeOverview(), wakeInbox()),
+    act,
+    fetchIncidents: (alert, before) => fetchIncidents(alert, before).catch((error) => change({ answerFault: error.message })),
+    /** One that can operate or approve is kept in memory only. */
+    keepToken: (role, given) => (roleTokens[role] = given),
     order: (order) => ask("console/demo", { method: "POST", body: JSON.stringify(order) }).then(wakeOverview, wakeOverview),
     useToken(given) {
       if (!/^[!-~]+$/.test(given)) return change({ needsToken: "A token has only ASCII characters, and no space." });

@@ -25,11 +25,15 @@ function missionList() {
 }
 
 function missionChoice(line, index, found) {
-  const isChosen = (one) => one.mission === state.chosen?.mission;
-  const notes = [line.state, listing([...line.violation, ...line.unknown], undefined, 3)].filter(Boolean).join(" · ");
+  const isChosen = (one) => one.mission === state.chosen?.mission && !state.isMissing;
+  const named = (sign, rules) => rules.length > 0 && `${sign} ${listing(rules, undefined, 3)}`;
+  const refused = line.refusal_count > 0 && `${number(line.refusal_count)} refused`;
+  const notes = [line.state, named("✕", line.violation), named("?", line.unknown), refused].filter(Boolean).join(" · ");
+  const [troubled, words] = [[...line.violation, ...line.unknown], state.search.toLowerCase().split(/\s+/).filter(Boolean)];
+  const sought = troubled.find((rule) => words.includes(rule.toLowerCase())) ?? troubled.find((rule) => words.some((word) => rule.toLowerCase().includes(word)));
   // The list is one stop for the Tab key, and the arrows move within it.
   const isStop = isChosen(line) || (index === 0 && !found.slice(0, state.missionsListed).some(isChosen));
-  return choice(missionName(line.mission), line.verdict, notes, isChosen(line), () => chooseMission(line.mission), isStop);
+  return choice(missionName(line.mission), hasRules() ? line.verdict : "unknown", notes, isChosen(line), () => chooseMission(line.mission, sought), isStop);
 }
 
 function choice(name, verdict, note, isChosen, onclick, isStop = true) {

@@ -1,5 +1,7 @@
 // What the page knows and what its reader has chosen. All that is drawn follows from these.
 
+const NAME_KEY = "teamwatch name";
+
 /** What is chosen within one mission. */
 const UNCHOSEN = { rule: null, incident: 0, agent: null, agentSearch: "", lanePage: 0, zoom: null, cursor: null };
 
@@ -10,6 +12,17 @@ const state = {
   chosen: null, // the shown mission's line. From a service, it has each rule's latest verdict
   scene: null,
   mission: undefined, // the one asked for: undefined is the worst, and null the one with no name
+  isMissing: false, // there is no mission of that name
+  inbox: null,
+  inboxView: "waiting",
+  inboxLimit: 100,
+  inboxFault: "",
+  opened: null, // the id of the inbox's entry that is open
+  openedAs: null, // its name in the address, if it has one
+  alertIncidents: null,
+  name: attempt(() => localStorage.getItem(NAME_KEY)) ?? "",
+  tokenWanted: "", // the role whose token an answer needs
+  answerFault: "",
   search: "",
   missionsListed: 50,
   lost: "", // why the service's word cannot be had
@@ -24,8 +37,19 @@ function change(changes) {
   render();
 }
 
-function chooseMission(mission) {
-  change({ ...UNCHOSEN, mission });
+function chooseMission(mission, rule = null) {
+  change({ ...UNCHOSEN, mission, rule });
+  remember();
+  state.source.fetch();
+}
+
+function openRuleIn(mission, rule) {
+  chooseMission(mission, rule);
+  document.getElementById("mission").scrollIntoView();
+}
+
+function openEntry(opened, openedAs) {
+  change({ opened, openedAs, answerFault: "", tokenWanted: "" });
   remember();
   state.source.fetch();
 }
@@ -37,17 +61,20 @@ function chooseRule(rule, incident = 0) {
 
 /** The address leads back to this choice. It lies after the `#`, which no server sees. */
 function remember() {
-  const parts = new URLSearchParams({ mission: state.mission ?? "" });
+  const parts = new URLSearchParams(state.mission === undefined ? {} : { mission: state.mission ?? "" });
   if (state.rule) parts.set("rule", state.rule);
   if (state.incident) parts.set("incident", state.incident + 1);
-  history.replaceState(null, "", `#${parts}`);
+  if (state.opened && state.openedAs) parts.set(state.openedAs, state.opened);
+  if (location.hash !== `#${parts}`) history.pushState(null, "", `#${parts}`);
 }
 
 function recall() {
   const parts = new URLSearchParams(location.hash.slice(1));
   const mission = parts.has("mission") ? parts.get("mission") || null : undefined;
   const incident = Math.max(0, (parseInt(parts.get("incident"), 10) || 1) - 1);
-  Object.assign(state, UNCHOSEN, { mission, rule: parts.get("rule"), incident });
+  const openedAs = ["alert", "pending"].find((name) => parts.has(name));
+  const entry = { openedAs, opened: parts.get(openedAs), ...(openedAs && { inboxView: "waiting" }) };
+  Object.assign(state, UNCHOSEN, entry, { mission, rule: parts.get("rule"), incident });
 }
 
 /** The shown mission's rules, worst first. A service's verdicts are newer than its scene, and come first. */
@@ -58,14 +85,18 @@ function currentRules() {
     const blank = { incidents: [], doubts: [], holes: [], tied: [], when: detail?.when, deny: detail?.deny };
     return { ...(detail?.verdict === rule.verdict ? detail : blank), ...rule };
   });
+  return rules.sort(worstRuleFirst);
+}
+
+function worstRuleFirst(one, other) {
   const weight = ({ verdict, severity }) => VERDICTS[verdict].rank && 10 * VERDICTS[verdict].rank + SEVERITIES.indexOf(severity);
-  return rules.sort((one, other) => weight(other) - weight(one));
+  return weight(other) - weight(one);
 }
 
 /** What is lit: a rule, one of its incidents, and the events, holes and lanes that go with them. */
 function currentFocus(rules) {
-  const rule = rules.find((one) => one.name === state.rule) ?? rules.find((one) => one.verdict !== "no_violation");
-  const at = Math.min(state.incident, (rule?.incidents.length ?? 0) - 1);
+  const rule = rules.find((one) => (state.rule ? one.name === state.rule : one.verdict !== "no_violation"));
+  const at = state.incident;
   const incident = rule?.incidents[at];
   const events = incident ? incident.events : (rule?.tied ?? []);
   const holes = rule && !incident ? rule.holes : [];

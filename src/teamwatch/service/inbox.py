@@ -1,0 +1,198 @@
+"""What an operator must see: every incident and refusal, and the alerts that group the incidents.
+
+A mission that is loaded again finds all its incidents again. Each has an id that follows from its trigger, so the inbox
+takes it once. New entries are saved in one transaction with the changes that announce them.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from teamwatch.errors import TeamwatchError
+from teamwatch.policy.model import SEVERITIES
+from teamwatch.report import Incident
+from teamwatch.report.masking import masked
+from teamwatch.store.inbox import InboxTable, Kind, Row
+from teamwatch.wording import quote
+
+Change = dict[str, Any]
+State = Literal["open", "acknowledged", "resolved"]
+MOST_STEPS = 100
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+class Found(NamedTuple):
+    incident: Incident
+    about: str
+    is_announced: bool
+    """By a version of teamwatch that had no inbox."""
+
+
+class Stopped(NamedTuple):
+    """An act that the guard refused, or put to a person."""
+
+    kind: Literal["refusal", "approval"]
+    place: tuple[int, int]
+    """Its batch, and its line in that."""
+    entry: dict[str, Any]
+    severity: str
+    is_announced: bool
+
+
+class Worst(msgspec.Struct):
+    of: str
+    value: float
+    message: str
+
+
+class Step(msgspec.Struct):
+    state: State
+    at: float
+    by: str | None = None
+    """None if an incident did it."""
+    note: str = ""
+
+
+class Alert(msgspec.Struct):
+    """The incidents of one rule and subject in one mission."""
+
+    id: str
+    mission: str | None
+    rule: str
+    subject: str
+    about: str = ""
+    severity: str = ""
+    state: State = "open"
+    count: int = 0
+    first: float | None = None
+    last: float | None = None
+    """The earliest and latest stamps of its incidents."""
+    at: float = 0
+    """When the service found the latest one."""
+    message: str = ""
+    worst: Worst | None = None
+    history: list[Step] = []
+
+    def add(self, incident: Incident, about: str, now: float) -> None:
+        self.count, self.at, self.message = self.count + 1, now, incident.message
+        self.about, self.severity = about, incident.severity
+        times = [time for time in (self.first, self.last, incident.time) if time is not None]
+        self.first, self.last = min(times, default=None), max(times, default=None)
+        if measure := incident.measure:
+            worst, sign = self.worst, 1 if measure.is_too_high else -1
+            # Values of different quantities cannot be ranked, so the later one stands.
+            if worst is None or worst.of != measure.text or sign * measure.value > sign * worst.value:
+                self.worst = Worst(measure.text, measure.value, incident.message)
+
+    def move(self, step: Step) -> None:
+        self.state, self.history = step.state, [*self.history[1 - MOST_STEPS :], step]
+
+    def as_change(self, previous: State | None) -> Change:
+        said = {name: value for name, value in msgspec.to_builtins(self).items() if name not in ("id", "at", "history")}
+        step = self.history[-1]
+        return {"type": "alert", "alert": self.id, **said, "previous": previous, "by": step.by, "note": step.note}
+
+
+class NoSuchAlert(TeamwatchError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is no alert {quote(name)}.")
+
+
+class Inbox:
+    def __init__(self, table: InboxTable) -> None:
+        self._table = table
+        self.refusals: Counter[str] = Counter()
+        """By rule, those announced since the service started."""
+        self._rows: dict[tuple[Kind, str], Row] = {}
+        self._alerts: dict[str, tuple[str | None, Alert]] = {}
+        """Both hold what is not yet saved. An alert comes with its mission's unmasked name."""
+
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._rows or self._alerts)
+
+    def write(self) -> None:
+        """In a transaction. Call `forget_unsaved` once that has committed."""
+        for row in self._rows.values():
+            self._table.put(row)
+        for mission, alert in self._alerts.values():
+            body, rank = _encode(masked(msgspec.to_builtins(alert))), SEVERITIES.index(alert.severity)
+            row = Row(
+                "alert", alert.id, mission or "", alert.at, body, alert.rule, rank, alert.state, total=alert.count
+            )
+            self._table.put(row)
+
+    def forget_unsaved(self) -> None:
+        self._rows, self._alerts = {}, {}
+
+    def take_incident(self, found: Found, mission: str | None, now: float) -> Iterator[Change]:
+        incident = found.incident
+        trigger = incident.events[-1] if incident.trigger else {}
+        is_numbered = trigger.get("seq") or trigger.get("order")
+        name = _id(mission, incident.rule, trigger, "" if is_numbered else incident.subject)
+        if self._has("incident", name):
+            return
+        alert_id, at = _id(mission, incident.rule, incident.subject), now
+        if found.is_announced and incident.time is not None:
+            at = min(now, incident.time)
+        said = {"alert": alert_id, "rule": incident.rule, "severity": incident.severity, **incident.to_dict()}
+        body = _encode(masked({"id": name, "at": at, "mission": mission, **said}))
+        rank, agent = SEVERITIES.index(incident.severity), trigger.get("agent")
+        self._rows["incident", name] = Row(
+            "incident", name, mission or "", at, body, incident.rule, rank, None, agent, alert_id
+        )
+        _, alert = self._alert(alert_id) or (mission, Alert(alert_id, mission, incident.rule, incident.subject))
+        self._alerts[alert_id], previous = (mission, alert), alert.state if alert.count else None
+        alert.add(incident, found.about, at)
+        if previous != "open":
+            alert.move(Step("open", at))
+        if not found.is_announced:
+            yield {"type": "incident", **said}
+            yield from [] if previous == "open" else [alert.as_change(previous)]
+
+    def take_stopped(self, stopped: Stopped, mission: str | None, now: float) -> Iterator[Change]:
+        kind, entry, name = stopped.kind, stopped.entry, _id(mission, *stopped.place)
+        if self._has(kind, name):
+            return
+        body = _encode(masked({"id": name, **entry, "severity": stopped.severity}))
+        rank = SEVERITIES.index(stopped.severity)
+        self._rows[kind, name] = Row(
+            kind, name, mission or "", entry["time"], body, entry["rule"], rank, None, entry["agent"]
+        )
+        # What an act holds may be private, and a change goes to the webhook.
+        said = {key: entry[key] for key in ("time", "agent", "kind", "rule", "reason")} | {"severity": stopped.severity}
+        if kind == "refusal" and not stopped.is_announced:
+            self.refusals[entry["rule"] or ""] += 1
+            yield {"type": kind, **said}
+        elif kind == "approval" and entry["expires"] > now:
+            yield {"type": kind, "pending": entry["id"], "expires": entry["expires"], **said}
+
+    def move(self, name: str, step: Step) -> tuple[str | None, Alert, list[Change]]:
+        """For an operator's acknowledging or resolving. Returns the alert's mission too."""
+        if (held := self._alert(name)) is None:
+            raise NoSuchAlert(name)
+        mission, alert = self._alerts[name] = held
+        previous = alert.state
+        alert.move(step)
+        return mission, alert, [alert.as_change(previous)]
+
+    def alert(self, name: str) -> Alert:
+        if (held := self._alert(name)) is None:
+            raise NoSuchAlert(name)
+        return held[1]
+
+    def _has(self, kind: Kind, name: str) -> bool:
+        return (kind, name) in self._rows or self._table.get(kind, name) is not None
+
+    def _alert(self, name: str) -> tuple[str | None, Alert] | None:
+        if name in self._alerts:
+            return self._alerts[name]
+        row = self._table.get("alert", name)
+        return None if row is None else (row.mission or None, msgspec.json.decode(row.body, type=Alert))
+
+
+def _id(*parts: object) -> str:
+    return sha256(_encode(parts)).hexdigest()[:24]
