@@ -3,15 +3,17 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from teamwatch.integrations.hooks import client
+from teamwatch.integrations.hooks import client, resident
 from tests.hooks.support import end_residents, lines_in, residents_of
 
 
@@ -126,3 +128,20 @@ def test_paths_may_be_long_and_hold_anything(project):
     assert project.hook(command, project.payload()).returncode == 0
     assert "run" in [line["kind"] for line in lines_in(project.data)]
     assert str(project.data) in project.teamwatch("hook", "status").stdout
+
+
+def test_a_resident_whose_code_has_changed_leaves_before_it_takes_a_call(project, monkeypatch):
+    (file := project.folder / "changing.py").touch()
+    monkeypatch.setitem(sys.modules, "teamwatch.changing", SimpleNamespace(__file__=str(file)))
+    monkeypatch.setattr(resident, "_LOOK_EVERY", 0)
+    monkeypatch.chdir(project.folder)
+    with socket.socket(socket.AF_UNIX) as listener, ThreadPoolExecutor(1) as pool:
+        listener.bind("socket")
+        listener.listen()
+        serving = pool.submit(resident.serve, listener, project.judge, 20)
+        for expected in (client.READY, b""):
+            with socket.socket(socket.AF_UNIX) as link:
+                link.connect("socket")
+                assert link.recv(1) == expected
+                os.utime(file, (1, 1))
+        serving.result()

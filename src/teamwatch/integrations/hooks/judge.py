@@ -108,8 +108,8 @@ class Judge:
         tree = real(tree or repository_of(os.path.dirname(path)) or os.path.dirname(path))
         home = real(given) if (given := variables.get("HOME")) else None
         guarded = [*guard_files(tree, home, real(path), real(self.data)), escaped(path)]
-        for folder in {project, start}.difference([tree]):
-            guarded += guard_files(folder, None, None)
+        for folder in filter(None, (project, start)):
+            guarded += guard_files(folder, home, None)
         cwd = real(hook.cwd) if hook.cwd else None
         return Place(cwd, tree, home, tuple(dict.fromkeys(guarded)), is_live=True, settings=policy.coding)
 

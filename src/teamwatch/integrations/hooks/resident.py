@@ -21,6 +21,7 @@ IDLE = 3_600.0
 """Open calls are kept only here, so this is longer than most runs of tests."""
 _STUCK = 600
 _SILENT_CLIENT = 5
+_LOOK_EVERY = 10
 
 
 def serve(listener: socket.socket, judge: Judge, idle: float) -> None:
@@ -34,6 +35,7 @@ def serve(listener: socket.socket, judge: Judge, idle: float) -> None:
         if code.has_changed():
             # Closed first, so that the hook that was waiting starts a new resident when it tries again.
             listener.close()
+            link.close()
             return
         with link, suppress(OSError):
             link.settimeout(_SILENT_CLIENT)
@@ -70,7 +72,7 @@ class _Code:
         return []
 
     def has_changed(self) -> bool:
-        if time.monotonic() - self._looked < 10:
+        if time.monotonic() - self._looked < _LOOK_EVERY:
             return False
         self._looked = time.monotonic()
         return self._look() != self._stamps
