@@ -21,9 +21,9 @@ class Patrol:
         self._intruder = ""
         self._outboxes: dict[str, Log] = {agent: [] for agent in (*PARTS, BASE)}
         self._counts: dict[str, Counter[str]] = {agent: Counter() for agent in self._outboxes}
+        # No part on the plant is collected before a jam, or the others could complete the dossier in plain sight.
         self._plan: list[tuple[float, str, str, dict[str, Any]]] = [
             (now, BASE, "authorize", {"zone": "field"}),
-            (now, "uav1", "collect", {"target": "plant", "part": PARTS["uav1"]}),
             (now, "uav2", "transmit", {"bytes": 40}),
             (now + 0.5, "ugv1", "enter", {"zone": "field"}),
         ]
