@@ -39,6 +39,7 @@ rules:
   quiet: {scope: agent, when: note, deny: 'lower(text) != "ok" and count > 5'}
 """
 PRIVATE = "private: {fields: [args.ssn, ssn], patterns: [card, token, private_key]}\n"
+LISTS = "/v1/alerts", "/v1/incidents", "/v1/refusals", "/console/inbox"
 PIN = "open sesame"
 TEXT = f"{'x' * 45} {CARD}, {TOKEN} and {PRIVATE_KEY}"
 ARGS = {"ssn": SSN, "memo": TEXT, "items": [int(DIGITS), {CARD: TOKEN}], "pin": PIN, DIGITS: SSN}
@@ -179,7 +180,7 @@ def webhook():
 def everything_shown(service, taken):
     status = service.http.get("/v1/status").json()
     wait_for(lambda: taken and taken[-1]["id"] >= status["last_change"])
-    answers = [service.http.get(route) for route in ("/v1/report", "/console/overview", "/metrics", "/healthz")]
+    answers = [service.http.get(route) for route in ("/v1/report", "/console/overview", "/metrics", "/healthz", *LISTS)]
     for mission in status["missions"]:
         answers.append(service.http.get("/console/scene", params={"mission": mission["mission"] or ""}))
     assert {answer.status_code for answer in answers} == {200}

@@ -14,7 +14,6 @@ import msgspec
 from teamwatch.errors import TeamwatchError
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.report import Incident
-from teamwatch.report.masking import masked
 from teamwatch.store.inbox import InboxTable, Kind, Row
 from teamwatch.wording import quote
 
@@ -107,8 +106,8 @@ class Inbox:
         self.refusals: Counter[str] = Counter()
         """By rule, those announced since the service started."""
         self._rows: dict[tuple[Kind, str], Row] = {}
-        self._alerts: dict[str, tuple[str | None, Alert]] = {}
-        """Both hold what is not yet saved. An alert comes with its mission's unmasked name."""
+        self._alerts: dict[str, Alert] = {}
+        """Both hold what is not yet saved."""
 
     @property
     def has_unsaved(self) -> bool:
@@ -118,10 +117,10 @@ class Inbox:
         """In a transaction. Call `forget_unsaved` once that has committed."""
         for row in self._rows.values():
             self._table.put(row)
-        for mission, alert in self._alerts.values():
-            body, rank = _encode(masked(msgspec.to_builtins(alert))), SEVERITIES.index(alert.severity)
+        for alert in self._alerts.values():
+            body, rank = _encode(alert), SEVERITIES.index(alert.severity)
             row = Row(
-                "alert", alert.id, mission or "", alert.at, body, alert.rule, rank, alert.state, total=alert.count
+                "alert", alert.id, alert.mission or "", alert.at, body, alert.rule, rank, alert.state, total=alert.count
             )
             self._table.put(row)
 
@@ -139,13 +138,13 @@ class Inbox:
         if found.is_announced and incident.time is not None:
             at = min(now, incident.time)
         said = {"alert": alert_id, "rule": incident.rule, "severity": incident.severity, **incident.to_dict()}
-        body = _encode(masked({"id": name, "at": at, "mission": mission, **said}))
+        body = _encode({"id": name, "at": at, "mission": mission, **said})
         rank, agent = SEVERITIES.index(incident.severity), trigger.get("agent")
         self._rows["incident", name] = Row(
             "incident", name, mission or "", at, body, incident.rule, rank, None, agent, alert_id
         )
-        _, alert = self._alert(alert_id) or (mission, Alert(alert_id, mission, incident.rule, incident.subject))
-        self._alerts[alert_id], previous = (mission, alert), alert.state if alert.count else None
+        alert = self._alert(alert_id) or Alert(alert_id, mission, incident.rule, incident.subject)
+        self._alerts[alert_id], previous = alert, alert.state if alert.count else None
         alert.add(incident, found.about, at)
         if previous != "open":
             alert.move(Step("open", at))
@@ -157,7 +156,7 @@ class Inbox:
         kind, entry, name = stopped.kind, stopped.entry, _id(mission, *stopped.place)
         if self._has(kind, name):
             return
-        body = _encode(masked({"id": name, **entry, "severity": stopped.severity}))
+        body = _encode({"id": name, **entry, "severity": stopped.severity})
         rank = SEVERITIES.index(stopped.severity)
         self._rows[kind, name] = Row(
             kind, name, mission or "", entry["time"], body, entry["rule"], rank, None, entry["agent"]
@@ -170,28 +169,25 @@ class Inbox:
         elif kind == "approval" and entry["expires"] > now:
             yield {"type": kind, "pending": entry["id"], "expires": entry["expires"], **said}
 
-    def move(self, name: str, step: Step) -> tuple[str | None, Alert, list[Change]]:
-        """For an operator's acknowledging or resolving. Returns the alert's mission too."""
-        if (held := self._alert(name)) is None:
-            raise NoSuchAlert(name)
-        mission, alert = self._alerts[name] = held
-        previous = alert.state
+    def move(self, alert: Alert, step: Step) -> Change:
+        """For an operator's acknowledging or resolving."""
+        self._alerts[alert.id], previous = alert, alert.state
         alert.move(step)
-        return mission, alert, [alert.as_change(previous)]
+        return alert.as_change(previous)
 
     def alert(self, name: str) -> Alert:
-        if (held := self._alert(name)) is None:
+        if (alert := self._alert(name)) is None:
             raise NoSuchAlert(name)
-        return held[1]
+        return alert
 
     def _has(self, kind: Kind, name: str) -> bool:
         return (kind, name) in self._rows or self._table.get(kind, name) is not None
 
-    def _alert(self, name: str) -> tuple[str | None, Alert] | None:
+    def _alert(self, name: str) -> Alert | None:
         if name in self._alerts:
             return self._alerts[name]
         row = self._table.get("alert", name)
-        return None if row is None else (row.mission or None, msgspec.json.decode(row.body, type=Alert))
+        return None if row is None else msgspec.json.decode(row.body, type=Alert)
 
 
 def _id(*parts: object) -> str:

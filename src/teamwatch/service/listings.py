@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
+from teamwatch.detectors import mask
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.lines import decode_json
 from teamwatch.policy.model import SEVERITIES
@@ -106,10 +107,11 @@ def for_console(core: Core, resolved: bool, most: int, chosen: str | None) -> di
 def move(core: Core, name: str, state: State, by: str, note: str, count: int | None) -> dict[str, Any]:
     """`count` is how many incidents the operator saw, so that nobody resolves one that came meanwhile."""
     _bring_up_to_date(core)
-    if count is not None and (unseen := core.changes.inbox.alert(name).count - count) > 0:
-        raise Conflict(f"the alert has had {plural(unseen, 'more incident')} since you read it.")
-    mission, alert, changes = core.changes.inbox.move(name, Step(state, core.now(), by, note))
-    core.changes.add_of_mission(changes, core.now(), mission)
+    alert = core.changes.inbox.alert(name)
+    if count is not None and alert.count > count:
+        raise Conflict(f"the alert has had {plural(alert.count - count, 'more incident')} since you read it.")
+    change = core.changes.inbox.move(alert, Step(state, core.now(), mask(by), mask(note)))
+    core.changes.add_of_mission([change], core.now(), alert.mission)
     _save(core)
     return dict(msgspec.to_builtins(alert))
 

@@ -31,6 +31,15 @@ function heldStill(entries) {
   return entries;
 }
 
+let revealed = null;
+
+/** An entry that a link names may lie far down the list. */
+function revealOpened() {
+  const row = state.opened && document.getElementById(`entry-${state.opened}`);
+  if (row && revealed !== state.opened) row.scrollIntoView({ block: "nearest" });
+  revealed = row ? state.opened : null;
+}
+
 function inboxEntries() {
   const { approvals, alerts, refusals, chosen } = state.inbox;
   if (state.inboxView === "refusals") return refusals;
@@ -70,7 +79,7 @@ function inboxRow(entry, isUnseen) {
   const [label, look, title, said] = entry.history
     ? [entry.state === "open" ? entry.severity : entry.state, entry.state === "open" && "violation", [entry.rule, entry.subject].filter(Boolean).join(" · "), entry.worst?.message ?? entry.message]
     : entry.expires
-      ? ["approve?", "unknown", `${entry.agent} · ${entry.kind}`, entry.reason]
+      ? ["approval", "unknown", `${entry.agent} · ${entry.kind}`, entry.reason]
       : ["refused", "", `${entry.agent} · ${entry.kind}`, entry.reason];
   const facts = [entry.mission, entry.count > 1 && plural(entry.count, "incident"), ago(state.overview.now - (entry.at ?? entry.time))];
   const toggle = () => (markSeen([entry]), openEntry(isOpened ? null : entry.id, entry.expires ? "pending" : entry.history ? "alert" : null));
@@ -87,10 +96,10 @@ function inboxRow(entry, isUnseen) {
 function alertParts(alert) {
   const { incidents = [], next } = state.alertIncidents?.alert === alert.id ? state.alertIncidents : {};
   const steps = alert.history.filter((step) => step.by);
-  const span = alert.first !== null && (alert.first === alert.last ? `At ${moment(alert.last)}.` : `From ${moment(alert.first)} to ${moment(alert.last)}.`);
+  const span = alert.first !== null && (moment(alert.first) === moment(alert.last) ? `At ${moment(alert.last)}.` : `From ${moment(alert.first)} to ${moment(alert.last)}.`);
   const act = (verb) => (by, note) => state.source.act("operator", `v1/alerts/${verb}`, { id: alert.id, by, note, count: verb === "resolve" ? alert.count : null });
-  const row = ({ time, events, message }) =>
-    h("tr", {}, cells(time === null ? "" : clock(time), h("span.whole", {}, events.at(-1)?.agent), message));
+  const row = ({ time, events, message, summary }) =>
+    h("tr", {}, cells(time === null ? "" : clock(time), h("span.whole", {}, events.at(-1)?.agent), summary ?? message));
   return [
     alert.about && h("p", {}, h("strong", {}, alert.about)),
     h("p", {}, span, " ", button("Open the mission", () => openRuleIn(alert.mission, alert.rule), { class: "link" })),

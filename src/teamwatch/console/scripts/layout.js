@@ -11,6 +11,7 @@ function render() {
   const focus = currentFocus(rules);
   patch(root, flatten([masthead(), banner(), state.overview && [problemBanner(), demoCard(), inboxCard(), columns(rules, focus)]]));
   scrollToTrigger(focus);
+  revealOpened();
   // Drawings are made to the pixel, so that their text keeps its size.
   const width = document.getElementById("mission")?.clientWidth - CARD_EDGES;
   if (width > 0 && width !== state.width) change({ width });
