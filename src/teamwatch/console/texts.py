@@ -5,14 +5,13 @@ from collections.abc import Container, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from teamwatch.engine.showing import is_private, show, show_as
+from teamwatch.engine.showing import show
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.private_parts import PrivateParts
 from teamwatch.evidence.schema import Schema
-from teamwatch.evidence.values import Unknown
-from teamwatch.policy import Field, Policy
+from teamwatch.policy import Policy
 from teamwatch.policy.coding import CODING_EVENTS
-from teamwatch.policy.tree import Node
+from teamwatch.report.incidents import shown_value
 from teamwatch.wording import HIDDEN, plural, shorten
 
 LONGEST_FIELDS = 400
@@ -23,15 +22,8 @@ def fields_of(event: Event, schema: Schema) -> str:
     """Those that the policy declares and the event has."""
     declared = schema.policy.events.get(event.kind, {})
     values = ((name, field, getattr(event, schema.slots[name], None)) for name, field in declared.items())
-    said = (f"{name} {_shown(name, field, value, schema)}" for name, field, value in values if value is not None)
+    said = (f"{name} {shown_value(name, field, value, schema)}" for name, field, value in values if value is not None)
     return shorten(", ".join(said), LONGEST_FIELDS)
-
-
-def _shown(name: str, field: Field, value: object, schema: Schema) -> str:
-    # A private text is marked as one, and a tool's name is none though another kind's `name` may be.
-    if is_private(value) or (not isinstance(value, str) and schema.policy.private.touches(name)):
-        return HIDDEN
-    return "unknown" if isinstance(value, Unknown) else show_as(Node(field.type), value)
 
 
 def written(value: object) -> str:

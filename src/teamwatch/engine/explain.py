@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from enum import IntEnum
 from fractions import Fraction
 from math import inf
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Rule
 from teamwatch.policy.tree import (
     BOOL,
+    LIST,
+    OBJECT,
     TIME,
     Call,
     Const,
@@ -34,6 +37,7 @@ from teamwatch.wording import HIDDEN, shorten
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "=="}
 _OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!="}
 _LARGEST = 10**300
+_ONE_LINE, _LONGEST_NAME, _MOST_VALUES = 80, 40, 4
 _DEMANDS = {
     ">": "limit",
     ">=": "must stay under",
@@ -52,6 +56,16 @@ class Measure(NamedTuple):
     is_too_high: bool
 
 
+class _Rank(IntEnum):
+    """How much a value tells a reader who has the rule's sentence, most first."""
+
+    COMPARISON = 0
+    OPERAND = 1
+    VALUE = 2
+    ABSENT = 3
+    BULKY = 4
+
+
 @dataclass(slots=True)
 class Breach:
     rule: Rule
@@ -64,6 +78,8 @@ class Breach:
     """The scope and keys that it is about. Breaches with one subject make a run."""
     tied: bool
     measure: Measure | None = None
+    summary: str = ""
+    """The few values that decided it, to be read after the rule's sentence. Empty if `message` serves as well."""
 
 
 def explain(judge: Judge, context: Context) -> Breach:
@@ -82,6 +98,7 @@ class _Explanation:
         self._most_witnesses = 0
         self._keys: dict[str, None] = {}
         self._measure: Measure | None = None
+        self._values: dict[str, _Rank] = {}
 
     def breach(self) -> Breach:
         judge, context, trigger = self._judge, self._context, self._context.trigger
@@ -93,8 +110,25 @@ class _Explanation:
         events = sorted(self._events, key=context.clock.total_order) + ([] if context.at_end else [trigger])
         subject = ", ".join([*self._scope(), *self._keys])
         count = max(len(events), self._most_witnesses)
-        is_tied = bool(context.tied_triggers)
-        return Breach(judge.rule, trigger, events[-MOST_WITNESSES:], count, message, subject, is_tied, self._measure)
+        is_tied, shown = bool(context.tied_triggers), events[-MOST_WITNESSES:]
+        return Breach(
+            judge.rule, trigger, shown, count, message, subject, is_tied, self._measure, self._summary(message)
+        )
+
+    def _summary(self, message: str) -> str:
+        # Where a rule has no sentence, only its expression says what is forbidden.
+        if not self._judge.rule.about or len(message) <= _ONE_LINE:
+            return ""
+        values = self._values
+        chosen = sorted(values, key=values.__getitem__)[:_MOST_VALUES]
+        chosen = [value for value in chosen if values[value] is not _Rank.BULKY] or chosen[:1]
+        summary = mask("; ".join(value for value in values if value in chosen))
+        return summary if len(summary) < len(message) else ""
+
+    def _note(self, value: str, rank: _Rank = _Rank.COMPARISON) -> str:
+        """Offers it for the summary."""
+        self._values[value] = min(rank, self._values.get(value, rank))
+        return value
 
     def _measure_of(self, node: Op, truth: bool) -> Measure | None:
         symbol, (measured, limit) = node.op if truth else _OPPOSITE[node.op], node.args
@@ -105,13 +139,10 @@ class _Explanation:
         value = self._judge.value(measured, self._context)
         if isinstance(value, Unknown):
             value = value.low if ">" in symbol else value.high
-        if (
-            not isinstance(value, int | Decimal | Fraction)
-            or not -_LARGEST < value < _LARGEST
-            or mask(show(value)) != show(value)
-        ):
+        if not isinstance(value, int | Decimal | Fraction) or not -_LARGEST < value < _LARGEST:
             return None
-        return Measure(mask(measured.text), float(value), ">" in symbol)
+        digits = str(int(value))  # A card's number may be given as a number.
+        return Measure(mask(measured.text), float(value), ">" in symbol) if mask(digits) == digits else None
 
     def _show(self, node: Node, value: Any, bound: str = "") -> str:
         return HIDDEN if value is not None and self._private.shows_in(node) else show_as(node, value, bound)
@@ -135,21 +166,29 @@ class _Explanation:
         if isinstance(node, Op) and node.op in ("and", "or"):
             parts = [part for part in node.args if self._is(part, truth)]
             needed = parts if (node.op == "and") == truth else parts[:1]
-            accounts = {part: self._account(part, truth) for part in needed}
             # That a value is there goes without saying beside what it is.
             said = [part for part in needed if not (truth and _is_presence(part))] or needed
-            return [phrase for part in said for phrase in accounts[part]]
+            phrases = []
+            for part in needed:
+                values, account = dict(self._values), self._account(part, truth)
+                if part in said:
+                    phrases += account
+                else:
+                    self._values = values
+            return phrases
         if isinstance(node, Lookup) and node.field is None:
-            return [self._phrase(node)]
+            return [self._note(self._phrase(node))]
         if isinstance(node, Op) and node.op in _MIRRORED:
             self._measure = self._measure or self._measure_of(node, truth)
             if against := self._against_limit(node, truth):
-                return [against]
+                return [self._note(against)]
         return [self._claim(node, truth, node.text if truth else text or f"not ({node.text})")]
 
     def _claim(self, node: Node, truth: bool, claim: str) -> str:
         """A test as the policy spells it, with the values that it read."""
-        facts = [self._fact(leaf) for leaf in dict.fromkeys(_leaves(node))]
+        leaves = list(dict.fromkeys(_leaves(node)))
+        facts = list(map(self._fact, leaves))
+        self._note_values(node, truth, claim, dict(zip(leaves, facts, strict=True)))
         sides = node.args if isinstance(node, Op) and node.op in _MIRRORED else ()
         if any(isinstance(side, Op | Call) for side in sides):
             claim += (
@@ -160,7 +199,29 @@ class _Explanation:
             return claim.replace(sides[0].text, f"{facts[0]}, which is", 1)
         if isinstance(node, Each) and (item := self._deciding_item(node, truth)):
             claim += f", for {node.variable} = {item}"
+            self._note(f"{_name_of(node.items, 'the list')} has {item}")
         return f"{claim}, as {' and '.join(facts)}" if facts and not isinstance(node, Read) else claim
+
+    def _note_values(self, node: Node, truth: bool, claim: str, facts: dict[Node, str]) -> None:
+        if isinstance(node, Read) or not (facts or isinstance(node, Each)):
+            self._note(claim, _Rank.VALUE)
+            return
+        rank = _Rank.VALUE
+        sides = node.args if isinstance(node, Op) and node.op in _MIRRORED else ()
+        if any(isinstance(side, Op | Call | Each) for side in sides) and sides[0].type != BOOL:
+            assert isinstance(node, Op)
+            # What is worked out is in no event, so the reader cannot look it up.
+            symbol, (measured, limit) = node.op if truth else _OPPOSITE[node.op], sides
+            if isinstance(measured, Const):
+                symbol, measured, limit = _MIRRORED.get(symbol, symbol), limit, measured
+            value, bound = (self._show(side, self._judge.value(side, self._context)) for side in (measured, limit))
+            self._note(f"{_name_of(measured, 'the value')} is {value}, {_DEMANDS[symbol]} {bound}")
+            facts, rank = {leaf: fact for leaf, fact in facts.items() if leaf != measured}, _Rank.OPERAND
+        for leaf, fact in facts.items():
+            if leaf.type in (LIST, OBJECT) or isinstance(leaf, Each):
+                self._note(fact, _Rank.BULKY)
+            else:
+                self._note(fact, _Rank.ABSENT if self._judge.value(leaf, self._context) is None else rank)
 
     def _deciding_item(self, node: Each, truth: bool) -> str:
         """The first item that makes an `any` true or an `all` false."""
@@ -240,6 +301,13 @@ class _Explanation:
         self._events.update(dict.fromkeys(fix.event for fix in gap.fixes))
         self._keys[" and ".join(sorted(map(shorten, (trigger.agent, gap.agent))))] = None
         return f"{shorten(gap.agent)} is {show(spacing.evaluate(trigger, self._context), bound)} m away"
+
+
+def _name_of(node: Node, otherwise: str) -> str:
+    if len(node.text) <= _LONGEST_NAME:
+        return node.text
+    counts = isinstance(node, Call | Each) and node.function == "len"
+    return "the count" if counts else otherwise
 
 
 def _is_presence(node: Node) -> bool:

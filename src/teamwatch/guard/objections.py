@@ -71,7 +71,7 @@ def _worded(found: driver.Objection, mission: Mission, postscript: str = "") -> 
     named = f"rule {quote(rule.name)}" + (f" ({rule.about})" if rule.about else "")
     if found.breach:
         verb = "needs approval under" if rule.mode == "ask" else "would break"
-        return Objection(rule, f"It {verb} {named}: {found.breach.message}.{postscript}", [])
+        return Objection(rule, f"It {verb} {named}: {found.breach.summary or found.breach.message}.{postscript}", [])
     doubts = as_doubts(found.doubts, mission)[0][:_DOUBTS_WORDED]
     missing = "; ".join(f"{doubt.agent}: {doubt.message}" if doubt.agent else doubt.message for doubt in doubts)
     verb = "may need approval under" if rule.mode == "ask" else "may break"

@@ -7,12 +7,21 @@ import msgspec
 from teamwatch.detectors import mask, mask_name
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.index import Index
+from teamwatch.engine.showing import is_private, show_as
 from teamwatch.evidence.all_missions import AllMissions
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.times import in_seconds
+from teamwatch.evidence.values import Unknown
+from teamwatch.policy import Field
+from teamwatch.policy.spellings import TOOL_KINDS
+from teamwatch.policy.tree import LIST, OBJECT, Node
 from teamwatch.report.model import Incident
-from teamwatch.wording import shorten
+from teamwatch.wording import HIDDEN, shorten
+
+_ELIDED = {LIST: "[…]", OBJECT: "{…}"}
+_LONGEST_ARGUMENTS = 160
 
 
 def as_incident(breach: Breach, index: Index) -> Incident:
@@ -38,6 +47,8 @@ def as_incident(breach: Breach, index: Index) -> Incident:
         else breach.subject,
         position=mask(_position(trigger)),
         measure=breach.measure,
+        summary=breach.summary,
+        call=call_of(trigger, index.schema) if breach.rule.when else "",
     )
 
 
@@ -69,3 +80,24 @@ def _position(event: Event) -> str:
     return (f"{event.file}:{event.line}" if event.file else "") + (
         f", message {event.message}" if event.message else ""
     )
+
+
+def call_of(event: Event, schema: Schema) -> str:
+    """With the arguments that the policy declares. Lists and objects are only named, so that it fits on a line."""
+    declared = schema.policy.events.get(event.kind, {}) if event.kind in TOOL_KINDS else {}
+    values = {name: getattr(event, schema.slots[name], None) for name in declared}
+    if not isinstance(tool := values.get("name"), str) or is_private(tool):
+        return ""
+    arguments = [
+        f"{name.removeprefix('args.')}={_ELIDED.get(field.type) or shown_value(name, field, values[name], schema)}"
+        for name, field in declared.items()
+        if name.startswith("args.") and values[name] is not None
+    ]
+    return f"{shorten(tool)}({shorten(', '.join(arguments), _LONGEST_ARGUMENTS) or '…'})"
+
+
+def shown_value(name: str, field: Field, value: object, schema: Schema) -> str:
+    # A private text is marked as one, and a tool's name is none though another kind's `name` may be.
+    if is_private(value) or (not isinstance(value, str) and schema.policy.private.touches(name)):
+        return HIDDEN
+    return "unknown" if isinstance(value, Unknown) else show_as(Node(field.type), value)

@@ -37,6 +37,10 @@ class Incident:
     identity: object = field(default=None, compare=False, repr=False)
     """Equal for the incidents that two policies find at one trigger of the same logs."""
     measure: "Measure | None" = field(default=None, compare=False, repr=False)
+    summary: str = ""
+    """The few values that decided it, to be read after the rule's `about`. Empty if `message` serves as well."""
+    call: str = field(default="", compare=False)
+    """The tool and its arguments, if the trigger is a call or its result."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -45,6 +49,7 @@ class Incident:
             "events": [dict(event) for event in self.events],
             "event_count": self.event_count,
             "message": self.message,
+            **({"summary": self.summary} if self.summary else {}),
             "subject": self.subject,
             "tied": self.tied,
         }

@@ -138,7 +138,7 @@ def _troubled_rules(mission: MissionReport, with_about: bool) -> Iterator[Line]:
     waiting: dict[tuple[object, ...], list[str]] = {}
     for name, rule in mission.rules.items():
         if rule.verdict is Verdict.VIOLATION:
-            yield from _broken_rule(name, rule, with_about)
+            yield from _broken_rule(name, rule)
         elif rule.verdict is Verdict.UNKNOWN:
             waiting.setdefault((*rule.doubts, rule.doubt_count), []).append(name)
     for names in waiting.values():
@@ -162,24 +162,24 @@ def _doubts(rule: RuleReport) -> Iterator[Line]:
         yield _detail(f"and {plural(more, 'more doubt')}", "dim")
 
 
-def _broken_rule(name: str, rule: RuleReport, with_about: bool) -> Iterator[Line]:
+def _broken_rule(name: str, rule: RuleReport) -> Iterator[Line]:
     notes = [rule.severity] * (rule.severity != "high")
     notes += [plural(rule.incident_count, "incident")] * (rule.incident_count > 1)
     notes += ["there may be more"] * bool(rule.doubts)
-    about = f"  {rule.about}" if rule.about and with_about else ""
-    heading = [(name, "bold"), (f" ({'; '.join(notes)})" if notes else "", ""), (about, "dim")]
+    about = f"  {rule.about}" if rule.about else ""
+    heading = [(name, "bold"), (f" ({'; '.join(notes)})" if notes else "", ""), (about, "")]
     yield [label(*LABELS[Verdict.VIOLATION]), *heading]
     runs: dict[str, list[Incident]] = {}
     for incident in rule.incidents:
         runs.setdefault(incident.subject, []).append(incident)
     shown = list(runs.values())[:MOST_RUNS]
     for run in shown:
-        yield from _run(run)
+        yield from _run(run, follows_about=True)
     if more := rule.incident_count - sum(map(len, shown)):
         yield _detail(f"and {plural(more, 'more incident')}", "dim")
 
 
-def _run(run: Sequence[Incident], mission: str | None = None) -> Iterator[Line]:
+def _run(run: Sequence[Incident], mission: str | None = None, follows_about: bool = False) -> Iterator[Line]:
     first, last = run[0], run[-1]
     said = [f"mission {shorten(mission)}"] if mission is not None else []
     if first.trigger:
@@ -191,7 +191,9 @@ def _run(run: Sequence[Incident], mission: str | None = None) -> Iterator[Line]:
         said.append(f"involves {listing([shorten(agent) for agent in first.agents])}")
     if len(run) > 1:
         said.append(f"{plural(len(run) - 1, 'more time')}, until {_when(last).rpartition(', ')[2].removeprefix('at ')}")
-    yield _detail(first.message)
+    yield _detail(first.summary if follows_about and first.summary else first.message)
+    if first.call:
+        yield _detail(first.call)
     yield _detail("; ".join(said), "dim")
 
 
