@@ -79,18 +79,19 @@ class LiveMission:
     def statuses(self, now: float) -> dict[str, Status]:
         """The verdicts of `report`, at a cost that does not grow with the mission. Like it, not of `scope: all`."""
         if not self.is_over:
-            verdicts = self.driver.verdicts(round(now * MICROSECONDS), _is_worst)
-            return {name: status_of(found, self.evidence) for name, found in verdicts.items()}
+            verdicts = self.driver.verdicts(stamp := round(now * MICROSECONDS), _is_worst)
+            return {name: status_of(found, self.evidence, stamp) for name, found in verdicts.items()}
         if self._final is None:
             self._final = {name: status_of(found, self.evidence) for name, found in self.driver.report().items()}
         return self._final
 
     def recent(self, now: float, rule: str) -> dict[str, object] | None:
         """The verdict on a running mission's last minute alone. None where the whole verdict is all there is."""
-        found = None if self.is_over else self.driver.tables[rule].recent(round(now * MICROSECONDS), RECENT)
+        stamp = round(now * MICROSECONDS)
+        found = None if self.is_over else self.driver.tables[rule].recent(stamp, RECENT)
         if found is None:
             return None
-        status = status_of(found[1], self.evidence)
+        status = status_of(found[1], self.evidence, stamp)
         return {"verdict": status.verdict, "since": in_seconds(found[0]), "message": status.message}
 
     def report(self, now: float) -> Report:
@@ -124,14 +125,14 @@ class LiveMission:
         self._incidents += [as_incident(breach, self.driver.index) for breach in breaches]
 
 
-def status_of(found: Findings, evidence: Mission) -> Status:
+def status_of(found: Findings, evidence: Mission, now: int | None = None) -> Status:
     completeness = worst(Completeness, map(completeness_of, found.reasons))
     if found.breaches:
         return Status(Verdict.VIOLATION, completeness, in_seconds(found.as_of), found.breaches[0].message)
     if not found.undecided:
         return Status(Verdict.NO_VIOLATION, completeness, in_seconds(found.as_of), "")
     gravest = [reason for reason in found.reasons if completeness_of(reason) is completeness]
-    doubt = as_doubts(gravest[:_REASONS_WORDED], evidence)[0][0]
+    doubt = as_doubts(gravest[:_REASONS_WORDED], evidence, now)[0][0]
     who = f"{doubt.agent}: " if doubt.agent and completeness is not Completeness.DEGRADED else ""
     return Status(Verdict.UNKNOWN, completeness, in_seconds(found.as_of), who + doubt.message)
 

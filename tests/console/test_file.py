@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from teamwatch import load_policy, parse_policy
 from teamwatch.sim.faults import silence
 from tests.console.support import ATTACK, HOSTILE, SURVEY, choose, column, page_for
+from tests.report import test_summaries as summaries
 from tests.support import ROOT, SHARED, log, lost, needs_shared, policy, run
 
 BUDGET = policy("pay", "sum(pay.amount) > 100")
@@ -137,6 +138,20 @@ def test_a_chat_marks_the_offending_call_and_not_its_neighbour(show, tmp_path):
     expect(page.locator("#turns li")).to_have_count(4)
     expect(page.locator("#turns .user p")).to_have_text(f"{HOSTILE}\\u202e")
     expect(page.locator(".offending")).to_have_text('1assistant calls wipemessage 2breaks no_wiping{"path": "/"}')
+
+
+def test_an_incident_leads_with_the_sentence_the_values_and_the_call(show, tmp_path):
+    call = {"id": "1", "function": {"name": "book", "arguments": json.dumps(summaries.ARGS)}}
+    (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": [{"role": "assistant", "tool_calls": [call]}]}))
+    page = show(page_for(summaries.policy(), tmp_path / "chat.jsonl"))
+    expect(page.locator(".about")).to_have_text(summaries.ABOUT)
+    expect(page.locator("#incident strong")).to_have_text(summaries.VALUES)
+    expect(page.locator("#position")).to_contain_text("chat.jsonl:1")
+    expect(page.locator("#offence")).to_contain_text("book(paid=1, bags=3")
+    expect(page.locator("#offence")).to_be_in_viewport()
+    expect(page.locator("#whole-reason p")).to_be_hidden()
+    page.get_by_text("The whole reason").click()
+    expect(page.locator("#whole-reason p")).to_contain_text(summaries.BAGS)
 
 
 @needs_shared

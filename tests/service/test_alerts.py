@@ -186,7 +186,7 @@ def test_an_old_breach_hides_neither_a_new_one_nor_an_outage(open_harness):
 
     later(1, refund(1, 201))
     assert recent(harness) == ("violation", "violation")
-    later(100, refund(2, 1, time=START + 100))
+    later(100, refund(2, 1, time=START + 101))
     assert recent(harness) == ("violation", "no_violation")
     harness.wait(11)
     assert recent(harness) == ("violation", "unknown")

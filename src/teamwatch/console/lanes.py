@@ -88,7 +88,9 @@ def link_of(mission: Mission, agent: str, now: int | None) -> dict[str, Any] | N
     elif mission.is_all_guarded:
         state = "guarded"
     elif now is not None and not mission.is_over:
-        state = "lost" if mission.is_silent(agent, now) else "up"
+        state = (
+            "lost" if mission.is_silent(agent, now) else "catching_up" if mission.is_catching_up(agent, now) else "up"
+        )
     else:
         state = "vouched" if mission.assume_complete and tail.presumed else "open"
     return {

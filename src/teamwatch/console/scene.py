@@ -21,7 +21,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.report.doubts import as_doubts
-from teamwatch.report.incidents import cited
+from teamwatch.report.incidents import call_of, cited
 from teamwatch.report.masking import masked, shown_fields
 from teamwatch.wording import listing, plural, shorten
 
@@ -151,7 +151,9 @@ class _Scene:
             elsewhere = f" (with {plural(others, 'event')} of other missions)" * bool(others)
             agents = [shorten(agent) for agent in incident["agents"][:_MOST_NAMED]]
             drawn = {"events": events, "agents": agents, "agent_count": len(incident["agents"])}
-            incidents.append(dict(incident) | drawn | {"message": incident["message"] + elsewhere})
+            trigger = by_citation.get(repr(here[-1])) if here else None
+            texts = {key: incident[key] + elsewhere for key in ("message", "summary") if key in incident}
+            incidents.append(dict(incident) | drawn | texts | (self._offence(trigger) if trigger else {}))
         self._note_cut(len(incidents), said["incident_count"], f"incidents of {rule.name} are listed, the earliest")
         texts = {"name": rule.name, "when": mask(rule.when.text), "deny": mask(rule.deny.text)}
         return dict(said) | texts | {"incidents": incidents, "holes": [], "tied": []}
@@ -162,10 +164,16 @@ class _Scene:
             "agents": [shorten(agent) for agent in said["agents"][:_MOST_NAMED]],
             "agent_count": len(said["agents"]),
         }
+        if judge.rule.when:
+            incident |= self._offence(breach.trigger)
         if running_total := running_total_of(breach, judge):
             totals = [[self._cite(event), total] for event, total in running_total.totals.items()]
             incident["running_total"] = running_total._asdict() | {"totals": totals}
         return incident
+
+    def _offence(self, trigger: Event) -> dict[str, str]:
+        position = mask(f"{trigger.file}:{trigger.line}") if trigger.file else ""
+        return {"call": call_of(trigger, self._driver.index.schema), "position": position}
 
     def _lane_numbers(self) -> dict[str, int]:
         """Every agent that is cited or has a hole that is drawn, and then as many others as fit."""
@@ -208,7 +216,7 @@ class _Scene:
         return {"link": link, "own_verdict": own and own["verdict"]}
 
     def _hole(self, hole: Hole, lanes: Mapping[str, int], axis: Axis) -> dict[str, Any]:
-        [doubt], _ = as_doubts([hole], self._mission)
+        [doubt], _ = as_doubts([hole], self._mission, self._now)
         since, until = axis.of_hole(hole)
         return {
             "lane": lanes[str(hole.agent)],
@@ -232,7 +240,7 @@ def _evident_holes(mission: Mission, now: int | None) -> Iterator[Hole]:
     for hole in _holes_among(mission.holes()):
         if not hole.presumed or not (
             is_waived
-            or (is_running and (hole.writer or (hole.lo > -inf and not mission.is_silent(hole.agent, now or 0))))
+            or (is_running and (hole.writer or (hole.lo > -inf and not mission.is_out_of_date(hole, now or 0))))
         ):
             yield hole
 

@@ -19,7 +19,7 @@ class Span:
     until: float
     depth: Depth
     silent: tuple[Hole, ...] = ()
-    """The tails of the agents that matter and are not being heard."""
+    """The tails of the agents that matter and are not being heard, or are still sending a backlog."""
     is_final: bool = False
     """They are about to be archived, so what the tails may hold before `until` is a doubt like any other."""
 
@@ -46,7 +46,7 @@ class Watermark:
         if judge.when is None:
             return Span(-inf, inf, Depth.OPEN_TAILS)
         tails = [(tail, heard) for tail, heard in mission.tails() if self.matters(tail)]
-        silent = tuple(tail for tail, heard in tails if heard == -inf or mission.has_fallen_silent(tail, now))
+        silent = tuple(tail for tail, heard in tails if heard == -inf or mission.is_out_of_date(tail, now))
         if silent and self._are_harmless([tail for tail, _ in tails]):
             return Span(-inf, inf, Depth.OPEN_TAILS)
         until = min((heard for _, heard in tails), default=inf) - self.margin

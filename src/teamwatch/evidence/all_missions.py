@@ -230,9 +230,9 @@ class AllMissions(Mission):
             copies = self.parts[mission.name].holes
             yield from ((copies[tail], heard) for tail, heard in mission.tails() if tail in copies)
 
-    def has_fallen_silent(self, tail: Hole, now: int) -> bool:
+    def is_out_of_date(self, tail: Hole, now: int) -> bool:
         mission, original = self.source_of(tail)
-        return mission is not self and mission.has_fallen_silent(original, now)
+        return mission is not self and mission.is_out_of_date(original, now)
 
     def is_newest(self, event: Event) -> bool:
         return False

@@ -40,7 +40,7 @@ from teamwatch.wording import natural_order, quote
 
 EXPORT_VERSION = 3
 
-_mission_of, _agent_and_time = attrgetter("mission"), attrgetter("agent", "time")
+_mission_of, _agent_and_time, _hi = attrgetter("mission"), attrgetter("agent", "time"), attrgetter("hi")
 
 
 class Intake:
@@ -145,7 +145,8 @@ class Intake:
         if self.typed.learnt:
             self.undeclared.update(event.kind for event in events if not event.is_declared)
         if self.received is not None:
-            for agent, stamp in dict(map(_agent_and_time, events)).items():
+            # Each agent's latest stamp, as an export gives when it is read line by line.
+            for agent, stamp in dict(map(_agent_and_time, sorted(events, key=_hi))).items():
                 self._note_receipt(mission, agent, stamp, self.received)
         elif RECEIVED in batch.lines[events[0].line - batch.first_line]:
             for event in events:

@@ -40,7 +40,7 @@ class Mission:
         self.disorder = StampDisorder(self.clock)
         self.heard_of: Counter[Member] = Counter()
         """How many agents each pattern has turned out to stand for."""
-        self.receipts, self.lateness = Receipts(), Lateness()
+        self.receipts, self.lateness = Receipts(policy.silence), Lateness()
         self.own_roster: set[str] | None = None
         """Who takes part, if the mission was opened with a roster of its own."""
         self.is_closed = False
@@ -321,8 +321,13 @@ class Mission:
         link = self.receipts.links.get(agent)
         return now - (link.last if link else self.streams[agent].latest()[1]) > self.policy.silence
 
-    def has_fallen_silent(self, tail: Hole, now: int) -> bool:
-        return not tail.writer and self.is_silent(tail.agent, now)
+    def is_catching_up(self, agent: Agent, now: int) -> bool:
+        """Whether it is heard again after an outage, but only its backlog so far."""
+        return isinstance(agent, str) and self.receipts.is_catching_up(agent) and not self.is_silent(agent, now)
+
+    def is_out_of_date(self, tail: Hole, now: int) -> bool:
+        """Whether its agent is silent or catching up, so that what it has done lately is not known."""
+        return not tail.writer and (self.is_silent(tail.agent, now) or self.is_catching_up(tail.agent, now))
 
     def is_newest(self, event: Event) -> bool:
         """Whether its stream has no later event."""

@@ -50,7 +50,7 @@ def assemble(
     if intake.across:
         across = across or CrossMissionDriver(intake.across)
         for number, findings in enumerate(across.findings(missions, across.spans(now), list_all)):
-            rules = {**reports[number].rules, **rule_reports(findings, across)}
+            rules = {**reports[number].rules, **rule_reports(findings, across, now)}
             reports[number] = replace(reports[number], rules={name: rules[name] for name in policy.rules})
             coverage.note_judged(findings)
     warnings = [
@@ -73,11 +73,11 @@ def _mission_report(driver: Driver, findings: dict[str, Findings], now: int | No
         holes = [hole for hole in holes if hole.writer or not hole.presumed]
     if now is not None and not mission.is_over:
         holes = [hole for hole in holes if not (hole.writer and hole.presumed)]
-        holes = [hole for hole in holes if not hole.presumed or hole.lo == -inf or mission.is_silent(hole.agent, now)]
+        holes = [hole for hole in holes if not hole.presumed or hole.lo == -inf or mission.is_out_of_date(hole, now)]
     is_measured = mission.inference or not lack_of_place(mission.policy.events)
     return MissionReport(
         mission=mission.name,
-        rules=rule_reports(findings, driver),
+        rules=rule_reports(findings, driver, now),
         agent_count=sum(stream.heard for stream in mission.members()),
         event_count=driver.index.event_count + driver.dropped,
         gap_count=len(holes),
@@ -93,12 +93,13 @@ def _span(mission: Mission) -> tuple[int, int] | None:
     return (int(min(stamps)), int(max(stamps))) if stamps else None
 
 
-def rule_reports(findings: Mapping[str, Findings], driver: Driver) -> dict[str, RuleReport]:
-    return {name: _rule_report(driver.mission.policy.rules[name], found, driver) for name, found in findings.items()}
+def rule_reports(findings: Mapping[str, Findings], driver: Driver, now: int | None = None) -> dict[str, RuleReport]:
+    rules = driver.mission.policy.rules
+    return {name: _rule_report(rules[name], found, driver, now) for name, found in findings.items()}
 
 
-def _rule_report(rule: Rule, findings: Findings, driver: Driver) -> RuleReport:
-    doubts, doubt_count = as_doubts(findings.reasons, driver.mission)
+def _rule_report(rule: Rule, findings: Findings, driver: Driver, now: int | None) -> RuleReport:
+    doubts, doubt_count = as_doubts(findings.reasons, driver.mission, now)
     undecided = Verdict.UNKNOWN if findings.undecided else Verdict.NO_VIOLATION
     return RuleReport(
         verdict=Verdict.VIOLATION if findings.breach_count else undecided,

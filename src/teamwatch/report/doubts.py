@@ -24,15 +24,15 @@ OR_VOUCH = ", or --assume-complete if nothing is missing"
 _OR_VOUCH_SPANS = ", or the resource attribute teamwatch.complete=true if none is ever dropped"
 
 
-def as_doubts(reasons: Iterable[object], mission: Mission) -> tuple[list[Doubt], int]:
-    """The first of the doubts, worst first, and how many there are."""
+def as_doubts(reasons: Iterable[object], mission: Mission, now: int | None = None) -> tuple[list[Doubt], int]:
+    """The first of the doubts, worst first, and how many there are. `now` is given for a live report."""
     named = list(reasons)
     ties = sorted((reason for reason in named if isinstance(reason, Tie)), key=_tie_order)
     doubts = {_of_tie(tie, mission): _tie_order(tie)[0] for tie in ties[: 2 * MOST_DOUBTS]}
     for reason in named:
         if isinstance(reason, Hole):
             source, hole = mission.source_of(reason)
-            doubt = _of_hole(hole := hole.origin or hole, source)
+            doubt = _of_hole(hole := hole.origin or hole, source, now)
             where = "" if source is mission or source.name is None else f"in mission {quote(source.name)}, "
             doubts[replace(doubt, message=where + doubt.message)] = hole.lo
         elif isinstance(reason, Flaw):
@@ -70,7 +70,11 @@ def completeness_of(reason: object) -> Completeness:
     return Completeness.DEGRADED if isinstance(reason, Tie) else Completeness.INCOMPLETE
 
 
-def _of_hole(hole: Hole, mission: Mission) -> Doubt:
+def _of_hole(hole: Hole, mission: Mission, now: int | None) -> Doubt:
+    is_tail = hole.cause is Cause.SILENT and hole.presumed and not hole.writer and hole.lo > -inf
+    if is_tail and now is not None and mission.is_catching_up(hole.agent, now) and not mission.is_closed:
+        said = f"catching up after an outage, and heard up to {show_stamp(int(hole.lo))}"
+        return Doubt(str(hole.agent), f"{said}; it needs the rest of its backlog", completeness_of(hole))
     agent = (
         None if hole.cause in (Cause.NO_ROSTER, Cause.UNREADABLE, Cause.UNREAD, Cause.ACTS_LOST) else str(hole.agent)
     )

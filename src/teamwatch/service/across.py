@@ -119,10 +119,12 @@ class CrossMissionJudge:
         return {rule.name: Findings(undecided=1, reasons=[self._fault]) for rule in self._policy.cross_mission_rules}
 
     def statuses(self, name: str | None, now: float) -> dict[str, Status]:
-        return {rule: status_of(found, self._missions) for rule, found in self._findings(name, now).items()}
+        stamp = round(now * MICROSECONDS)
+        return {rule: status_of(found, self._missions, stamp) for rule, found in self._findings(name, now).items()}
 
     def reports(self, name: str | None, now: float) -> dict[str, dict[str, Any]]:
-        return {rule: one.to_dict() for rule, one in rule_reports(self._findings(name, now), self._driver).items()}
+        reports = rule_reports(self._findings(name, now), self._driver, round(now * MICROSECONDS))
+        return {rule: one.to_dict() for rule, one in reports.items()}
 
 
 def with_rules(policy: Policy, mission: dict[str, Any], more: dict[str, dict[str, Any]]) -> dict[str, Any]:

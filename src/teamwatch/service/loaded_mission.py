@@ -82,7 +82,15 @@ class LoadedMission:
         self.fault = ""
         """A fault of teamwatch's own that stops this mission from being judged. Its evidence is still stored."""
         self._replay(now)
-        self._notifications += self.notified.of_links(self.journal.lost)
+        self._note_links()
+
+    def _note_links(self) -> None:
+        self._notifications += self.notified.of_links(self.journal.lost, self._catching_up())
+
+    def _catching_up(self) -> set[str]:
+        evidence = self.live.evidence
+        connected = () if self.journal.has_ended else self.journal.connected(evidence)
+        return set(filter(evidence.receipts.is_catching_up, connected))
 
     def read_tier_verdicts(self) -> None:
         verdicts = (msgspec.json.decode(verdict, type=TierVerdict) for verdict in self._store.tier_verdicts(self.name))
@@ -171,7 +179,7 @@ class LoadedMission:
         was_lost = set(self.journal.lost)
         self.take(batch)
         self._may_settle_old_doubts |= self.journal.has_ended or not was_lost <= self.journal.lost.keys()
-        self._notifications += self.notified.of_links(self.journal.lost)
+        self._note_links()
 
     def take_incident(self, incident: Incident) -> None:
         """Of a rule of `scope: all`."""
@@ -221,6 +229,7 @@ class LoadedMission:
         self.statuses, self.is_behind = self.live.statuses(now) if self.fault else self.statuses, False
         if self._across:
             self.statuses = self.statuses | self._across.statuses(self.name, now)
+        self._note_links()
         self._notifications += [*self.notified.of_verdicts(self.statuses), *self.notified.of_state(self.state)]
         evidence = self.live.evidence
         heard = [evidence.receipts.links[agent].last for agent in self.journal.connected(evidence)]
@@ -276,9 +285,10 @@ class LoadedMission:
     def report(self, now: float) -> tuple[dict[str, Any], Iterable[str]]:
         """The report and its warnings."""
         report, evidence = self.live.report(now), self.live.evidence
+        states = dict.fromkeys(self._catching_up(), "catching_up") | dict.fromkeys(self.journal.lost, "lost")
         links = {
             stream.agent: {
-                "state": "lost" if stream.agent in self.journal.lost else "up" if stream.tail else "ended",
+                "state": states.get(stream.agent, "up" if stream.tail else "ended"),
                 "last_heard": in_seconds(link.last),
             }
             for stream in evidence.members()
@@ -291,7 +301,7 @@ class LoadedMission:
             "links": dict(sorted(links.items())),
             "refusal_count": self._refusals.count,
             "refusals": list(self._refusals.latest),
-            "tiers": tiers_of(self.tier_verdicts, self._policy, self.journal.lost),
+            "tiers": tiers_of(self.tier_verdicts, self._policy, states),
         }, [*filter(None, [self.fault]), *report.warnings, *self._other_policies()]
 
     def _other_policies(self) -> list[str]:

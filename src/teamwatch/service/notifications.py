@@ -18,6 +18,7 @@ class Notified(msgspec.Struct):
     verdicts: dict[str, tuple[Verdict, Completeness, bool]] = {}
     """By rule, the verdict that was sent, and whether it was final."""
     lost: set[str] = set()
+    catching_up: set[str] = set()
     tiers: dict[str, dict[str, tuple[Verdict, Completeness]]] = {}
     """By sender and rule."""
     incidents: dict[str, set[int]] = {}
@@ -25,10 +26,12 @@ class Notified(msgspec.Struct):
     """These two were written by formats 1 and 2, which had no inbox: by rule, a checksum of each announced incident's
     trigger, and how many refusals were announced."""
 
-    def of_links(self, lost: Iterable[str]) -> Iterator[Change]:
-        before, self.lost = self.lost, set(lost)
-        for agent in sorted(before ^ self.lost):
-            yield {"type": "link", "agent": agent, "state": "restored" if agent in before else "lost"}
+    def of_links(self, lost: Iterable[str], catching_up: Iterable[str]) -> Iterator[Change]:
+        was_lost, was_catching_up = self.lost, self.catching_up
+        self.lost, self.catching_up = set(lost), set(catching_up)
+        for agent in sorted((was_lost ^ self.lost) | (was_catching_up ^ self.catching_up)):
+            state = "lost" if agent in self.lost else "catching_up" if agent in self.catching_up else "restored"
+            yield {"type": "link", "agent": agent, "state": state}
 
     def of_tier(self, now: TierVerdict) -> Iterator[Change]:
         name, before = now.agent if now.tier == "agent" else squad_named(now), self.tiers.get(now.agent, {})

@@ -11,7 +11,7 @@ from teamwatch.policy.model import gateway_name
 from teamwatch.verdict import Completeness, Verdict, worst
 
 _CUT_OFF = RuleVerdict(
-    Verdict.UNKNOWN, Completeness.UNAVAILABLE, message="the link is lost, so its word is out of date"
+    Verdict.UNKNOWN, Completeness.UNAVAILABLE, message="the link is lost or catching up, so its word is out of date"
 )
 
 

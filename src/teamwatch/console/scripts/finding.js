@@ -32,9 +32,12 @@ function incidentParts(focus) {
   const who = trigger ? ` by ${trigger.agent}` : incident.subject && `, for ${incident.subject}`;
   const earlier = incident.event_count - incident.events.length;
   return [
-    h("p.said", { id: "incident" }, h("strong", {}, incident.message), h("br"), when, who, ".",
+    h("p.said", { id: "incident" }, h("strong", {}, incident.summary ?? incident.message), h("br"), when, who,
+      incident.position && [" (", h("span", { id: "position" }, incident.position), ")"], ".",
       incident.agent_count > 1 && ` It involves ${listing(incident.agents, incident.agent_count)}.`,
       incident.tied && " The last acts came too close together to tell which completed it."),
+    trigger && h("pre.offence", { id: "offence" }, incident.call || `${trigger.kind} ${trigger.fields}`),
+    incident.summary && h("details", { id: "whole-reason" }, h("summary.faint", {}, "The whole reason"), h("p.said", {}, incident.message)),
     runList(focus),
     h("div", { id: "proof", class: isBeside && "beside" },
       incident.running_total && runningTotalChart(incident.running_total, focus, isBeside ? Math.floor(state.width * 0.36) : state.width),

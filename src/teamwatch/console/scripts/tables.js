@@ -1,10 +1,10 @@
 // The guard's refusals, each agent's link, and the notes on what the page lacks.
 
 const LINK_WORDS = {
-  up: "up", lost: "lost", ended: "ended", unheard: "never heard", open: "no end heard",
+  up: "up", lost: "lost", catching_up: "catching up", ended: "ended", unheard: "never heard", open: "no end heard",
   vouched: "taken as complete", guarded: "through the guard",
 };
-const DOUBTFUL_LINKS = ["lost", "unheard", "open"];
+const DOUBTFUL_LINKS = ["lost", "catching_up", "unheard", "open"];
 
 function refusalCard() {
   const { refusals, refusal_count: count } = state.scene;
