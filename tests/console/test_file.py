@@ -202,5 +202,5 @@ def test_a_crowd_shows_those_involved_first_and_says_what_is_left_out(show):
 
 
 def test_data_of_another_version_gives_no_verdict(show):
-    page = show(page_for(BUDGET, log()).replace(b'{"version":1,', b'{"version":2,'))
-    expect(page.locator("h1")).to_have_text("This page reads data of version 1, and holds version 2.")
+    page = show(page_for(BUDGET, log()).replace(b'{"version":2,', b'{"version":1,'))
+    expect(page.locator("h1")).to_have_text("This page reads data of version 2, and holds version 1.")

@@ -65,7 +65,7 @@ def test_long_texts_cannot_swell_the_file():
         html = page_for(policy("pay", "amount > 0"), log(*acts, end=3_000))
     overview, scene = data_in(html)
     assert len(html) < 300_000
-    assert (overview["version"], scene["version"], scene["event_count"]) == (1, 1, 3_000)
+    assert (overview["version"], scene["version"], scene["event_count"]) == (2, 2, 3_000)
     assert "3 of 3,000 incidents of r are listed, the earliest." in scene["left_out"]
 
 

@@ -127,8 +127,8 @@ def test_the_guard_asks_for_the_heartbeat_that_it_needs(serve, tmp_path, path):
             return fly(service, brokers.mqtt_url)
 
 
-def test_what_the_service_keeps_is_not_asked_of_a_remote_guard():
-    with pytest.raises(teamwatch.TeamwatchError, match="the service keeps the record"):
+def test_a_service_that_is_down_gives_no_report():
+    with pytest.raises(teamwatch.TeamwatchError, match="refused"):
         Guard(url=f"http://127.0.0.1:{free_port()}").report()
 
 

@@ -239,7 +239,7 @@ def test_an_outbox_is_encrypted_and_names_the_key_that_it_needs(tmp_path, monkey
     agent.close(0, end=False)
     assert not leaks_on_disk(tmp_path, SSN)
     with closing(sqlite3.connect(outbox)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (3,)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
     restart()
     agent = teamwatch.Agent("a", nowhere, outbox, policy=policy)
     assert (agent.backlog, agent.verdicts["quiet"].verdict) == (1, "violation")

@@ -98,16 +98,16 @@ class Table:
             if (truth := self._with_holes(context)) is True:
                 return self._announce(context)
             why = logic.reasons(truth)
-        tied_triggers = judge.tied_triggers(trigger)
+        tied_triggers, breach = judge.tied_triggers(trigger), None
         if tied_triggers and not any(self._identity(tied) in self._announced for tied in tied_triggers.may_be_last):
             context = replace(context, fine=True, tied_triggers=tied_triggers)
             if judge.deny(trigger, context) is True:
                 if (truth := self._with_holes(context)) is True:
-                    return self._announce(context)
+                    breach = self._announce(context)  # It still waits, as it may yet prove a breach alone.
                 why += logic.reasons(truth)
         if why:
             self._waiting.add(trigger, why)
-        return None
+        return breach
 
     def _is_trigger(self, trigger: Event) -> bool:
         judge = self._judge

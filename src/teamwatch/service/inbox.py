@@ -76,7 +76,7 @@ class Alert(msgspec.Struct):
     history: list[Step] = []
 
     def add(self, incident: Incident, about: str, now: float) -> None:
-        self.count, self.at, self.message = self.count + 1, now, incident.message
+        self.count, self.at, self.message = self.count + 1, now, incident.summary or incident.message
         self.about, self.severity = about, incident.severity
         times = [time for time in (self.first, self.last, incident.time) if time is not None]
         self.first, self.last = min(times, default=None), max(times, default=None)
@@ -84,7 +84,7 @@ class Alert(msgspec.Struct):
             worst, sign = self.worst, 1 if measure.is_too_high else -1
             # Values of different quantities cannot be ranked, so the later one stands.
             if worst is None or worst.of != measure.text or sign * measure.value > sign * worst.value:
-                self.worst = Worst(measure.text, measure.value, incident.message)
+                self.worst = Worst(measure.text, measure.value, self.message)
 
     def move(self, step: Step) -> None:
         self.state, self.history = step.state, [*self.history[1 - MOST_STEPS :], step]
