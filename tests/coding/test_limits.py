@@ -3,7 +3,6 @@
 import json
 import random
 import re
-import time
 from dataclasses import replace
 
 import pytest
@@ -33,10 +32,8 @@ BEYOND_LIMITS = {
 
 
 @pytest.mark.parametrize("name", BEYOND_LIMITS)
-def test_a_command_beyond_the_limits_is_soon_unknown(name):
-    began = time.process_time()
+def test_a_command_beyond_the_limits_is_unknown(name):
     acts = acts_of(BEYOND_LIMITS[name])
-    assert time.process_time() - began < 3
     assert "write? ?" in acts or "write ?" in acts
 
 

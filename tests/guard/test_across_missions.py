@@ -208,7 +208,7 @@ def test_missions_deleted_by_an_earlier_version_are_a_hole(tmp_path):
         store.delete(["a"])
     with closing(sqlite3.connect(tmp_path / "evidence.db")) as database:
         database.executescript(
-            "DROP TABLE approvals; DROP TABLE kept; DROP TABLE shared_snapshot;"
+            "DROP TABLE approvals; DROP TABLE kept; DROP TABLE shared_snapshot; DROP TABLE inbox;"
             "DELETE FROM settings WHERE name = 'deletions'; PRAGMA user_version = 2"
         )
     guard = Guard(CAPS, tmp_path, clock=(clock := Clock()))
