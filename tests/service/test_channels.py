@@ -109,6 +109,18 @@ def test_past_the_rate_messages_wait_and_go_as_one(serve, receiver):
     assert len(channel.told) == 2
 
 
+def test_what_came_while_a_channel_was_down_goes_as_one_message(serve, receiver):
+    channel = receiver(is_up=False)
+    service = serve("--alert", channel.url)
+    pay(service, (1, 0, "x"), *((seq, 101, f"payee{seq}") for seq in range(2, 14)))
+    wait_for(lambda: "13 messages" in service.http.get("/healthz").text)
+    channel.is_up = True
+    wait_for(lambda: service.http.get("/healthz").status_code == 200)
+    assert titles(channel) == ["13 alerts and approvals need attention"]
+    *listed, more, _ = channel.told[0]["message"].splitlines()
+    assert ([one[:9] for one in listed], more) == (["high: cap"] * 10, "and 3 more")
+
+
 def test_a_pending_approval_is_sent_and_counted(serve, receiver):
     channel = receiver()
     service = serve("--guard", "--alert", channel.url, "--console-url", "https://watch.example/")
