@@ -217,8 +217,11 @@ class Effects:
         start = self.real(_QUOTED.sub(r"\1", found[0]))
         return normal(f"{escaped(start)}/{rest}")
 
-    def edit_below(self, word: Word, cwd: Cwd) -> None:
-        """For a program that changes files at or below a path, and does not say which."""
+    def edit_below(self, word: Word, cwd: Cwd, any_file: bool = False) -> None:
+        """For a program that changes files at or below a path, and does not say which.
+
+        With `any_file`, as when an archive decides, they may be the guard's own.
+        """
         for folder in cwd:
             one = _absolute(word, folder)
             if one.text is None:
@@ -228,7 +231,9 @@ class Effects:
                 path = self.real(one.text)
                 pattern = escaped(path)
             self._count_edit(pattern)
-            self.add(WRITE, path=path, resolved=False, tree=self.tree, guard_file=False)
+            may_be_guarded = any_file and (pattern is None or self._may_be_guarded(f"{pattern}/**"))
+            is_guarded = unresolved("the command does not name the files that it changes") if may_be_guarded else False
+            self.add(WRITE, path=path, resolved=False, tree=self.tree, guard_file=is_guarded)
 
 
 def _value(word: Word) -> Any:

@@ -125,4 +125,4 @@ def _run_tar(words: list[Word], context: Context) -> None:
     for word in members if makes else ():
         effects.file(READ, word, folder, is_recursive=True)
     if found.flags & {"-x", "--extract"} and not found.flags & {"-O", "--to-stdout"}:
-        effects.edit_below(Word("."), folder)
+        effects.edit_below(Word("."), folder, any_file=True)

@@ -80,7 +80,7 @@ class _Run:
         # An entry that always edits may also be told just which file to write.
         if found.has(entry.edits_tree) and not (entry.edits_tree is True and self._words("write")):
             for word in self._words("edit") or [Word(".")]:
-                self._effects.edit_below(word, self._cwd)
+                self._effects.edit_below(word, self._cwd, found.has(entry.any_file))
             for address in self._words("host"):  # A download is saved under the last name of its URL.
                 self._effects.write_if_guarded(Word(os.path.basename(address.start)), self._cwd)
         if found.has(entry.tests):

@@ -29,7 +29,10 @@ ROLES = (
     *("text", "read", "maybe", "write", "delete", "move", "link", "into", "edit", "search", "filter"),
     *("host", "url", "remote", "data", "revision", "chdir", "command", "script"),
 )
-_FLAGS = ("connects", "tests", "edits_tree", "in_place", "recursive", "no_first", "no_lines", "no_names", "unless")
+_FLAGS = (
+    *("connects", "tests", "edits_tree", "any_file", "in_place"),
+    *("recursive", "no_first", "no_lines", "no_names", "unless"),
+)
 
 
 def read_coding(section: Part, folder: str | None) -> Coding:

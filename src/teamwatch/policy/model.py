@@ -163,6 +163,7 @@ class Program:
     connects: Flags = False
     tests: Flags = False
     edits_tree: Flags = False
+    any_file: Flags = False
     in_place: Flags = False
     recursive: Flags = False
     no_first: Flags = False

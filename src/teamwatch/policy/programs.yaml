@@ -61,8 +61,8 @@ mktemp: {operands: text..., options: {write: -p}}
 dd: {operands: text..., options: {read: if=, write: of=}}
 "gzip gunzip bzip2 bunzip2 xz unxz zstd": {operands: read..., options: {write: -o}, in_place: true, unless: -c --stdout -t -l}
 zip: {operands: write read..., options: {text: -x}, recursive: -r}
-unzip: {operands: read text..., options: {chdir: -d}, edits_tree: true, unless: -l -t -p -v}
-patch: {operands: write read, options: {read: -i --input, write: -o --output, chdir: -d --directory, text: -p}, edits_tree: true, unless: --dry-run}
+unzip: {operands: read text..., options: {chdir: -d}, edits_tree: true, any_file: true, unless: -l -t -p -v}
+patch: {operands: write read, options: {read: -i --input, write: -o --output, chdir: -d --directory, text: -p}, edits_tree: true, any_file: true, unless: --dry-run}
 "vi vim nvim nano emacs ed": {operands: read..., in_place: true}
 "black isort rustfmt": &formatter
   {operands: edit..., options: {text: -l --line-length --config --exclude --profile --edition}, edits_tree: true, unless: --check --diff --check-only}
@@ -165,14 +165,15 @@ git:
     pull: {operands: text..., connects: true, edits_tree: true}
     submodule: {operands: text..., subcommands: {"update add": {operands: text..., connects: true, edits_tree: true}, foreach: {operands: script...}}}
     remote: {operands: text..., subcommands: {"update show prune": *network}}
-    "merge rebase cherry-pick revert am": {operands: text..., edits_tree: true}
+    "merge rebase cherry-pick revert": {operands: text..., edits_tree: true}
+    am: {operands: text..., edits_tree: true, any_file: true}
     checkout: {operands: text write..., after_dashes: write, edits_tree: true, unless: -b -B}
     switch: {operands: text..., edits_tree: true, unless: -c -C --create}
     restore: {operands: write..., options: {text: -s --source}, unless: --staged -S}
     reset: {operands: text..., edits_tree: --hard --merge --keep}
-    stash: {operands: text..., edits_tree: true, subcommands: {"list show drop": {operands: text...}}}
+    stash: {operands: text..., edits_tree: true, any_file: -u --include-untracked -a --all, subcommands: {"list show drop": {operands: text...}}}
     clean: {operands: text..., options: {text: -e --exclude}, unless: -n --dry-run}
-    apply: {operands: read..., edits_tree: true, unless: --check --stat}
+    apply: {operands: read..., edits_tree: true, any_file: true, unless: --check --stat}
     rm: {operands: delete..., unless: --cached -n --dry-run}
     mv: {operands: move... into, recursive: true}
     commit: {operands: text..., options: {text: -m --message, read: -F --file}}
