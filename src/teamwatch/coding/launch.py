@@ -100,6 +100,9 @@ def _run_shell(name: str, words: list[Word], context: Context) -> None:
     elif lines:
         text = lines[0] if len(lines) == 1 else unknown("its commands come from another program")
         context.shell.script(text, context._replace(input=None), None, has_pipefail)
+    elif lines is None:
+        # A host may let the agent type into a running program, which no hook sees.
+        context.effects.anything("its commands are typed later")
 
 
 def _run_tar(words: list[Word], context: Context) -> None:
