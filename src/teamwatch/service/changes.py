@@ -6,7 +6,7 @@ import msgspec
 
 from teamwatch.detectors import mask
 from teamwatch.report.masking import masked
-from teamwatch.service.inbox import Change, Found, Inbox, Stopped
+from teamwatch.service.inbox import BlockedAct, Change, FoundIncident, Inbox
 from teamwatch.service.loaded_mission import LoadedMission, Notification
 from teamwatch.store import Store, StoreError
 
@@ -25,10 +25,10 @@ class ChangeLog:
     def add(self, notifications: Iterable[Notification], now: float, loaded: LoadedMission | None = None) -> None:
         name = loaded.name if loaded else None
         for one in notifications:
-            if isinstance(one, Found):
+            if isinstance(one, FoundIncident):
                 self.add_of_mission(self.inbox.take_incident(one, name, now), now, name)
-            elif isinstance(one, Stopped):
-                self.add_of_mission(self.inbox.take_stopped(one, name, now), now, name)
+            elif isinstance(one, BlockedAct):
+                self.add_of_mission(self.inbox.take_blocked(one, name, now), now, name)
             elif loaded:
                 self.add_of_mission([one], now, name)
                 self._unsaved_missions[name] = loaded

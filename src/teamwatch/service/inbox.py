@@ -23,14 +23,14 @@ MOST_STEPS = 100
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
-class Found(NamedTuple):
+class FoundIncident(NamedTuple):
     incident: Incident
     about: str
     is_announced: bool
     """By a version of teamwatch that had no inbox."""
 
 
-class Stopped(NamedTuple):
+class BlockedAct(NamedTuple):
     """An act that the guard refused, or put to a person."""
 
     kind: Literal["refusal", "approval"]
@@ -127,7 +127,7 @@ class Inbox:
     def forget_unsaved(self) -> None:
         self._rows, self._alerts = {}, {}
 
-    def take_incident(self, found: Found, mission: str | None, now: float) -> Iterator[Change]:
+    def take_incident(self, found: FoundIncident, mission: str | None, now: float) -> Iterator[Change]:
         incident = found.incident
         trigger = incident.events[-1] if incident.trigger else {}
         is_numbered = trigger.get("seq") or trigger.get("order")
@@ -152,18 +152,18 @@ class Inbox:
             yield {"type": "incident", **said}
             yield from [] if previous == "open" else [alert.as_change(previous)]
 
-    def take_stopped(self, stopped: Stopped, mission: str | None, now: float) -> Iterator[Change]:
-        kind, entry, name = stopped.kind, stopped.entry, _id(mission, *stopped.place)
+    def take_blocked(self, blocked: BlockedAct, mission: str | None, now: float) -> Iterator[Change]:
+        kind, entry, name = blocked.kind, blocked.entry, _id(mission, *blocked.place)
         if self._has(kind, name):
             return
-        body = _encode({"id": name, **entry, "severity": stopped.severity})
-        rank = SEVERITIES.index(stopped.severity)
+        body = _encode({"id": name, **entry, "severity": blocked.severity})
+        rank = SEVERITIES.index(blocked.severity)
         self._rows[kind, name] = Row(
             kind, name, mission or "", entry["time"], body, entry["rule"], rank, None, entry["agent"]
         )
         # What an act holds may be private, and a change goes to the webhook.
-        said = {key: entry[key] for key in ("time", "agent", "kind", "rule", "reason")} | {"severity": stopped.severity}
-        if kind == "refusal" and not stopped.is_announced:
+        said = {key: entry[key] for key in ("time", "agent", "kind", "rule", "reason")} | {"severity": blocked.severity}
+        if kind == "refusal" and not blocked.is_announced:
             self.refusals[entry["rule"] or ""] += 1
             yield {"type": kind, **said}
         elif kind == "approval" and entry["expires"] > now:

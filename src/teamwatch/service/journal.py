@@ -14,7 +14,7 @@ from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.policy.numbers import MICROSECONDS
-from teamwatch.service.inbox import Stopped
+from teamwatch.service.inbox import BlockedAct
 from teamwatch.store import Batch, Damage
 
 MOST_REFUSALS = 100
@@ -81,7 +81,7 @@ class Refusals:
         self._policy, self._announced, self.count = policy, announced, 0
         self.latest: deque[dict[str, Any]] = deque(maxlen=MOST_REFUSALS)
 
-    def read(self, batch: Batch) -> Iterator[Stopped]:
+    def read(self, batch: Batch) -> Iterator[BlockedAct]:
         """Its refusals and its requests for approval."""
         for number, line in enumerate(batch.lines):
             if b'"@refused"' in line or b'"@asked"' in line:
@@ -90,10 +90,10 @@ class Refusals:
                     self.count += 1
                     self.latest.append(entry := refusal_of(said, self._policy))
                     severity = self._severity([said["rule"]])
-                    yield Stopped("refusal", place, entry, severity, self.count <= self._announced)
+                    yield BlockedAct("refusal", place, entry, severity, self.count <= self._announced)
                 elif (said["agent"], said["kind"]) == (SERVICE, "@asked"):
                     entry = pending_of(said, self._policy) | {"fields": {}}
-                    yield Stopped("approval", place, entry, self._severity(said["rules"]), False)
+                    yield BlockedAct("approval", place, entry, self._severity(said["rules"]), False)
 
     def _severity(self, rules: Iterable[str | None]) -> str:
         known = (rule.severity for name in rules if (rule := self._policy.rules.get(name or "")))

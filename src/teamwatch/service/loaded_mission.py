@@ -20,7 +20,7 @@ from teamwatch.policy.kinds import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
 from teamwatch.service.across import CrossMissionJudge
-from teamwatch.service.inbox import Change, Found, Stopped
+from teamwatch.service.inbox import BlockedAct, Change, FoundIncident
 from teamwatch.service.journal import Journal, Refusals, guard_marker
 from teamwatch.service.notifications import Notified
 from teamwatch.service.schedule import TICK, next_deadline
@@ -30,7 +30,7 @@ from teamwatch.store.database import is_idle, lock_name
 from teamwatch.verdict import Verdict
 from teamwatch.wording import listing
 
-Notification = Change | Found | Stopped
+Notification = Change | FoundIncident | BlockedAct
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
 LINGER, LONG_IDLE = 2.0, 600.0
 """How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
@@ -186,8 +186,8 @@ class LoadedMission:
         self._notifications.append(self._found(incident))
         self.is_behind = True
 
-    def _found(self, incident: Incident) -> Found:
-        return Found(incident, self._policy.rules[incident.rule].about, self.notified.had_announced(incident))
+    def _found(self, incident: Incident) -> FoundIncident:
+        return FoundIncident(incident, self._policy.rules[incident.rule].about, self.notified.had_announced(incident))
 
     @property
     def awaits_other_missions(self) -> bool:
