@@ -18,7 +18,7 @@ from teamwatch.guard import snapshot, whole_record
 from teamwatch.guard.deleting import delete_missions
 from teamwatch.service.recovery import recover, verify
 from teamwatch.store import Store
-from tests.oracle.guarded import act_line, breaks
+from tests.oracle.guarded import act_line, breaks, is_needless_refusal
 from tests.oracle.missions import with_scope
 from tests.oracle.scenarios import STRANGER, scenario
 from tests.support import run
@@ -287,13 +287,9 @@ def test_random_policies_are_decided_truly_through_restarts_and_deletions(tmp_pa
             decision = rng.choice(guards).attempt(fields.pop("agent"), fields.pop("kind"), mission=mission, **fields)
             truths = breaks(case, done, event, names)
             said = f"seed {case.seed}, act {len(done) + 1}: {decision}, but truly {truths}"
+            tally["needless"] += is_needless_refusal(decision, truths, said)
             if decision:
-                assert True not in truths.values(), said
                 done.append(event)
-            elif decision.reason.startswith("It would break"):
-                assert truths.get(decision.rule) is not False, said
-            else:
-                tally["needless"] += all(truth is False for truth in truths.values())
             tally[decision.allowed] += 1
             if rng.random() < 0.15:
                 delete(folder, [rng.choice("abc")], clock.now, policy)

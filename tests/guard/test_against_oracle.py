@@ -6,7 +6,7 @@ import warnings
 from dataclasses import replace
 
 import teamwatch
-from tests.oracle.guarded import act_line, breaks, guarded_log
+from tests.oracle.guarded import act_line, breaks, guarded_log, is_needless_refusal
 from tests.oracle.policies import is_dated
 from tests.oracle.scenarios import STRANGER, scenario
 
@@ -34,13 +34,9 @@ def test_an_act_is_refused_exactly_if_it_would_break_a_rule():
             if event.agent == STRANGER or event.kind not in case.policy.events:
                 assert not decision, said
                 continue
+            needless += is_needless_refusal(decision, truths, said)
             if decision:
-                assert True not in truths.values(), said
                 done.append(event)
-            elif decision.reason.startswith("It would break"):
-                assert truths.get(decision.rule) is not False, said
-            else:
-                needless += all(truth is False for truth in truths.values())
             refused, allowed = refused + (not decision), allowed + bool(decision)
     assert min(refused, allowed) > len(SEEDS)
     assert needless < (refused + allowed) / 50

@@ -39,3 +39,14 @@ def breaks(scenario, done, event, names):
     history = replace(scenario.history, events=events, ends=dict.fromkeys(scenario.history.ends, event.time))
     truths = judge(scenario.policy, history)
     return {name: None if truths[name].meets_an_open_number else len(done) in truths[name].broken for name in names}
+
+
+def is_needless_refusal(decision, truths, said):
+    """Fails if the decision is wrong. `truths` is what `breaks` gave."""
+    if decision:
+        assert True not in truths.values(), said
+        return False
+    if decision.reason.startswith("It would break"):
+        assert truths.get(decision.rule) is not False, said
+        return False
+    return all(truth is False for truth in truths.values())

@@ -34,6 +34,17 @@ running: ContextVar["Call | None"] = ContextVar("teamwatch call", default=None)
 """The call whose tool is running."""
 
 
+@contextmanager
+def set_within(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        # A coroutine that is thrown away is closed in another context than it ran in.
+        with suppress(ValueError):
+            variable.reset(token)
+
+
 class Pauses(Protocol):
     """For a framework that pauses a tool by an exception, and resumes it by starting it again."""
 
@@ -88,7 +99,7 @@ class Call:
         """Attempts, runs and finishes. `read` gives an outcome's result, or None to leave the call open."""
         try:
             steps.complete(self.attempt)
-            with self._running():
+            with set_within(running, self):
                 outcome = tool()
             if result := read(outcome):
                 self._results.append(result)
@@ -102,7 +113,7 @@ class Call:
     async def run_async(self, tool: Callable[[], Awaitable[Outcome]], read: Callable[[Outcome], Result]) -> Outcome:
         await self.attempt_async()
         try:
-            with self._running():
+            with set_within(running, self):
                 outcome = await tool()
             result = read(outcome)
         except BaseException as error:
@@ -180,16 +191,6 @@ class Call:
         if is_same:
             self._function = None
         return is_same
-
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        token = running.set(self)
-        try:
-            yield
-        finally:
-            # A coroutine that is thrown away is closed in another context than it ran in.
-            with suppress(ValueError):
-                running.reset(token)
 
     async def _end_async(self, error: BaseException) -> None:
         if self._is_over:

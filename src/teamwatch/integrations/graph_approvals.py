@@ -9,8 +9,7 @@ no other call, and for no later request about the same one.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from hashlib import sha256
 from typing import Any, TypeVar
@@ -23,6 +22,7 @@ from teamwatch.guard import Decision
 from teamwatch.integrations import steps
 from teamwatch.integrations.arguments import as_text
 from teamwatch.integrations.attempts import Answer
+from teamwatch.integrations.calls import set_within
 from teamwatch.integrations.interrupts import Notes
 from teamwatch.integrations.origin import Origin
 from teamwatch.integrations.refusals import Stopped
@@ -55,7 +55,7 @@ class Step:
         if self._may_ask:
             self._resume()
         try:
-            with self._current():
+            with set_within(step_now, self):
                 output = calls()
             self._pause()
         except GraphInterrupt:
@@ -67,7 +67,7 @@ class Step:
         if self._may_ask:
             await steps.complete_async(self._resume)
         try:
-            with self._current():
+            with set_within(step_now, self):
                 output = await calls()
             self._pause()
         except GraphInterrupt:
@@ -92,16 +92,6 @@ class Step:
         self._keys[_identity(call)] = key
         about = {"id": decision.pending, "agent": decision.agent, "rule": decision.rule, "reason": decision.reason}
         self._questions.append(about | {"name": call["name"], "args": args, "tool_call_id": call["id"]})
-
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        token = step_now.set(self)
-        try:
-            yield
-        finally:
-            # A coroutine that is thrown away is closed in another context than it ran in.
-            with suppress(ValueError):
-                step_now.reset(token)
 
     def _pause(self) -> None:
         """A run that is stopped asks nobody. Outside a graph, the model is told that the call waits."""
