@@ -1,6 +1,7 @@
 """Through the real OpenAI Agents SDK. The model is scripted."""
 
 import asyncio
+import inspect
 import itertools
 import json
 import sys
@@ -11,22 +12,27 @@ from agents import (
     AgentHooks,
     AgentsException,
     FunctionTool,
+    ModelProvider,
+    ModelSettings,
     RunConfig,
     RunContextWrapper,
     Runner,
     RunState,
+    Usage,
     WebSearchTool,
     function_tool,
     handoff,
 )
 from agents.mcp import MCPServerStdio, MCPUtil
 from agents.run_config import ModelInputData
+from agents.run_internal import run_loop
 from agents.testing import ScriptedModel, assistant_message, function_call
 from openai.types.responses import ResponseFunctionWebSearch
 
 from teamwatch import Guard, TeamwatchError
+from teamwatch.evidence.values import UNREADABLE_KEY
 from teamwatch.integrations import guarded
-from teamwatch.integrations.openai_agents import guard_agents
+from teamwatch.integrations.openai_agents import guard_agents, models
 from tests.integrations.support import REFUSED, as_read, calls, recorded
 from tests.support import ROOT
 
@@ -292,3 +298,61 @@ def test_an_mcp_tool_that_was_fetched_beforehand_fails_by_is_error(guard, tmp_pa
 
     asyncio.run(go())
     assert results(tmp_path) == [("pay", False), ("pay", True)]
+
+
+def priced(name, **attributes):
+    model = ScriptedModel([[assistant_message("Done.")]], default_usage=Usage(requests=1, input_tokens=1000))
+    vars(model).update(attributes, **({"model": name} if name else {}))
+    return model
+
+
+class Always(ModelProvider):
+    def __init__(self, model):
+        self._model = model
+
+    def get_model(self, model_name):
+        return self._model
+
+
+def result_of(tmp_path, agent, config, is_streamed=False):
+    """The `model_result` of one request."""
+    events = "{model_call: {}, model_result: {model: text, cost: amount}}"
+    (tmp_path / "policy.yaml").write_text(f"version: 1\nevents: {events}\nrules: {{}}")
+
+    async def play():
+        given = RunConfig(tracing_disabled=True, **config)
+        if not is_streamed:
+            return await Runner.run(agent, "Hello.", run_config=given)
+        return [event async for event in Runner.run_streamed(agent, "Hello.", run_config=given).stream_events()]
+
+    with Guard(tmp_path / "policy.yaml", data=tmp_path / "data") as guard:
+        guard_agents(guard, agent)
+        asyncio.run(play())
+    [(_, _, result)] = recorded(tmp_path, "model_result", fields=("model", "cost"))
+    return result
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+@pytest.mark.parametrize(
+    ("own", "config"),
+    [
+        ("gpt-4o-mini", lambda: {"model": priced("gpt-4o")}),
+        ("gpt-4o-mini", lambda: {"model": "large", "model_provider": Always(priced("gpt-4o"))}),
+        ("gpt-4o-mini", lambda: {"model_provider": Always(priced("gpt-4o"))}),
+        (None, lambda: {"model_provider": Always(priced("gpt-4o"))}),
+        (None, lambda: {"model": priced("o1"), "model_settings": ModelSettings(extra_body={"model": "gpt-4o"})}),
+    ],
+)
+def test_the_model_that_runs_is_the_one_priced(own, config, is_streamed, tmp_path):
+    assert result_of(tmp_path, Agent("a", model=own), config(), is_streamed) == {"model": "gpt-4o", "cost": 0.0025}
+
+
+@pytest.mark.parametrize("cause", ["no name", "a stored prompt", "another SDK"])
+def test_a_model_that_cannot_be_told_has_no_price(cause, tmp_path, monkeypatch):
+    if cause == "another SDK":
+        monkeypatch.setattr(models, "_STEP", "renamed")
+        monkeypatch.setattr(run_loop, "get_model_settings", inspect.unwrap(run_loop.get_model_settings))
+    model = priced(None if cause == "no name" else "gpt-4o", _model_is_explicit=False)
+    agent = Agent("a", model="gpt-4o-mini", prompt={"id": "p"} if cause == "a stored prompt" else None)
+    result = result_of(tmp_path, agent, {"model": model})
+    assert [[*value] for value in result.values()] == [[UNREADABLE_KEY]] * 2

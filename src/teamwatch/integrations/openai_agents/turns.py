@@ -11,12 +11,13 @@ from openai.types.responses import ResponseFunctionToolCall
 from teamwatch.integrations.conversation import done_by_provider, is_redaction, record_async, said
 from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.openai_agents.approvals import record_rejections
+from teamwatch.integrations.openai_agents.models import model_of, watch_models
 from teamwatch.integrations.origin import Name, Setup
 from teamwatch.integrations.refusals import Stopped
 from teamwatch.readers.chat.pairing import result_text
 from teamwatch.readers.chat.responses import HOSTED
 from teamwatch.readers.chat.transcript import ChatEvent
-from teamwatch.readers.usage import Used, counted, first_text
+from teamwatch.readers.usage import Used, counted
 
 Context = RunContextWrapper[Any]
 
@@ -47,6 +48,7 @@ class TurnHooks(AgentHooks[Any]):
         """`check` raises if any of an agent's tools or handoffs is not guarded."""
         self.guard, self._setup, self._approver = setup.guards, setup, approver
         self._own, self._check = own or AgentHooks(), check
+        watch_models()
 
     async def on_llm_start(
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
@@ -58,7 +60,7 @@ class TurnHooks(AgentHooks[Any]):
             await record_async(origin, _heard(context, agent, input_items))
             if self._approver is not None:
                 await record_rejections(origin, context, agent.name, input_items, self._approver)
-        call = ModelCall(origin, agent.name, first_text(agent.model, getattr(agent.model, "model", None)))
+        call = ModelCall(origin, agent.name, model_of(agent))
         try:
             await call.attempt_async()
         except Stopped as stop:
