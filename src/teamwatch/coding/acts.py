@@ -7,7 +7,7 @@ from teamwatch.evidence.values import UNREADABLE_KEY
 from teamwatch.policy.globs import escaped
 from teamwatch.policy.model import Coding
 
-_HOSTS_SETTINGS = (
+HOSTS_SETTINGS = (
     ".claude/settings.json",
     ".claude/settings.local.json",
     ".codex/hooks.json",
@@ -47,7 +47,7 @@ def guard_files(tree: str | None, home: str | None, policy: str | None, data: st
     """As patterns: the hosts' settings, in the project and the user's own, the policy, and all in the data folder."""
     homes = [escaped(home) + "/"] if home else _USUAL_HOMES
     # With no tree, the project's settings are those at any depth.
-    patterns = [folder + name for folder in (escaped(tree) + "/" if tree else "", *homes) for name in _HOSTS_SETTINGS]
+    patterns = [folder + name for folder in (escaped(tree) + "/" if tree else "", *homes) for name in HOSTS_SETTINGS]
     if policy:
         patterns.append(escaped(policy))
     if data:

@@ -8,6 +8,7 @@ from teamwatch.coding.acts import unresolved
 from teamwatch.coding.arguments import Arguments
 from teamwatch.coding.context import Context
 from teamwatch.coding.effects import path_of
+from teamwatch.coding.revisions import Repository
 from teamwatch.coding.searches import files_below
 from teamwatch.coding.words import UNKNOWN_HOME, Word
 from teamwatch.policy.coding import DELETE, PUSH, WRITE
@@ -35,6 +36,15 @@ def follow_git(found: Arguments, context: Context) -> None:
             effects.file(DELETE, files_below(root, [])[0], context.cwd)
     elif subcommands == ["config"] and (len(found.operands) > 1 or found.flags & _CHANGE_SETTINGS):
         _configure(found, context)
+    if effects.place.is_live:
+        _look_for_swap(found, context)
+
+
+def _look_for_swap(found: Arguments, context: Context) -> None:
+    effects = context.effects
+    for cwd in (effects.real(folder.text) for folder in context.cwd if folder.text):
+        if (top := repository_of(cwd)) and (why := Repository(top, cwd, effects.place.guard_files).swap(found)):
+            effects.add(WRITE, path=top, resolved=False, tree=effects.tree, guard_file=unresolved(why))
 
 
 def _checkout(found: Arguments, context: Context) -> None:

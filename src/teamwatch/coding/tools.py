@@ -66,10 +66,14 @@ class ToolCall:
         self.is_file_tool = name in (*_FILE_TOOLS, *_SEARCHES, "apply_patch", "read_many_files")
         """If such a call fails, it has not done its acts, or not all of them."""
 
+    def is_in_background(self, output: str | None) -> bool:
+        args = self._args
+        return bool(args.get("run_in_background") or args.get("is_background") or _IN_BACKGROUND.match(output or ""))
+
     def acts_after(self, output: str | None, has_failed: bool | None) -> list[Act]:
         """Those that only its result shows. Each argument is None where that is not known."""
-        effects, args = Effects(self._place), self._args
-        if args.get("run_in_background") or args.get("is_background") or _IN_BACKGROUND.match(output or ""):
+        effects = Effects(self._place)
+        if self.is_in_background(output):
             output = has_failed = None
         try:
             for search in self._effects.searches:

@@ -72,15 +72,19 @@ def load_policy(path: FilePath) -> Policy:
     """Reads and type-checks a policy file. A PolicyError names the file, line, column and cause of any fault."""
     file = os.fspath(path)
     try:
-        place = absolute(file)
-        with open(place, encoding="utf-8-sig") as stream:
+        with open(absolute(file), encoding="utf-8-sig") as stream:
             text = stream.read(LONGEST_POLICY + 1)
     except OSError as error:
         raise PolicyError(file, 1, 1, f"cannot read the policy: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise PolicyError(file, line, 1, "the policy is not UTF-8 text. Save it as UTF-8.") from None
-    policy = _read_policy(Attachments(text, str(place.parent)), file)
+    return policy_at(text, file)
+
+
+def policy_at(text: str, file: str) -> Policy:
+    """As `load_policy`, if the file held this text."""
+    policy = _read_policy(Attachments(text, str(absolute(file).parent)), file)
     if policy.meaning:
         policy.meaning.load()
     return policy

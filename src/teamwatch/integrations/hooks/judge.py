@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,16 +14,17 @@ from teamwatch.errors import PolicyError, TeamwatchError, needs
 from teamwatch.evidence.values import MAYBE, UNREADABLE_KEY
 from teamwatch.guard.decision import Action, Decision, Request, plain_fields
 from teamwatch.guard.local import LocalGuard
+from teamwatch.integrations.hooks.baseline import Baseline, may_replace_files
 from teamwatch.integrations.hooks.hosts import HOSTS
 from teamwatch.integrations.hooks.hosts.protocol import Answer, Hook, Host, Stage, Variables
 from teamwatch.integrations.results import Result, result_fields
 from teamwatch.policy import Policy, load_policy
-from teamwatch.policy.coding import TESTED
-from teamwatch.policy.document import LONGEST_POLICY
+from teamwatch.policy.coding import TESTED, WRITE
 from teamwatch.policy.globs import escaped
+from teamwatch.policy.load import policy_at
 from teamwatch.policy.tools import CALL, RESULT
 from teamwatch.store import StoreError
-from teamwatch.store.database import FILE_NAME
+from teamwatch.store.folder import FILE_NAME
 
 MOST_CALLS = 1_000
 """No hook follows a call that the host denies, so the oldest are forgotten."""
@@ -44,11 +45,12 @@ class _Loaded:
     """The database's inode. One that is deleted or replaced must not go on being written unseen."""
 
 
-def load_for_hooks(path: str) -> Policy:
+def load_for_hooks(path: str, earlier: bytes | None = None) -> Policy:
+    """`earlier` is taken in place of what the file holds now."""
     with needs("coding"):
         import tree_sitter  # noqa: F401
         import tree_sitter_bash  # noqa: F401
-    return load_policy(path)
+    return policy_at(earlier.decode("utf-8-sig", "replace"), path) if earlier else load_policy(path)
 
 
 class Judge:
@@ -63,9 +65,13 @@ class Judge:
         host = HOSTS[host_name]
         hook = host.read(_decoded(payload, host), variables, self._stage)
         try:
-            loaded = self._load(policy)
+            (baseline := Baseline(self.data, policy)).read()
+            loaded = self._load(policy, baseline)
             place = self._place(hook, loaded.policy, policy, project, variables)
-            answer = self._before(hook, loaded, place) if hook.is_before else self._after(host, hook, loaded, place)
+            if hook.is_before:
+                answer = self._before(hook, loaded, place, baseline, filter(None, (place.tree, project, hook.start)))
+            else:
+                answer = self._after(host, hook, loaded, place, baseline)
         except PolicyError as error:
             raise TeamwatchError(f"{error} A person has to mend the policy, which then applies at once.") from None
         except StoreError as error:
@@ -81,13 +87,11 @@ class Judge:
         for path in list(self._loaded):
             self._unload(path)
 
-    def _load(self, path: str) -> _Loaded:
-        text = None
-        with suppress(OSError), open(path, "rb") as file:
-            text = file.read(4 * LONGEST_POLICY)
+    def _load(self, path: str, baseline: Baseline) -> _Loaded:
+        text = baseline.policy_text()
         if (loaded := self._loaded.get(path)) and text and (loaded.text, loaded.record) == (text, self._record()):
             return loaded
-        policy = load_for_hooks(path)
+        policy = load_for_hooks(path, text if baseline.changed else None)
         self._unload(path)
         self._loaded[path] = _Loaded(LocalGuard(policy, self.data), policy, text, self._record())
         return self._loaded[path]
@@ -122,19 +126,33 @@ class Judge:
         if len(self._calls) > MOST_CALLS:
             del self._calls[next((key for key, kept in self._calls.items() if not kept), next(iter(self._calls)))]
 
-    def _before(self, hook: Hook, loaded: _Loaded, place: Place) -> Answer:
+    def _before(self, hook: Hook, loaded: _Loaded, place: Place, baseline: Baseline, folders: Iterable[str]) -> Answer:
+        """`folders` are those whose settings hold the hook."""
         call = ToolCall(hook.tool, hook.args, place)
-        acts = [_of_tool(CALL, hook, loaded.policy, {}), *_of_actor(call.acts, hook, loaded.policy)]
+        own, change = call.acts, _described(baseline.changed)
+        if baseline.changed:
+            # The policy that was in force says what becomes of it, as of any other change to the guard's files.
+            doubt = unresolved("an earlier call has changed them")
+            own = [Act(WRITE, {"path": place.tree, "resolved": False, "tree": place.tree, "guard_file": doubt}), *own]
+        acts = [_of_tool(CALL, hook, loaded.policy, {}), *_of_actor(own, hook, loaded.policy)]
         decision = _decide(loaded.guard, "attempt", hook, acts)
         self._keep(hook, _OpenCall(call, decision.time, decision.notices) if decision else None)
         if not decision:
-            return Answer(refusal=f"teamwatch refuses this call. {decision.reason}", stop=decision.stop)
-        return Answer(question=decision.rule and f"teamwatch: {decision.reason}", alerts=_alerts(decision))
+            advice = change and f"{change} A person has to undo that, or accept it with `teamwatch hook install`. "
+            return Answer(refusal=f"teamwatch refuses this call. {advice}{decision.reason}", stop=decision.stop)
+        if baseline.changed and not decision.rule:
+            baseline.accept()
+        if baseline.changed or may_replace_files(call.acts):
+            is_asked = bool(decision.rule) and any(fields.get("guard_file") for _, fields in own)
+            baseline.begin(f"{hook.session}/{hook.id}", folders, is_asked)
+        advice = change and f"{change} Allowing this call accepts that. "
+        return Answer(question=decision.rule and f"teamwatch: {advice}{decision.reason}", alerts=_alerts(decision))
 
-    def _after(self, host: Host, hook: Hook, loaded: _Loaded, place: Place) -> Answer:
+    def _after(self, host: Host, hook: Hook, loaded: _Loaded, place: Place, baseline: Baseline) -> Answer:
         kept = self._calls.get((hook.session, hook.id)) or _OpenCall(ToolCall(hook.tool, hook.args, place), None, ())
         self._keep(hook, None)
         policy, output = loaded.policy, host.output(hook)
+        baseline.end(f"{hook.session}/{hook.id}", output is None or kept.call.is_in_background(output))
         acts, has_failed = kept.call.acts_after(output, None), None
         # Finding out may mean waiting for the host's log.
         if RESULT in policy.events or any(act.kind == TESTED for act in acts):
@@ -147,7 +165,13 @@ class Judge:
             said["error"] = unresolved("the host does not say how it ended") if has_failed is None else has_failed
             acts.insert(0, _of_tool(RESULT, hook, policy, said))
         decision = _decide(loaded.guard, "record", hook, acts) if acts else Decision(True)
-        return Answer(alerts=_alerts(decision), notices=[*kept.notices, *decision.notices])
+        # Changed settings may keep the next hook from running, so the person is told now.
+        alerts = [*_alerts(decision), *filter(None, [_described(baseline.changed)])]
+        return Answer(alerts=alerts, notices=[*kept.notices, *decision.notices])
+
+
+def _described(changed: Sequence[str]) -> str:
+    return f"{' and '.join(changed)} changed while an agent's command ran." if changed else ""
 
 
 def _decoded(payload: bytes, host: Host) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from teamwatch.errors import TeamwatchError
 from teamwatch.guard.local import LocalGuard
 from teamwatch.integrations.hooks import client
+from teamwatch.integrations.hooks.baseline import Baseline
 from teamwatch.integrations.hooks.hosts.protocol import Host, Json
 from teamwatch.integrations.hooks.judge import load_for_hooks
 
@@ -65,6 +66,7 @@ def install(host: Host, project: Path, policy: Path, data: Path) -> None:
         if [group for group in groups if _own_hooks(group)] != [{"hooks": [hook]}]:
             events[event] = [*_without_own(groups), {"hooks": [hook]}]
     _write(file, settings, text)
+    Baseline(data, str(policy)).forget()
     if installed_since(host, data) is None:
         _mark(host, data).parent.mkdir(0o700, exist_ok=True)
         _mark(host, data).write_text(f"{time.time()}\n")
