@@ -67,7 +67,12 @@ class MockService:
                 mock.headers = self.headers
                 mock.times.append(time.monotonic())
                 mock.bodies.append(lines)
-                answer = mock.answer(lines)
+                self.reply(mock.answer(lines))
+
+            def do_GET(self):
+                self.reply((200, {}, {}) if self.path == "/healthz" else mock.answer([]))
+
+            def reply(self, answer):
                 if isinstance(answer, dict):
                     answer = 200, {"now": mock.clock(), "receipts": [answer]}, {}
                 status, content, headers = answer

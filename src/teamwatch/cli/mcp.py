@@ -43,7 +43,11 @@ def configure(parser: ArgumentParser) -> None:
     record = parser.add_mutually_exclusive_group()
     record.add_argument("--data", metavar="DIR", help="the record's folder; by default the policy has one of its own")
     record.add_argument("--in-memory", action="store_true", help="keep no record, so that a restart resets every limit")
-    record.add_argument("--url", help="ask `teamwatch serve --guard` instead")
+    record.add_argument(
+        "--url",
+        action=options.JoinUrls,
+        help=f"ask `teamwatch serve --guard` instead; repeat it for replicas. By default ${options.URL_VARIABLE}",
+    )
     parser.add_argument("--mission", metavar="NAME", help="by default, the unnamed one")
     parser.add_argument("--key", metavar="FILE", help="with --url: sign with this key")
     parser.add_argument("--ca", metavar="FILE", help="with --url: the certificate authority to trust")
@@ -67,6 +71,8 @@ def run(
     if "--" in sys.argv[:-1]:
         # argparse would drop a `--` of the server's own.
         command = sys.argv[sys.argv.index("--") + 1 :]
+    if url is None and data is None and not in_memory:
+        url = os.environ.get(options.URL_VARIABLE) or None
     agent, tool_token = checked_agent(agent), os.environ.get(TOOL_TOKEN_VARIABLE, "")
     if url and os.environ.get(TOKEN_VARIABLE) and not tool_token:
         raise TeamwatchError(f"results are recorded as `tool`, so set {TOOL_TOKEN_VARIABLE}: teamwatch token tool")

@@ -1,11 +1,14 @@
 """The options that several commands share."""
 
+import os
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
+from typing import Any
 
 from teamwatch.readers import FORMATS
 
 DEFAULT_PORT = 8642
+URL_VARIABLE = "TEAMWATCH_URL"
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -24,6 +27,20 @@ def add_logs(parser: ArgumentParser, how_many: str = "+") -> None:
 def add_evidence_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--assume-complete", action="store_true", help="nothing is missing but what seq shows")
     parser.add_argument("--in-order", action="store_true", help="the lines stand in their true order")
+
+
+class JoinUrls(Action):
+    """A repeated option is the same as one with commas."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, value: Any, option: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, value if earlier is self.default else f"{earlier},{value}")
+
+
+def add_url(parser: ArgumentParser, what: str = "the service") -> None:
+    local = f"http://127.0.0.1:{DEFAULT_PORT}"
+    about = f"{what}; repeat it for replicas. By default ${URL_VARIABLE}, or {local}"
+    parser.add_argument("--url", action=JoinUrls, default=os.environ.get(URL_VARIABLE) or local, help=about)
 
 
 def add_json(parser: ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.failover import Replicas, Urls
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name, encode_fields
 from teamwatch.fabric.link import Link, Problems, log
 from teamwatch.fabric.local_judge import LocalJudge, for_agent
@@ -40,7 +41,7 @@ class Agent:
     def __init__(
         self,
         name: str,
-        url: str,
+        url: Urls,
         outbox: FilePath,
         *,
         mission: str | None = None,
@@ -257,18 +258,21 @@ class Agent:
 
 
 def link_to(
-    url: str, agent: str, token: str | None, ca: str | None, on_update: Callable[[Receipt | None], None]
+    url: Urls, agent: str, token: str | None, ca: str | None, on_update: Callable[[Receipt | None], None]
 ) -> Link:
     """Touches no network. `on_update` gets each receipt that comes later, and None when the link changes."""
-    scheme = url.partition("://")[0].lower() if isinstance(url, str) else ""
-    if scheme in ("http", "https"):
+    replicas = Replicas(url)
+    schemes = {one.partition("://")[0].lower() for one in replicas.urls}
+    if schemes <= {"http", "https"}:
         from teamwatch.fabric.http_link import HttpLink
 
-        return HttpLink(url, token, ca)
-    if scheme in ("mqtt", "mqtts"):
+        return HttpLink(replicas, token, ca)
+    if len(replicas.urls) > 1:
+        raise TeamwatchError("Several addresses are for a service's replicas, so each begins with http:// or https://.")
+    if schemes <= {"mqtt", "mqtts"}:
         from teamwatch.fabric.mqtt_link import MqttLink
 
-        return MqttLink(url, agent, ca, on_update)
+        return MqttLink(replicas.current, agent, ca, on_update)
     raise TeamwatchError("The service's address must begin with http://, https://, mqtt:// or mqtts://.")
 
 

@@ -1,24 +1,29 @@
-"""Straight to the service, on one connection that is kept open. It needs only the standard library."""
+"""Straight to the service, on a connection that is kept open. It needs only the standard library."""
 
 import os
 import re
 import socket
+import ssl
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from email.utils import parsedate_to_datetime
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from functools import partial
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from urllib.parse import quote, urlsplit
 
 import msgspec
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.failover import OUTAGES, PATIENCE, PROBE_ROUTE, PROBE_TIMEOUT, Replicas, shown
 from teamwatch.fabric.link import LinkDown, TooLarge, trusting
 from teamwatch.fabric.wire import LARGEST_BODY, Receipt, Reply
 from teamwatch.paths import absolute
 
 LISTENING_PAUSE = 1.0
+LISTENING_PATIENCE = 10.0
+"""A long poll is silent by design, and a large fleet's probes would swamp the service."""
 TOKEN_VARIABLE = "TEAMWATCH_SEND_TOKEN"
 TIMEOUT, LISTENING_TIMEOUT = 10.0, 40.0
 LONGEST_WAIT = 300.0
@@ -32,7 +37,13 @@ class _Failure(msgspec.Struct):
 
 class HttpLink:
     def __init__(
-        self, url: str, token: str | None, ca: str | None, route: str = "/v1/events", timeout: float = TIMEOUT
+        self,
+        replicas: Replicas,
+        token: str | None,
+        ca: str | None,
+        route: str = "/v1/events",
+        timeout: float = TIMEOUT,
+        patience: float = PATIENCE,
     ) -> None:
         self._token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
         if not re.fullmatch(r"[ -~]*", self._token):
@@ -40,24 +51,17 @@ class HttpLink:
         self._headers = {"Content-Type": "application/x-ndjson"}
         if self._token:
             self._headers["Authorization"] = f"Bearer {self._token}"
-        # No message repeats a bad URL, which may hold a password.
-        try:
-            parts = urlsplit(url)
-            if not parts.hostname or "@" in url or parts.query or parts.fragment:
-                raise ValueError
-            self._connection = _connection(parts.scheme, parts.hostname.encode("idna").decode(), parts.port, ca)
-        except (ValueError, HTTPException):
-            form = "http[s]://host[:port][/path], and give a token as `token`"
-            raise TeamwatchError(f"Write the service's address as {form}.") from None
-        self._base, self._route = quote(parts.path.rstrip("/"), safe="/%"), route
-        self._timeout = timeout
-        self._shown = url.rstrip("/")
+        self._replicas, self._route, self._timeout, self._patience = replicas, route, timeout, patience
+        self._ca = ca and str(absolute(ca))
+        self._trust = trusting(ca) if any(url.lower().startswith("https:") for url in replicas.urls) else None
+        self._connections = {url: _Connection(url, self._trust, timeout) for url in replicas.urls}
+        if ca is not None and not all(url.lower().startswith("https:") for url in replicas.urls):
+            raise TeamwatchError("A certificate authority was given, but the service's address is not https://.")
         self._closed = False
-        self._address = url, token, ca and str(absolute(ca))
         self._listening: tuple[HttpLink, threading.Event] | None = None
 
     def __str__(self) -> str:
-        return self._shown
+        return shown(self._replicas.current)
 
     def open(self) -> bool:
         return False
@@ -71,9 +75,13 @@ class HttpLink:
         except (msgspec.DecodeError, UnicodeError):
             raise LinkDown(f"{self} does not answer as a teamwatch service does.", is_refusal=True) from None
 
-    def exchange(self, body: bytes | None, route: str | None = None) -> bytes:
-        """With no body, it is a GET, whose answer may have any length."""
-        response, answer = self._request(body, route or self._route)
+    def exchange(self, body: bytes | None, key: str | None = None) -> bytes:
+        """With no body, it is a GET, whose answer may have any length. `key` is an idempotency key."""
+        headers = self._headers | {"Idempotency-Key": key} if key else self._headers
+        return self._replicas.ask(partial(self._exchange_with, body, headers), self, self._patience)
+
+    def _exchange_with(self, body: bytes | None, headers: Mapping[str, str], url: str) -> bytes:
+        response, answer = self._connections[url].request(self._route, body, headers)
         status = response.status
         if status == 413:
             raise TooLarge
@@ -85,12 +93,24 @@ class HttpLink:
             cause = response.reason
         if self._token:
             cause = cause.replace(self._token, "***")
-        wait = _seconds(response.getheader("Retry-After", ""))
-        raise LinkDown(f"{self} answers {status}: {cause}", wait, is_refusal=status < 500 and status not in (408, 429))
+        wait, is_refusal = _seconds(response.getheader("Retry-After", "")), status < 500 and status not in (408, 429)
+        raise LinkDown(f"{shown(url)} answers {status}: {cause}", wait, is_refusal, status in OUTAGES)
+
+    def probe(self, url: str) -> bool:
+        with closing(_Connection(url, self._trust, PROBE_TIMEOUT)) as connection, suppress(LinkDown):
+            connection.request(PROBE_ROUTE, None, {})
+            return True
+        return False
+
+    def abandon(self, url: str) -> None:
+        self._connections[url].close()
+        if not self._closed:
+            self._connections[url] = _Connection(url, self._trust, self._timeout)
 
     def listen(self, whose: Receipt, on_request: Callable[[Receipt], None]) -> None:
         if self._listening is None and not self._closed:
-            link, stopped = self._listening = HttpLink(*self._address, "/v1/asks", LISTENING_TIMEOUT), threading.Event()
+            link = HttpLink(self._replicas, self._token, self._ca, "/v1/asks", LISTENING_TIMEOUT, LISTENING_PATIENCE)
+            self._listening = link, (stopped := threading.Event())
             work = link.exchange, whose, on_request, stopped
             threading.Thread(target=_listen, args=work, name="teamwatch-listener", daemon=True).start()
 
@@ -99,24 +119,60 @@ class HttpLink:
         if self._listening:
             self._listening[1].set()
             self._listening[0].close()
-        if open_socket := self._connection.sock:
+        for connection in self._connections.values():
+            connection.close()
+
+
+class _Connection:
+    """To one replica. It is opened when needed, and not again once it is closed."""
+
+    def __init__(self, url: str, trust: ssl.SSLContext | None, timeout: float) -> None:
+        # No message repeats a bad URL, which may hold a password.
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname:
+                raise ValueError
+            if "@" in url or parts.query or parts.fragment:
+                raise ValueError
+            host, dialling = parts.hostname.encode("idna").decode(), min(timeout, TIMEOUT)
+            self._http = (
+                HTTPConnection(host, parts.port or 80, timeout=dialling)
+                if parts.scheme == "http"
+                else HTTPSConnection(host, parts.port or 443, timeout=dialling, context=trust)
+            )
+        except (ValueError, HTTPException):
+            form = "http[s]://host[:port][/path], and give a token as `token`"
+            raise TeamwatchError(f"Write the service's address as {form}.") from None
+        self._url, self._base = url, quote(parts.path.rstrip("/"), safe="/%")
+        self._timeout, self._closed = timeout, False
+
+    def close(self) -> None:
+        """From any thread. It cuts short a request that waits."""
+        self._closed = True
+        if open_socket := self._http.sock:
             with suppress(OSError):
                 open_socket.shutdown(socket.SHUT_RDWR)
             open_socket.close()
 
-    def _request(self, body: bytes | None, route: str) -> tuple[HTTPResponse, bytes]:
-        connection = self._connection
+    def request(self, route: str, body: bytes | None, headers: Mapping[str, str]) -> tuple[HTTPResponse, bytes]:
+        connection = self._http
         was_open = connection.sock is not None
         try:
+            if not (was_open or self._closed):
+                connection.connect()
+            if self._closed:
+                raise ConnectionAbortedError("the link is closed")
             # A server that refuses a body may say why and hang up before it has read it all.
             with suppress(BrokenPipeError, ConnectionResetError):
-                connection.request("GET" if body is None else "POST", self._base + route, body, self._headers)
+                connection.request("GET" if body is None else "POST", self._base + route, body, headers)
             if connection.sock is None:
                 raise ConnectionResetError("the connection was reset")
             if self._timeout != TIMEOUT:
                 connection.sock.settimeout(self._timeout)
             response = connection.getresponse()
             answer = response.read(None if body is None else LARGEST_BODY)
+            if response.length and len(answer) < LARGEST_BODY:
+                raise IncompleteRead(answer)
             if response.status != 200 or not response.isclosed() or self._closed:
                 response.close()
                 connection.close()
@@ -124,18 +180,10 @@ class HttpLink:
             connection.close()
             if was_open and not self._closed and not isinstance(error, TimeoutError):
                 # The server may only have dropped an idle connection.
-                return self._request(body, route)
+                return self.request(route, body, headers)
             cause = (error.strerror or str(error)) if isinstance(error, OSError) else "its answer is broken"
-            raise LinkDown(f"{self} cannot be reached: {cause}.") from None
+            raise LinkDown(f"{shown(self._url)} cannot be reached: {cause}.", is_outage=True) from None
         return response, answer
-
-
-def _connection(scheme: str, host: str, port: int | None, ca: str | None) -> HTTPConnection:
-    if scheme == "http":
-        if ca is not None:
-            raise TeamwatchError("A certificate authority was given, but the service's address is not https://.")
-        return HTTPConnection(host, port or 80, timeout=TIMEOUT)
-    return HTTPSConnection(host, port or 443, timeout=TIMEOUT, context=trusting(ca))
 
 
 def _seconds(retry_after: str) -> float:

@@ -18,12 +18,14 @@ _REMEMBERED = 100
 class LinkDown(Exception):
     """The body did not get through. The message holds no secret."""
 
-    def __init__(self, cause: str, wait: float = 0, is_refusal: bool = False) -> None:
+    def __init__(self, cause: str, wait: float = 0, is_refusal: bool = False, is_outage: bool = False) -> None:
         super().__init__(cause)
         self.wait = wait
         """Seconds that the other side asks for."""
         self.is_refusal = is_refusal
         """Trying again is unlikely to help until someone changes a setting."""
+        self.is_outage = is_outage
+        """Another replica may well answer."""
 
 
 class TooLarge(Exception):

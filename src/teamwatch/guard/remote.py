@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 import msgspec
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.failover import Replicas, Urls
 from teamwatch.fabric.http_link import HttpLink
 from teamwatch.fabric.link import LinkDown, TooLarge
 from teamwatch.fabric.naming import encode_line
@@ -42,11 +43,13 @@ class _Remaining(msgspec.Struct):
 
 class RemoteGuard:
     def __init__(
-        self, url: str, token: str | None, key: str | os.PathLike[str] | None, ca: str | os.PathLike[str] | None
+        self, url: Urls, token: str | None, key: str | os.PathLike[str] | None, ca: str | os.PathLike[str] | None
     ) -> None:
-        if not isinstance(url, str) or not url.lower().startswith(("http://", "https://")):
+        self._replicas = Replicas(url)
+        if not all(one.lower().startswith(("http://", "https://")) for one in self._replicas.urls):
             raise TeamwatchError("A Guard's `url` is the service's own: http[s]://host[:port].")
-        self._address = url, os.environ.get(TOKEN_VARIABLE) if token is None else token, ca and os.fspath(ca)
+        self._token = os.environ.get(TOKEN_VARIABLE) if token is None else token
+        self._ca = os.fspath(ca) if ca else None
         self._has_own_token, self._signer = token is not None, None
         if key is not None:
             from teamwatch.fabric.signing import Signer
@@ -76,7 +79,8 @@ class RemoteGuard:
     def _body(self, request: Request, key: str | None) -> bytes:
         line = {"agent": request.agent, "mission": request.mission, "kind": request.kind, **request.fields}
         # By this the service knows a request that is sent again, and does not call its own first answer a repeat.
-        line |= {"@try": secrets.token_hex(8)} if request.key else {}
+        # Nor does a replica that wakes late decide anew what another has refused.
+        line |= {"@try": secrets.token_hex(8)} if request.key or len(self._replicas.urls) > 1 else {}
         lines = [encode_line(line | {"@action": request.action, "@key": key, "@sent": time.time()})]
         if self._signer:
             # A request that is resumed names no agent. The service checks the seal against the key of whoever asked.
@@ -131,11 +135,16 @@ class RemoteGuard:
 
     def _call(self, route: str, body: Mapping[str, Any] | None, *roles: str) -> Any:
         """With the Guard's own token if it was given one, and otherwise that of the first role that has one set."""
-        url, token, ca = self._address
+        token = self._token
         if not self._has_own_token:
             token = next(filter(None, (os.environ.get(ROLE_VARIABLES[role]) for role in roles)), "")
-        with _explained(), closing(HttpLink(url, token, ca or None, route, TIMEOUT)) as link:
-            return msgspec.json.decode(link.exchange(None if body is None else encode_line(body)))
+        with _explained(), closing(HttpLink(self._replicas, token, self._ca, route, TIMEOUT)) as link:
+            if body is None:
+                return msgspec.json.decode(link.exchange(None))
+            if "send" not in roles:
+                self._replicas.choose_live(link)
+            # By its key, an event with no number is stored once, however many replicas are sent it.
+            return msgspec.json.decode(link.exchange(encode_line(body), secrets.token_hex(16)))
 
     def _ask(self, body: bytes) -> bytes:
         if self._process != os.getpid():
@@ -157,8 +166,7 @@ class RemoteGuard:
             self._idle.put(link)
 
     def _new_link(self) -> HttpLink:
-        url, token, ca = self._address
-        return HttpLink(url, token, ca or None, "/v1/attempts", TIMEOUT)
+        return HttpLink(self._replicas, self._token, self._ca, "/v1/attempts", TIMEOUT)
 
 
 def _query(missions: Missions) -> str:
