@@ -30,7 +30,6 @@ bench: .venv/bench .venv/coding .venv/peers brokers
 	$(BIN)/python benchmarks/across_missions.py
 	$(BIN)/python benchmarks/live_throughput.py
 	$(BIN)/python benchmarks/live_latency.py
-	$(BIN)/python benchmarks/scale_out.py
 	$(BIN)/python benchmarks/idle_service.py
 	$(BIN)/python benchmarks/hook_cost.py
 

@@ -1,5 +1,7 @@
 import os
+from itertools import count
 
+import pytest
 from hypothesis import settings
 
 # So that no test, nor a program that it starts, makes a key in the user's own folder.
@@ -7,3 +9,22 @@ os.environ["TEAMWATCH_HIDING_KEY"] = "a key for the tests alone, and no secret"
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import PostgresServer, programs
+
+    if not programs():
+        pytest.skip("PostgreSQL's server is not installed. `.ci/brokers` installs it.")
+    with PostgresServer(durable=False) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def new_record(request, tmp_path):
+    """Gives a function that names a new place for a record: first folders, and then databases."""
+    if request.param == "postgresql":
+        return request.getfixturevalue("postgres").new_database
+    numbers = count()
+    return lambda: tmp_path / f"data{next(numbers)}"

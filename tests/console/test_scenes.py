@@ -109,7 +109,7 @@ def test_the_follower_keeps_up_with_the_service_through_an_outage_and_the_end(tm
     assert seen() == ("unknown", ["up", "lost", "up"], 1)
     harness.send(pay("b", 1, 60, START + 5), *marks("end", START + 12, a=1, b=1, c=0))
     harness.wait(5)
-    assert "m" in harness.core.missions.unloaded
+    assert "m" not in harness.core.missions.loaded
     assert seen() == ("violation", ["ended"] * 3, 0)
     store.close()
     harness.core.store.close()

@@ -5,11 +5,11 @@ from tests.service.support import POLICY, Harness
 
 
 @pytest.fixture
-def open_harness(tmp_path):
+def open_harness(new_record):
     harnesses = []
 
     def opened(policy=POLICY, **settings):
-        harnesses.append(Harness(tmp_path / f"data{len(harnesses)}", policy, **settings))
+        harnesses.append(Harness(new_record(), policy, **settings))
         return harnesses[-1]
 
     yield opened

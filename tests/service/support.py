@@ -7,8 +7,9 @@ from teamwatch import parse_policy
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.monitor import check_logs
 from teamwatch.service.admission import Submission
-from teamwatch.service.core import Core, Settings
+from teamwatch.service.core import Core
 from teamwatch.service.export import exported
+from teamwatch.service.settings import Settings
 from teamwatch.store import Store
 
 START = 1_000.0
@@ -93,8 +94,16 @@ class Harness:
         told = [json.loads(text) for _, text in self.core.store.changes_after(0, 10_000)]
         return [change for change in told if not types or change["type"] in types]
 
+    def stored_bytes(self):
+        """All of a folder's files, or every row of a database."""
+        database = self.core.store.database
+        if not database.is_shared:
+            return b"".join(path.read_bytes() for path in self.folder.iterdir())
+        tables = database.run("SELECT tablename FROM pg_tables WHERE schemaname = 'teamwatch'")
+        return repr([database.run(f"SELECT * FROM {table}") for (table,) in tables]).encode()
+
     def export(self):
-        with patch("time.time", lambda: self.now):
+        with patch.object(self.core.store.database, "now", lambda: self.now):
             return [text.decode() for text in exported(self.core.store, [])]
 
     def check_live(self):

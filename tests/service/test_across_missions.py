@@ -40,7 +40,7 @@ def test_late_evidence_in_one_mission_breaks_another_that_has_left_memory(tmp_pa
     service = Harness(tmp_path, POLICY)
     service.send(*ended("late", pay("late", 60, START + 5)))
     service.wait(30)
-    assert (service.outcome("cap", "late"), list(service.core.missions.unloaded)) == ("no_violation/sound", ["late"])
+    assert (service.outcome("cap", "late"), "late" in service.core.missions.loaded) == ("no_violation/sound", False)
     service.send(*ended("early", pay("early", 60)))
     for _ in range(2):
         assert [service.outcome("cap", name) for name in ("early", "late")] == ["no_violation/sound", "violation/sound"]

@@ -6,7 +6,7 @@ from teamwatch import Guard, parse_policy
 from teamwatch.errors import TeamwatchError
 from teamwatch.service import listings
 from teamwatch.service.api import status_with_recent
-from teamwatch.service.core import Conflict
+from teamwatch.service.errors import Conflict
 from teamwatch.store import StoreError
 from tests.service.support import POLICY, START, body, line, marks, pay
 from tests.support import run
@@ -159,7 +159,7 @@ def test_deleting_a_mission_deletes_its_alerts(open_harness):
     harness.send(refund(1, 600, "zelda"), line("a", 1, "end", START + 2), refund(1, 201, mission="n"))
     harness.core.delete(["m"])
     assert [alert["mission"] for alert in everything(harness, "alert")] == ["n"]
-    assert b"zelda" not in b"".join(path.read_bytes() for path in harness.folder.glob("evidence.db*"))
+    assert b"zelda" not in harness.stored_bytes()
 
 
 def test_a_burst_of_refusals_is_listed_and_announced_whole(open_harness):

@@ -1,6 +1,6 @@
 """An idle guarded mission costs no work, and time still reaches its verdicts."""
 
-import fcntl
+from contextlib import closing
 from unittest.mock import patch
 
 import pytest
@@ -8,7 +8,7 @@ import pytest
 from teamwatch import Guard, parse_policy
 from teamwatch.service.api import live_overview
 from teamwatch.service.loaded_mission import LoadedMission
-from teamwatch.store.database import lock_file, lock_name
+from teamwatch.store import Store
 from tests.service.support import START
 
 HEAD = """
@@ -117,10 +117,11 @@ def test_as_of_does_not_pass_an_act_that_is_being_decided(open_harness):
     service = open_harness(policy_with("pay", "not seen(confirm, next=20)"), guard=True)
     act(service, "pay", amount=1)
     pass_time(service, 5)
-    with lock_file(service.folder, lock_name("m")) as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with closing(Store(service.folder, for_guard=True)) as other:
+        other.database.lock(lock := [other.database.lock_name("m")])
         pass_time(service, 30)
         assert status_of(service, "budget", ["m"])["as_of"] < START + 6
         assert not service.changes("incident")
+        other.database.unlock(lock)
     service.wait(1)
     assert len(service.changes("incident")) == 1

@@ -1,9 +1,13 @@
 """What is stored, what is refused, and what the receipts say."""
 
+from random import Random
+from unittest.mock import patch
+
 import msgspec
 import pytest
 
 from teamwatch.fabric.wire import LARGEST_LINE
+from teamwatch.store import StoreError
 from tests.service.support import START, gist, line, marks, pay
 from tests.support import BROKEN, CLEAR
 
@@ -58,11 +62,20 @@ def test_a_lasting_id_keeps_unnumbered_lines_from_counting_twice(harness):
     assert sum('"pay"' in text for text in harness.export()) == 2
 
 
-def test_a_body_that_was_refused_does_not_use_up_its_lasting_id(open_harness):
-    harness = open_harness(most_missions=1)
-    refused = harness.send(pay("a", 1, 1, mission="first"), unnumbered("a"), key="one")
-    assert (refused.stored, "--max-missions" in refused.receipts[1].refused) == (1, True)
+def test_a_body_that_was_refused_does_not_use_up_its_lasting_id(harness):
+    with patch.object(harness.core.store.chains, "flush", side_effect=StoreError("full")), pytest.raises(StoreError):
+        harness.send(unnumbered("a"), key="one")
     assert harness.send(unnumbered("a"), key="one").stored == 1
+    assert sum('"pay"' in text for text in harness.export()) == 1
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\1\2", "'); --", "\U0001f600" * 200])
+def test_any_name_and_any_key_is_stored_as_it_is(harness, name):
+    key = Random(1).randbytes(9_000).hex()
+    for _ in range(2):
+        harness.send(unnumbered("a") | {"mission": name}, pay("b", 1, 101, mission=name), key=key)
+    harness.restart()
+    assert (harness.mission(name)["mission"], harness.outcome(mission=name)) == (name, "violation/degraded")
     assert sum('"pay"' in text for text in harness.export()) == 2
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from teamwatch import parse_policy
 from teamwatch.errors import TeamwatchError
-from teamwatch.service.core import Conflict, NoSuchMission
+from teamwatch.service.errors import Conflict, NoSuchMission
 from teamwatch.store import Store, StoreError
 from tests.service.support import POLICY, START, gist, line, marks, pay
 from tests.service.test_announcements import OUTAGES
@@ -52,7 +52,7 @@ def test_deletion_by_name_leaves_no_trace_on_disk(harness):
     assert harness.core.delete(["m"]) == ["m"]
     with pytest.raises(NoSuchMission):
         harness.mission()
-    assert not any(b"core-secret" in path.read_bytes() for path in harness.folder.iterdir())
+    assert b"core-secret" not in harness.stored_bytes()
 
 
 def test_deletion_by_age_spares_the_young_and_the_running(open_harness):
@@ -164,6 +164,7 @@ def test_an_agent_whose_clock_lags_behind_the_horizon_is_not_taken_for_lost(open
     assert harness.changes("link") == []
 
 
+@pytest.mark.parametrize("new_record", ["sqlite"], indirect=True)
 def test_a_data_folder_has_one_service_and_a_version(harness):
     with pytest.raises(StoreError, match="another service"):
         Store(harness.folder)

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import teamwatch
-from teamwatch.service.core import Core, Settings
+from teamwatch.service.core import Core
 from teamwatch.service.listings import page, query_of
+from teamwatch.service.settings import Settings
 from teamwatch.store import Store
 from tests.support import run
 

@@ -10,7 +10,7 @@ from teamwatch.paths import resolved
 from teamwatch.service.recovery import verify
 from teamwatch.store import Store
 from teamwatch.store.copies import back_up
-from teamwatch.store.database import is_new
+from teamwatch.store.folder import is_new
 from teamwatch.wording import plural, printable
 
 

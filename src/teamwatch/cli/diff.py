@@ -23,7 +23,7 @@ from teamwatch.report.difference import difference
 from teamwatch.report.terminal import render_difference
 from teamwatch.service.export import exported
 from teamwatch.store import Store
-from teamwatch.store.database import FILE_NAME
+from teamwatch.store.folder import FILE_NAME
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -30,8 +30,7 @@ from teamwatch.hiding import Hider
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE, kinds_read
 from teamwatch.policy.numbers import MICROSECONDS, to_seconds
-from teamwatch.store import StoreError
-from teamwatch.store.shared import Unverified
+from teamwatch.store import StoreError, Unverified
 
 MOST_REWINDS = 5
 # An agent is told why it is refused, and must learn nothing of another conversation from that.
@@ -127,7 +126,7 @@ class CrossMissionState(GuardState):
 class CrossMissionDecider:
     def __init__(self, policy: Policy, record: WholeRecord, hider: Hider | None, keeps_snapshots: bool) -> None:
         self._policy, self._record, self._hider, self._keeps_snapshots = policy, record, hider, keeps_snapshots
-        self._kinds, self._lock = guarded_kinds(policy), threading.Lock()
+        self._kinds, self._lock = guarded_kinds(policy), threading.RLock()
         self._tried: list[tuple[Event, int]] = []
         """The acts that are being decided, each with the state's last stamp before it."""
         self._unsaved, self._snapshot_due = 0, snapshot.FEWEST_LINES

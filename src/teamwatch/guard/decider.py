@@ -55,8 +55,8 @@ class Decider:
         self._policy, self._mission, self.ledger, self._clock, self._ask = policy, mission, ledger, clock, ask
         self._across, self._holds_across, self._waits = across, False, waits
         self._where = {} if mission is None else {"mission": mission}
-        self._lock = threading.Lock()
-        self._is_stale = True
+        self.mutex = threading.RLock()
+        self.is_stale = True
         """The state must be built again before it is used."""
 
     def _start_again(self) -> None:
@@ -66,7 +66,7 @@ class Decider:
 
     def decide(self, request: Request) -> Decision:
         # As `locked`, without the cost of a generator.
-        with self._lock:
+        with self.mutex:
             self.ledger.lock()
             try:
                 self._catch_up()
@@ -118,7 +118,7 @@ class Decider:
 
     @contextmanager
     def locked(self) -> Iterator[GuardState]:
-        with self._lock:
+        with self.mutex:
             self.ledger.lock()
             try:
                 self._catch_up()
@@ -131,7 +131,7 @@ class Decider:
 
     def _distrust_state(self) -> None:
         """An interruption may have fallen between the ledger and the state."""
-        self._is_stale = True
+        self.is_stale = True
         if self._across and self._holds_across:
             self._across.is_stale = True
 
@@ -154,7 +154,7 @@ class Decider:
 
     def read_all(self, on_damage: OnDamage) -> tuple[list[tuple[Line, float]], float]:
         """Every line that can be read, and a time before which no further act will be stamped."""
-        with self._lock:
+        with self.mutex:
             self.ledger.lock()
             try:
                 return list(self.ledger.everything(on_damage)), self._clock()
@@ -189,7 +189,7 @@ class Decider:
 
     def _catch_up(self) -> None:
         try:
-            if self._is_stale:
+            if self.is_stale:
                 self._load()
             else:
                 self._take(self.ledger.unread())
@@ -224,7 +224,7 @@ class Decider:
 
     def _take(self, lines: Iterator[tuple[Line, float]], compacts: bool = False) -> None:
         """With `compacts`, a long record is never all in memory."""
-        state, self._is_stale = self._state, True
+        state, self.is_stale = self._state, True
         for line, received in lines:
             state.take(line, received)
             self._unsaved += 1
@@ -232,7 +232,7 @@ class Decider:
                 state.settle()
                 state.compact()
         state.settle()
-        self._is_stale = False
+        self.is_stale = False
 
     def _decide(self, request: Request) -> Decision:
         state = self._state

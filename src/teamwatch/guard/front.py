@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.fabric.failover import Urls
 from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.guard.decision import Action, Decision, Missions, Request, plain_fields
 from teamwatch.guard.local import LocalGuard
@@ -21,8 +22,10 @@ from teamwatch.report import Report
 class Guard:
     """Allows an act only if the team, with it, certainly keeps the policy. Any thread or asyncio task may use it.
 
-    Its record is in memory; or in the folder `data`, which guards in several processes may share; or with the service
-    at `url`, whose own policy then decides. docs/guard.md describes each option.
+    Its record is in memory; or in `data`, a folder or a postgresql:// URL, which guards in several processes may share;
+    or with the service at `url`, whose own policy then decides.
+
+    docs/guard.md describes each option.
     """
 
     def __init__(
@@ -31,7 +34,7 @@ class Guard:
         data: FilePath | None = None,
         *,
         mission: str | None = None,
-        url: str | None = None,
+        url: Urls | None = None,
         token: str | None = None,
         key: FilePath | None = None,
         ca: FilePath | None = None,

@@ -1,21 +1,21 @@
 """Where a guard keeps a mission's lines, and the lock under which it adds to them."""
 
-import fcntl
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.lines import decode_json
 from teamwatch.fabric.naming import encode_line
+from teamwatch.guard.stamps import CLOCK
 from teamwatch.hiding import Hider
 from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.store import START, Batch, Damage, Position, Store, StoreError
-from teamwatch.store.database import lock_file, lock_name
 
 Line = dict[str, Any]
 OnDamage = Callable[[Damage], None]
@@ -98,38 +98,51 @@ class MemoryLedger:
         pass
 
 
+class Service(NamedTuple):
+    """Of a guard that is part of a service."""
+
+    clock: Callable[[], float]
+    """It stamps receipts."""
+    policy_number: int = 0
+
+
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.locks: Counter[str] = Counter()
+        self.before_decision: Callable[[], None] | None = None
+        """Called once, just before the lines that a decision rests on are written."""
+
+
 class SharedStore:
-    """A data folder's store, for all the threads of one process."""
+    """A record's store, for all the threads of one process."""
 
-    def __init__(self, folder: FilePath, policy: Policy) -> None:
-        self.policy, self.lock = policy, threading.Lock()
+    def __init__(self, data: FilePath, policy: Policy, service: Service | None = None) -> None:
+        self.policy, self.thread = policy, _OfThread()
         self.hider = Hider(policy) if policy.private else None
-        self.store = Store(folder, for_guard=True)
-        self.store.set_policy(policy.digest, policy.text)
+        self.store = store = Store(data, for_guard=True)
+        self.lock, self.clock = store.database.mutex, service.clock if service else store.database.now
+        if service:
+            store.policy_number = service.policy_number
+        else:
+            store.set_policy(policy.digest, policy.text)
 
+    def acquire(self, names: Sequence[str]) -> None:
+        """Locks between processes. A thread may take again one that it holds."""
+        held = self.thread.locks
+        if new := [name for name in names if not held[name]]:
+            self.store.database.lock(new)
+        for name in names:
+            held[name] += 1
 
-class FileLock:
-    """Between processes. One thread at a time may use it."""
-
-    def __init__(self, folder: Path, name: str) -> None:
-        self._folder, self._name = folder, name
-        self._file: BinaryIO | None = None
-
-    def acquire(self) -> None:
-        file = lock_file(self._folder, self._name)
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX)
-        except BaseException:
-            file.close()
-            raise
-        self._file = file
-
-    def release(self) -> None:
-        if self._file:
-            # A child that was forked meanwhile holds the file too, so closing it would not be enough.
-            fcntl.flock(self._file, fcntl.LOCK_UN)
-            self._file.close()
-        self._file = None
+    def release(self, names: Sequence[str]) -> None:
+        held, freed = self.thread.locks, []
+        for name in names:
+            held[name] -= 1
+            if not held[name]:
+                del held[name]
+                freed.append(name)
+        if freed:
+            self.store.database.unlock(freed)
 
 
 def index_requests(store: Store, mission: str | None, lines: Iterable[Line]) -> None:
@@ -144,16 +157,16 @@ class DiskLedger:
 
     def __init__(self, shared: SharedStore, mission: str | None) -> None:
         self._shared, self._mission, self.hider = shared, mission, shared.hider
-        self._lock = FileLock(shared.store.folder, lock_name(mission))
+        self._lock = [shared.store.database.lock_name(mission)]
         self._read = START
         self._own: set[int] = set()
         self.last_written = 0
 
     def lock(self) -> None:
-        self._lock.acquire()
+        self._shared.acquire(self._lock)
 
     def unlock(self) -> None:
-        self._lock.release()
+        self._shared.release(self._lock)
 
     def unread(self) -> Iterator[tuple[Line, float]]:
         for batch in self._batches(self._read):
@@ -164,10 +177,18 @@ class DiskLedger:
                 yield from _lines(batch)
 
     def append(self, *lines: Line) -> None:
-        written = self._write([line | {POLICY: self._shared.policy.digest} for line in lines], self._read)
-        self._own.add(written.batch)
-        self.last_written = written.batch
-        self._read = self._read._replace(first=written.first)
+        thread = self._shared.thread
+        # A marker or a change of the clock may come before a long wait for heartbeats.
+        if thread.before_decision and lines[0]["kind"] not in (GUARD, CLOCK):
+            before_decision, thread.before_decision = thread.before_decision, None
+            before_decision()
+        has_read_all, written = self._write([line | {POLICY: self._shared.policy.digest} for line in lines], self._read)
+        self.last_written, self._read = (
+            written.batch,
+            written if has_read_all else self._read._replace(first=written.first),
+        )
+        if not has_read_all:
+            self._own.add(written.batch)
 
     def report(self, line: Line) -> None:
         self._write([line], START)
@@ -185,15 +206,18 @@ class DiskLedger:
 
     def save_snapshot(self, body: bytes) -> None:
         # It is only a cache, so failing to save it must not fail an act.
-        with self._shared.lock, suppress(StoreError), self._shared.store.transaction():
+        with suppress(StoreError), self._shared.store.transaction():
             self._shared.store.set_snapshot(self._mission, self._read, body)
 
-    def _write(self, lines: list[Line], known: Position) -> Position:
+    def _write(self, lines: list[Line], known: Position) -> tuple[bool, Position]:
+        """Returns whether the mission ended at the `known` position, and where it ends now."""
         lines = list(map(self.hider.line, lines)) if self.hider else lines
-        store, batch = self._shared.store, Batch(time.time(), False, list(map(encode_line, lines)), of_guard=True)
-        with self._shared.lock, store.transaction():
+        store, encoded = self._shared.store, list(map(encode_line, lines))
+        with store.transaction():
+            is_at_end = store.chains.is_at_end(self._mission or "", known)
+            written = store.add_batch(self._mission, Batch(self._shared.clock(), False, encoded, of_guard=True), known)
             index_requests(store, self._mission, lines)
-            return store.add_batch(self._mission, batch, known)
+        return is_at_end, written
 
     def _batches(self, after: Position, on_damage: OnDamage | None = None) -> Iterator[Batch]:
         batches = self._shared.store.batches(self._mission, after, on_damage)

@@ -1,4 +1,4 @@
-"""A guard whose record is in this process's memory, or in a data folder on this machine."""
+"""A guard whose record is in this process's memory, in a data folder, or in PostgreSQL."""
 
 import os
 import threading
@@ -19,17 +19,18 @@ from teamwatch.fabric.naming import encode_line
 from teamwatch.guard import audit
 from teamwatch.guard.approvals import unanswered, why_closed
 from teamwatch.guard.audit import Entry, Listing, pending_of
+from teamwatch.guard.commits import Commits
 from teamwatch.guard.cross_mission import CrossMissionDecider, complete_until, guarded_kinds, is_read
 from teamwatch.guard.decider import Decider
 from teamwatch.guard.decision import ASKING, Decision, Missions, Request
-from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, SharedStore
+from teamwatch.guard.ledger import DiskLedger, Line, MemoryLedger, Service, SharedStore
 from teamwatch.guard.repairs import Answer, Correction, Release
 from teamwatch.guard.stamps import CLOCK
 from teamwatch.guard.whole_record import WholeFolder, WholeMemory, remains_of
 from teamwatch.hiding import check_names, private_name
 from teamwatch.live import on_the_wire
 from teamwatch.monitor import report_on
-from teamwatch.paths import FilePath, resolved
+from teamwatch.paths import FilePath
 from teamwatch.policy import Policy
 from teamwatch.policy.blocking import limit_of, why_not_guarded
 from teamwatch.policy.kinds import SERVICE
@@ -37,7 +38,8 @@ from teamwatch.policy.model import CONTROL_KINDS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.tree import reads
 from teamwatch.report import Report
-from teamwatch.store import Damage, StoreError
+from teamwatch.store import Damage, Disconnected, PolicyChanged, StoreError
+from teamwatch.store.address import address_of
 from teamwatch.wording import quote, suggest
 
 MOST_MISSIONS = 1_000
@@ -54,10 +56,11 @@ class LocalGuard:
         ask: AskIn | None = None,
         most_missions: int = MOST_MISSIONS,
         waits: bool = True,
+        service: Service | None = None,
     ) -> None:
-        self._waits = waits
-        self.policy, self._data = on_the_wire(policy), None if data is None else resolved(data)
-        self._clock, self._ask, self._most_missions = clock, ask, most_missions
+        self._waits, self._service = waits, service
+        self.policy, self._data = on_the_wire(policy), None if data is None else address_of(data)
+        self._given_clock, self._ask, self._most_missions = clock, ask, most_missions
         self.damaged: dict[str | None, str] = {}
         """The missions in whose records it has met damage, each with what it met."""
         self._inherited: list[object] = []
@@ -66,7 +69,10 @@ class LocalGuard:
     def _open(self) -> None:
         self._process, self._lock = os.getpid(), threading.Lock()
         self._deciders: dict[str | None, Decider] = {}
-        self._shared = None if self._data is None else SharedStore(self._data, self.policy)
+        self._shared = None if self._data is None else SharedStore(self._data, self.policy, self._service)
+        # Guards on several machines must stamp by one clock.
+        is_on_server = self._shared and self._shared.store.database.is_shared and self._given_clock is time.time
+        self._clock = self._shared.clock if self._shared and is_on_server else self._given_clock
         self._memory = WholeMemory(lambda: [decider.ledger for decider in list(self._deciders.values())])
         self._requests: dict[str, str | None] = {}
         """Without a folder, the mission of each request for approval."""
@@ -75,6 +81,7 @@ class LocalGuard:
             shared = self._shared
             record = WholeFolder(shared, partial(is_read, self.policy, kinds)) if shared else self._memory
             self._across = CrossMissionDecider(self.policy, record, shared.hider if shared else None, bool(shared))
+        self._commits = self._shared and Commits(self._shared, self._across)
 
     def _on_note(self, note: Line) -> None:
         if note["kind"] == "@asked":
@@ -88,6 +95,13 @@ class LocalGuard:
                 self._shared.store.close()
 
     def decide(self, request: Request) -> Decision:
+        try:
+            return self.decide_once(request, None)
+        except Disconnected as error:
+            return self._unable(request, f"The guard cannot keep its record: {error}")
+
+    def decide_once(self, request: Request, identity: str | None) -> Decision:
+        """A request with the `identity` of an earlier one gets its answer. It raises if trying again may help."""
         if request.kind in self.policy.reported or request.kind in self.policy.service_kinds:
             reason = f"{quote(request.kind)} is reported by its agent, and does not go through the guard."
         elif self.policy.private and (cause := private_name(self.policy, request.agent, request.kind, request.mission)):
@@ -95,14 +109,23 @@ class LocalGuard:
         else:
             try:
                 if request.action != "resume":
-                    return self._decider(request.mission).decide(request)
+                    return self._decide_in(request.mission, request, identity)
                 for mission in self.missions_of_request(request.key or ""):
-                    return self._decider(mission).decide(request)
+                    return self._decide_in(mission, request, identity)
                 reason = why_closed(None, request.key or "", 0)
+            except (Disconnected, PolicyChanged):
+                raise
             except Damage as damage:
                 reason = self.damaged[request.mission] = str(damage)
             except StoreError as error:
                 reason = f"The guard cannot keep its record: {error}"
+        return self._unable(request, reason)
+
+    def _decide_in(self, mission: str | None, request: Request, identity: str | None) -> Decision:
+        decider = self._decider(mission)
+        return self._commits.decide(mission, decider, request, identity) if self._commits else decider.decide(request)
+
+    def _unable(self, request: Request, reason: str) -> Decision:
         if request.action not in ASKING:
             raise TeamwatchError(reason)
         return Decision(False, None, reason, agent=request.agent, mission=request.mission)
@@ -213,7 +236,9 @@ class LocalGuard:
                     intake.add(Record("", 0, line))
             if not intake.across or deletions == self._count_deletions():
                 break
-        report = report_on(intake, now=round(time.time() * MICROSECONDS))
+        report = report_on(
+            intake, now=round((self._shared.store.database.now() if self._shared else time.time()) * MICROSECONDS)
+        )
         return replace(report, missions=[one for one in report.missions if missions is None or one.mission in missions])
 
     def _count_deletions(self) -> int:

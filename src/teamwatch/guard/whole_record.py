@@ -1,4 +1,4 @@
-"""Every mission's lines together, as the rules of `scope: all` need them: in memory, or in a data folder."""
+"""Every mission's lines together, as the rules of `scope: all` need them: in memory, or in a store."""
 
 import time
 from collections import deque
@@ -10,11 +10,10 @@ import msgspec
 
 from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.remains import DROPPED
-from teamwatch.guard.ledger import FileLock, Ledger, Line, SharedStore
+from teamwatch.guard.ledger import Ledger, Line, SharedStore
 from teamwatch.policy.kinds import SERVICE
-from teamwatch.store import Damage, Store, StoreError
+from teamwatch.store import Damage, Store, StoreError, Unverified
 from teamwatch.store.database import ALL_MISSIONS_LOCK
-from teamwatch.store.shared import Unverified
 
 IsWanted = Callable[[str], bool]
 """Of a line's kind."""
@@ -87,18 +86,17 @@ _decode_kind = msgspec.json.Decoder(_Kind).decode
 class WholeFolder:
     def __init__(self, shared: SharedStore, is_wanted: IsWanted) -> None:
         self._shared, self._store, self._is_wanted = shared, shared.store, is_wanted
-        self._lock = FileLock(shared.store.folder, ALL_MISSIONS_LOCK)
         self._read = self._deletions = 0
         self._own: set[int] = set()
 
     def lock(self) -> None:
-        self._lock.acquire()
+        self._shared.acquire([ALL_MISSIONS_LOCK])
 
     def unlock(self) -> None:
-        self._lock.release()
+        self._shared.release([ALL_MISSIONS_LOCK])
 
     def unread(self) -> Iterator[Received]:
-        batches = self._store.shared.batches_after(self._read)
+        batches = self._store.batches_after(self._read)
         while batch := self._locked(lambda: next(batches, None)):
             self._read = batch.number
             if batch.number in self._own:
@@ -160,7 +158,7 @@ class WholeFolder:
 
     def save_snapshot(self, body: bytes) -> None:
         # It is only a cache, so failing to save it must not fail an act.
-        with self._shared.lock, suppress(StoreError), self._store.transaction():
+        with suppress(StoreError), self._store.transaction():
             self._store.shared.set_snapshot(self._read, self._deletions, body)
 
 

@@ -24,9 +24,8 @@ from teamwatch.report.assemble import rule_reports
 from teamwatch.report.incidents import as_incident
 from teamwatch.service.schedule import TICK
 from teamwatch.service.tier_reports import combined
-from teamwatch.store import Damage, Store
-from teamwatch.store.database import ALL_MISSIONS_LOCK, is_idle
-from teamwatch.store.shared import Unverified
+from teamwatch.store import Damage, Store, Unverified
+from teamwatch.store.database import ALL_MISSIONS_LOCK
 
 
 class CrossMissionJudge:
@@ -94,9 +93,9 @@ class CrossMissionJudge:
                 self._advance(now)
 
     def _advance(self, now: float) -> None:
-        are_acts_stored, touched = is_idle(self._store.folder, ALL_MISSIONS_LOCK), dict[str | None, None]()
+        are_acts_stored, touched = self._store.database.is_idle(ALL_MISSIONS_LOCK), dict[str | None, None]()
         try:
-            for batch in self._store.shared.batches_after(self._read):
+            for batch in self._store.batches_after(self._read):
                 self._read, touched[batch.mission] = batch.number, None
                 self._add(batch.mission, batch.lines, batch.received)
             self._settle(touched)

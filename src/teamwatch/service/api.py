@@ -1,6 +1,7 @@
-"""The API that readers and operators call, apart from HTTP. `scale` replaces it with one that asks every worker."""
+"""The API that readers and operators call, apart from HTTP."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -30,12 +31,15 @@ class Controls(Protocol):
     async def execute(self, command: bytes, backend: Backend) -> None: ...
 
 
-def live_overview(core: Core, search: str, chosen: list[str | None] | None) -> dict[str, Any]:
-    status = core.status(grace=len(core.missions.loaded) / REFRESHES_A_SECOND)
+def live_overview(core: Core, search: str, chosen: Names, revision: float = inf) -> dict[str, Any]:
+    status = core.status(grace=len(core.missions.loaded) / REFRESHES_A_SECOND, revision=revision)
     if not (has_evidence := bool(status["missions"])):
         # Before any evidence, the report has one mission, in which nobody has been heard.
         status = core.report() | {"warnings": []}
     overview = overview_from(status, core.policy, core.forged, search, chosen)
+    if has_evidence and not core.missions.owns(overview["chosen"]["mission"]):
+        # Only a mission in memory has a verdict on its last minute.
+        core.status([overview["chosen"]["mission"]])
     for rule in overview["chosen"]["rules"]:
         rule["recent"] = _recent(core, overview["chosen"]["mission"], rule["name"], rule)
     listed = Filter(mission=[line["mission"] or "" for line in overview["missions"]])
@@ -48,9 +52,9 @@ def live_overview(core: Core, search: str, chosen: list[str | None] | None) -> d
     return overview | {"has_evidence": has_evidence}
 
 
-def status_with_recent(core: Core, names: Names) -> dict[str, Any]:
+def status_with_recent(core: Core, names: Names, revision: float = inf) -> dict[str, Any]:
     """Missions that are asked for by name also get each rule's verdict on their last minute."""
-    status = core.status(names)
+    status = core.status(names, revision=revision)
     for number, mission in enumerate(status["missions"] if names else ()):
         name, rules = mission["mission"], mission["rules"]
         rules = {rule: one | {"recent": _recent(core, name, rule, one)} for rule, one in rules.items()}
@@ -103,11 +107,6 @@ class Command(msgspec.Struct):
 
 
 class Api:
-    refuses_evidence = ""
-    """If it takes no evidence over HTTP, the reason."""
-    has_inbox = True
-    """False where the alerts are those of one worker, and would pass for all."""
-
     def __init__(self, backend: Backend) -> None:
         self._backend, self._scenes = backend, Scenes(backend)
 
@@ -116,13 +115,15 @@ class Api:
         await self._scenes.stop_when_idle()
 
     async def status(self, names: Names) -> dict[str, Any]:
-        return await self._backend.call(lambda core: status_with_recent(core, names))
+        return await self._backend.read(
+            lambda core, revision: status_with_recent(core, names, revision), waits=not names
+        )
 
     async def report(self, names: Names) -> dict[str, Any]:
         return await self._backend.call(lambda core: core.report(names))
 
     async def overview(self, search: str, chosen: Names) -> dict[str, Any]:
-        return await self._backend.call(lambda core: live_overview(core, search, chosen))
+        return await self._backend.read(lambda core, revision: live_overview(core, search, chosen, revision))
 
     async def scene(self, mission: str | None) -> bytes:
         return await self._scenes.of(mission)

@@ -1,6 +1,7 @@
-"""The guard over HTTP: who is asking, and what. It shares the data folder with the core, as any guard may."""
+"""The guard over HTTP: who is asking, and what. It shares the record with the core, as any guard may."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -18,12 +19,15 @@ from teamwatch.fabric.fields import checked_agent, checked_kind, checked_name
 from teamwatch.fabric.signing import is_genuine
 from teamwatch.fabric.wire import LARGEST_LINE, Seal
 from teamwatch.guard.approvals import why_closed
+from teamwatch.guard.commits import shares_commits
 from teamwatch.guard.decision import Action, Decision, Request, plain_fields
+from teamwatch.guard.ledger import Service
 from teamwatch.guard.local import LocalGuard
 from teamwatch.policy import Policy
 from teamwatch.service.access import APPROVER, SECRET_VARIABLE, Access, Bearer, Denied, bearer_of
 from teamwatch.service.backend import Backend
 from teamwatch.service.core import Core
+from teamwatch.store import PolicyChanged
 from teamwatch.wording import quote
 
 with needs("live"):
@@ -42,7 +46,7 @@ class Attempts:
         self._guard: tuple[Policy, LocalGuard] | None = None
         self._threads = ThreadPoolExecutor(64, "teamwatch guard")
         self._locks: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
-        self._answers: dict[str, asyncio.Future[Answered]] = {}
+        self._opening = threading.Lock()
         self.decision_seconds = Histogram(
             "teamwatch_decision_seconds", "The time of a decision, with its wait.", buckets=_BUCKETS, registry=None
         )
@@ -80,7 +84,7 @@ class Attempts:
         if (public_key := self._core.policy.public_keys.get(self._core.policy.spellings.agent(request.agent))) is None:
             if bearer is None and (not self._access.is_open or self._core.settings.signed_only):
                 raise Denied(403, f"an agent asks with its key, or with its own token from {SECRET_VARIABLE}.")
-            return await (self._once(repr((request.agent, body)), request) if is_resendable else self._decide(request))
+            return await self._decide(request, repr((request.agent, body)) if is_resendable else None)
         is_own = is_resumed or (seal is not None and (seal.agent, seal.mission) == (request.agent, request.mission))
         if not (seal and is_own and is_genuine(seal, [body], public_key)):
             raise Denied(403, f"{quote(request.agent)} must sign with its key, and this request has no true seal.")
@@ -92,21 +96,18 @@ class Attempts:
         if not (is_covered or await self.call(mission, lambda guard: guard.is_opened_for(mission, agent))):
             raise Denied(403, f"{_not_for(agent, mission)} Or an operator can open the mission for it.")
         # A signature has many spellings in base64, so copies are known by what they say.
-        return await self._once(repr((request.agent, sent, body)), request)
+        return await self._decide(request, repr((request.agent, sent, body)))
 
-    async def _once(self, identity: str, request: Request) -> Answered:
-        identity = sha256(identity.encode()).hexdigest()
-        if identity not in self._answers:
-            self._answers[identity] = asyncio.ensure_future(self._decide(request))
-            asyncio.get_running_loop().call_later(2 * FRESH_FOR + 1, self._answers.pop, identity)
-        return await asyncio.shield(self._answers[identity])
-
-    async def _decide(self, request: Request) -> Answered:
+    async def _decide(self, request: Request, identity: str | None = None) -> Answered:
+        """A request with an `identity` that any replica has answered gets that answer again."""
         if request.action == "remaining":
             asked = request.key or "", request.agent, request.mission, request.fields
             return {"remaining": await self.call(request.mission, lambda guard: guard.remaining(*asked))}
+        identity = identity and sha256(identity.encode()).hexdigest()
         with self.decision_seconds.time():
-            return await self.call(request.mission, lambda guard: guard.decide(request))
+            if shares_commits(self._core.policy):
+                return await self.read(lambda guard: guard.decide_once(request, identity))
+            return await self.call(request.mission, lambda guard: guard.decide_once(request, identity))
 
     async def call(self, mission: str | None, work: Callable[[LocalGuard], Result]) -> Result:
         # A mission whose guard is waiting for a heartbeat takes one thread, however many acts queue behind it.
@@ -114,17 +115,28 @@ class Attempts:
             return await self.read(work)
 
     async def read(self, work: Callable[[LocalGuard], Result]) -> Result:
-        """For work that takes no mission's lock."""
-        core = self._core
-        if self._guard is None or self._guard[0] is not core.policy:
-            request_heartbeats, most = self._backend.heartbeat_requests.send, core.settings.most_missions
-            self._guard = core.policy, LocalGuard(core.policy, core.store.folder, core.now, request_heartbeats, most)
-        guard = self._guard[1]
-        result = await asyncio.get_running_loop().run_in_executor(self._threads, work, guard)
+        """For work that never waits long for a mission's lock."""
+        loop = asyncio.get_running_loop()
+        try:
+            guard, result = await loop.run_in_executor(self._threads, self._run, work)
+        except PolicyChanged:
+            await self._backend.call(lambda _: None)
+            guard, result = await loop.run_in_executor(self._threads, self._run, work)
         self._backend.wake()
         while guard.damaged:
             await self._backend.call(methodcaller("note_damage", *guard.damaged.popitem()))
         return result
+
+    def _run(self, work: Callable[[LocalGuard], Result]) -> tuple[LocalGuard, Result]:
+        core, backend = self._core, self._backend
+        with self._opening:
+            policy, number = core.numbered_policy
+            if self._guard is None or self._guard[0] is not policy:
+                most, service = core.settings.most_missions, Service(core.now, number)
+                guard = LocalGuard(policy, backend.address, core.now, backend.request_heartbeats, most, service=service)
+                self._guard = policy, guard
+            guard = self._guard[1]
+        return guard, work(guard)
 
 
 def _not_for(agent: str, mission: str | None) -> str:

@@ -17,7 +17,7 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError, needs
 from teamwatch.policy.model import SEVERITIES
-from teamwatch.service.backend import Backend
+from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.store import StoreError
 from teamwatch.wording import plural, printable, shorten
 
@@ -89,6 +89,10 @@ class _Backlog:
 
 async def deliver(backend: Backend, channel: Channel, settings: Settings, first: int) -> None:
     """At least once. What comes while the channel is down, or over its rate, goes out as one message afterwards."""
+    await backend.as_sole(channel.cursor, lambda: _deliver(backend, channel, settings, first))
+
+
+async def _deliver(backend: Backend, channel: Channel, settings: Settings, first: int) -> None:
     after = int(await backend.call(lambda core: core.store.setting(channel.cursor)) or first)
     await _remember(backend, channel, after)
     backlog, sent_at = _Backlog(), deque[float](maxlen=settings.most_a_minute)
@@ -114,7 +118,7 @@ async def deliver(backend: Backend, channel: Channel, settings: Settings, first:
 
 
 async def _remember(backend: Backend, channel: Channel, last: int) -> None:
-    with suppress(StoreError):
+    with suppress(StoreError, Unavailable):
         await backend.call(lambda core: core.store.set_setting(channel.cursor, str(last)))
 
 

@@ -5,33 +5,37 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from heapq import nsmallest
 from math import inf
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.evidence.times import in_seconds
 from teamwatch.fabric.bodies import Sorter
-from teamwatch.fabric.wire import Reply
+from teamwatch.fabric.wire import Receipt, Reply, Welcome
 from teamwatch.guard.deleting import delete_missions
 from teamwatch.hiding import check_names
-from teamwatch.policy import Policy
+from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.privacy.key import hiding_key
 from teamwatch.report.model import FORMAT_VERSION
 from teamwatch.service.across import CrossMissionJudge, with_rules
-from teamwatch.service.admission import Admission, Submission
+from teamwatch.service.admission import Admission, Submission, forged_in
 from teamwatch.service.changes import ChangeLog
+from teamwatch.service.errors import Conflict, NoSuchMission
+from teamwatch.service.inbox import FoundIncident
 from teamwatch.service.journal import guard_marker
 from teamwatch.service.loaded_mission import LoadedMission
-from teamwatch.service.missions import Missions
+from teamwatch.service.missions import PARTITIONS, Missions
+from teamwatch.service.notifications import notified_in
 from teamwatch.service.schedule import TICK
+from teamwatch.service.settings import Settings
 from teamwatch.service.span_spool import delete_spans
 from teamwatch.service.tier_reports import combined
-from teamwatch.store import Batch, Store, StoreError
+from teamwatch.store import Batch, MissionRow, Store, StoreError
 from teamwatch.wording import plural, quote
 
 LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
@@ -45,41 +49,34 @@ LEAST_TO_COLLECT = 200
 """The garbage collector is run once this many missions have been evicted."""
 FURTHEST_AHEAD = 86400.0
 DELIVERIES_KEPT = 7 * 86400.0
-_OTHERS = "(not on the roster)"
-
-
-class NoSuchMission(TeamwatchError):
-    def __init__(self, name: str | None) -> None:
-        super().__init__("there is no unnamed mission." if name is None else f"there is no mission {quote(name)}.")
-
-
-class Conflict(TeamwatchError):
-    """The mission is not in a state for what was asked."""
-
-
-@dataclass(frozen=True)
-class Settings:
-    signed_only: bool = False
-    most_missions: int = 2_000
-    keep: float = inf
-    """Seconds after its last line at which a mission that is over is deleted."""
-    horizon: float = inf
-    guard: bool = False
+ANSWERS_KEPT = 600.0
+Result = TypeVar("Result")
+SHARED_TICK = 0.05
+"""How often it looks for what other replicas have stored."""
+_SHARED_POLICY = "policy of the services"
 
 
 class Core:
     def __init__(
         self, policy: Policy, store: Store, settings: Settings, clock: Callable[[], float] | None = None
     ) -> None:
-        self.store, self.settings = store, settings
-        self._claim_folder()
-        self._clock = clock or _steady_clock(row.received for row in store.missions())
+        self.store, self.settings, self._database = store, settings, store.database
+        if store.setting("worker"):
+            raise TeamwatchError(
+                f"{store.where}: it is one worker's data folder, and lacks the others' missions. "
+                "Join them with `teamwatch import`."
+            )
+        if clock is None and not self._database.is_shared:
+            clock = _steady_clock(row.received for row in store.missions())
+        self._clock = clock or self._database.now
         self.changes = ChangeLog(store)
         self.counts: Counter[str] = Counter()
-        self.forged: Counter[str] = Counter(msgspec.json.decode(store.setting("forged") or "{}"))
-        self._last_batch = store.last_batch
+        self._admission = Admission(store, settings, self.now, self.counts)
+        self.deletions = store.counters()["deletions"]
         self.damaged: dict[str | None, str] = {}
         """By mission, the damage that has been met in its record."""
+        self.outage = ""
+        """While the database cannot be used, why not."""
         self._next_upkeep, self._has_garbage, self._evicted = -inf, False, 0
         self._next_look_across = self._next_expiry = -inf
         self.set_policy(policy)
@@ -87,8 +84,29 @@ class Core:
     def now(self) -> float:
         return round(self._clock(), 6)
 
+    @property
+    def forged(self) -> Counter[str]:
+        return forged_in(self.store)
+
     def set_policy(self, policy: Policy) -> None:
-        """Every mission is judged anew from the store, the most recent first."""
+        """Every mission is judged anew from the store, the most recent first. The other replicas take it up too."""
+        self._check(policy)
+        self.changes.save()
+        store, shared = self.store, msgspec.json.encode([policy.text, policy.file]).decode()
+        with store.transaction():
+            is_new = store.set_policy(policy.digest, policy.text)
+            if self._database.is_shared:
+                # A guard in some program may have stored its own policy since.
+                is_new = self._shared_policy()[0] != policy.text
+            if is_new and self._database.is_shared:
+                store.set_setting(_SHARED_POLICY, shared)
+                store.raise_counter("policy", store.counters()["policy"] + 1)
+            number = store.counters()["policy"]
+        self._judge_by(policy, number)
+        if is_new:
+            self.changes.add([{"type": "policy", "policy_hash": policy.digest}], self.now())
+
+    def _check(self, policy: Policy) -> None:
         if clash := {name for fields in policy.events.values() for name in fields}.intersection(SOURCE_KEYS):
             raise TeamwatchError(
                 f"{policy.file}: live events use the key {quote(min(clash))}, so no field may have it."
@@ -97,44 +115,71 @@ class Core:
             raise TeamwatchError(f"--signed-only would refuse everyone, as {policy.file} has no `public_key`.")
         if policy.private:
             hiding_key()  # If there is none to be had, nothing must have changed.
-        self.changes.save()
-        is_new = self.store.set_policy(policy.digest, policy.text)
-        self.policy, self._sorter = policy, self._sorter_for(policy)
-        self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
-        self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
-        if is_new:
-            self.changes.add([{"type": "policy", "policy_hash": policy.digest}], self.now())
 
-    def _sorter_for(self, policy: Policy) -> Sorter:
-        return Sorter(policy, self.settings.signed_only, self.settings.guard)
+    def _shared_policy(self) -> tuple[str, str]:
+        """The text and file name of the one that a replica was last started with or given."""
+        return msgspec.json.decode(self.store.setting(_SHARED_POLICY) or '["", ""]', type=tuple[str, str])
+
+    def parse_policy(self, text: str, file: str) -> Policy:
+        policy = parse_policy(text, file)
+        if policy.meaning:
+            policy.meaning.load_for_service(running=self.policy.meaning)
+        return policy
+
+    def _judge_by(self, policy: Policy, number: int) -> None:
+        self.policy, self._sorter = policy, Sorter(policy)
+        self.numbered_policy = policy, number
+        """For other threads, which store nothing once the record's policy has another number."""
+        self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
+        self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
+        self.missions.set_partitions(self._database.share_of(PARTITIONS))
+        self._next_sharing = self.now() + TICK
 
     def _load(self, name: str | None, now: float) -> LoadedMission:
         return LoadedMission(self.policy, name, self.store, now, self.settings.horizon, self.across)
 
-    def _claim_folder(self) -> None:
-        """A worker's folder lacks the others' missions, and alone would pass for the whole."""
-        if flags := self.store.setting("worker"):
-            raise TeamwatchError(f"{self.store.folder}: it is the data folder of a worker that has {flags}.")
-
     def admit(self, submissions: Sequence[Submission]) -> list[Reply]:
-        """Returns once they are on disk. `step` then judges them."""
-        admission = Admission(self.store, self.missions, self.now(), self.settings.most_missions, self.settings.guard)
-        replies = admission.run(self._sorter, submissions)
-        self.counts.update(stored=admission.stored, refused=sum(reply.error_count for reply in replies))
-        for (_, agent), count in admission.forged.items():
-            self.forged[agent if agent in self.policy.public_keys else _OTHERS] += count
-        if admission.forged:
-            with suppress(StoreError):
-                self.store.set_setting("forged", msgspec.json.encode(self.forged).decode())
-        return replies
+        """Returns once they are on disk. `step` then judges them. A server does this on another thread."""
+        admitted = self._admission.run(self.policy, submissions)
+        self.welcome([hello for _, hellos in admitted for hello in hellos])
+        return [reply for reply, _ in admitted]
+
+    def welcome(self, hellos: Iterable[tuple[Receipt, str]]) -> None:
+        """Answers in each receipt the hello with that nonce."""
+        for receipt, nonce in hellos:
+            loaded = self.missions.load(receipt.mission, self.now())
+            loaded.follow()
+            loaded.judge()
+            stream, receipt.welcome = (
+                loaded.stream_of(receipt.agent),
+                Welcome(nonce, 0, private=bool(self.policy.private)),
+            )
+            if stream := stream if stream and stream.heard else None:
+                receipt.welcome.last_time, receipt.welcome.ended = (
+                    in_seconds(stream.latest()[1]),
+                    stream.numbering.ended,
+                )
+            with self.store.transaction():
+                heard = stream.numbering.last_boot if stream else 0
+                receipt.welcome.boot = self.store.boot_for(receipt.mission, receipt.agent, nonce, heard)
 
     def step(self) -> float:
         """Judges what has come, and notices silence. Returns how many seconds may pass before the next step."""
-        now = self.now()
-        guarded, self._last_batch = self.store.guarded_since(self._last_batch)
-        for name in guarded:
-            self.missions.load(name, now).follow_guards()
-            self._evict()
+        try:
+            if self.outage or not self._database.is_connected:
+                # Another replica may have judged its missions since, so nothing in memory can be trusted.
+                self.changes.forget_unsaved()
+                self._database.reconnect()
+                self._judge_by(*self.numbered_policy)
+            pause, self.outage = self._step(), ""
+        except StoreError as error:
+            if not self._database.is_shared:
+                raise
+            pause, self.outage = TICK, str(error)
+        return pause
+
+    def _step(self) -> float:
+        self._follow_record(now := self.now())
         self._follow_across(now)
         if self.missions.unjudged:
             self.missions.load(next(reversed(self.missions.unjudged)), now)
@@ -143,11 +188,47 @@ class Core:
             self._attend(name, now)
         if self.changes.save():
             with suppress(StoreError):
+                self.missions.save()
                 self._tidy(now)
+            if now >= self._next_sharing:
+                self._next_sharing = now + TICK
+                self.missions.set_partitions(self._database.share_of(PARTITIONS))
         self._evict()
-        # Guards in other processes cannot wake the service, so it looks for their acts at every tick.
-        wake = now if self.missions.unjudged else min(now + TICK, self.missions.schedule.earliest)
+        # Other processes cannot wake the service, so it looks for what they store at every tick.
+        tick = SHARED_TICK if self._database.is_shared else TICK
+        wake = now if self.missions.unjudged else min(now + tick, self.missions.schedule.earliest)
         return max(0, wake - self.now())
+
+    def _follow_record(self, now: float) -> None:
+        """Takes in what anyone has stored since the last step, this process included."""
+        counters = self.store.counters()
+        self.changes.note_saved(counters["changes"])
+        if counters["policy"] != self.numbered_policy[1]:
+            # If this replica cannot use it, it stops, rather than go on by another policy than the rest.
+            self._check(policy := self.parse_policy(*self._shared_policy()))
+            self.changes.save()
+            self._judge_by(policy, counters["policy"])
+        if counters["deletions"] != self.deletions:
+            self._follow_deletions(counters["deletions"])
+        missions = self.missions
+        if counters["revision"] > missions.revision:
+            for name, is_behind, has_tier in self.store.judgements.changed_since(missions.revision):
+                if name in missions.loaded:
+                    (loaded := missions.load(name, now)).follow()
+                    loaded.is_behind |= is_behind and self._database.is_shared
+                    if has_tier:
+                        loaded.follow_tiers()
+                elif is_behind and missions.owns(name):
+                    missions.load(name, now)
+                    self._evict()
+            missions.revision = counters["revision"]
+
+    def _follow_deletions(self, count: int) -> None:
+        self.deletions = count
+        self.missions.forget_deleted()
+        self.damaged = {name: damage for name, damage in self.damaged.items() if name in self.missions}
+        if self.across:
+            self.across.rebuild()
 
     def _follow_across(self, now: float) -> None:
         """Announces the incidents of rules of `scope: all`, and looks again at missions that wait for others."""
@@ -156,7 +237,12 @@ class Core:
         across.advance(now)
         incidents, across.incidents = across.incidents, []
         for name, incident in incidents:
-            if name in self.missions:
+            if not self.missions.owns(name):
+                # Its own replica may die before it does so. The inbox takes an incident once.
+                is_announced = notified_in(self.store, name).had_announced(incident)
+                found = FoundIncident(incident, self.policy.rules[incident.rule].about, is_announced)
+                self.changes.add([found], now, name or "")
+            elif name in self.missions:
                 self.missions.load(name, now).take_incident(incident)
                 self._evict()
         if across.has_news and now >= self._next_look_across:
@@ -176,22 +262,21 @@ class Core:
         is_urgent = loaded.is_behind and loaded.judge()
         if is_urgent or now >= loaded.refresh_due:
             self._refresh(loaded)
-        self.changes.add(loaded.take_notifications(), now, loaded)
+        self.changes.add_from(loaded, now)
         if now >= loaded.unload_due and self._unload(loaded):
             self._has_garbage = True
         else:
             missions.schedule.add(name, min(loaded.refresh_due, max(loaded.unload_due, now + TICK)))
 
     def _unload(self, loaded: LoadedMission) -> bool:
-        """False if the store cannot take its notifications or its report."""
+        """False if the store cannot take its notifications or its report, or has more for it."""
         # Or the saved report would take the service's own idle stream for one that has fallen silent.
         if loaded.is_stale(self.now()):
             self._refresh(loaded)
-        self.changes.add(loaded.take_notifications(), self.now(), loaded)
+        self.changes.add_from(loaded, self.now())
         if self.changes.save():
             with suppress(StoreError):
-                self.missions.unload(loaded, self.now())
-                return True
+                return self.missions.unload(loaded, self.now())
         return False
 
     def _evict(self) -> None:
@@ -215,35 +300,51 @@ class Core:
                 self.missions.judge_again(name)
 
     def _refresh(self, loaded: LoadedMission) -> None:
-        if self.settings.guard and not (loaded.live.evidence.acts or loaded.fault or loaded.journal.has_ended):
-            with suppress(StoreError):
-                # The mission becomes guarded from a time before any attempt that is now being decided.
-                longest_wait = (self.policy.silence + self.policy.skew) / MICROSECONDS + 1
-                self._record(loaded, [guard_marker(loaded.journal, self.policy, self.now() - longest_wait)], self.now())
         loaded.judge()
         now, is_journal_current = self.now(), False
         # If the disk is full, the service's own stream does not advance, and rules that read it wait.
         with suppress(StoreError):
-            self._record(loaded, [] if loaded.fault else loaded.journal.due_lines(loaded.live.evidence, now), now)
+            # What was received before now must be read before anyone is taken for silent.
+            if loaded.follow():
+                loaded.judge()
+            if self._due_lines(loaded, now):
+                self._record(
+                    loaded, lambda at: self._due_lines(loaded, at) if self.store.has_mission(loaded.name) else []
+                )
+                now = self.now()
             is_journal_current = True
         loaded.refresh(now, is_journal_current)
+        self.missions.note_refresh(loaded)
         if loaded.damage:
             self.damaged[loaded.name] = loaded.damage
         done = self.now()
         loaded.cooldown_until = done + max(LEAST_COOLDOWN, COOLDOWN_FACTOR * (done - now))
 
-    def _record(self, loaded: LoadedMission, lines: list[bytes], now: float) -> None:
-        if lines:
-            batch = Batch(now, True, list(map(self._sorter.fit_to_store, lines)))
-            with self.store.transaction():
-                self.store.add_batch(loaded.name, batch)
-            loaded.take_own(batch)
+    def _due_lines(self, loaded: LoadedMission, now: float) -> list[bytes]:
+        if loaded.fault or loaded.journal.has_ended:
+            return []
+        lines = loaded.journal.due_lines(loaded.live.evidence, now)
+        if self.settings.guard and not loaded.live.evidence.acts:
+            # The mission becomes guarded from a time before any attempt that is now being decided.
+            longest_wait = (self.policy.silence + self.policy.skew) / MICROSECONDS + 1
+            lines.insert(0, guard_marker(loaded.journal, self.policy, now - longest_wait))
+        return lines
+
+    def _record(self, loaded: LoadedMission, lines_at: Callable[[float], list[bytes]]) -> None:
+        """Adds the service's own lines. They are worked out while nobody else can add any, so any replica may."""
+        with self.store.transaction():
+            if loaded.follow():
+                loaded.judge()
+            if lines := lines_at(now := self.now()):
+                self.store.add_batch(loaded.name, Batch(now, True, list(map(self._sorter.fit_to_store, lines))))
+        loaded.follow()
 
     def _tidy(self, now: float) -> None:
         if now >= self._next_upkeep:
             self._next_upkeep = now + UPKEEP_EVERY
             self.store.forget_deliveries(now - DELIVERIES_KEPT)
-            if self.settings.keep < inf and now >= self._next_expiry:
+            self.store.forget_answers(now - ANSWERS_KEPT)
+            if self.settings.keep < inf and now >= self._next_expiry and self._database.claim("expiry"):
                 self.delete_older_than(self.settings.keep)
                 self._next_expiry = now + (REBUILD_FACTOR * self.across.rebuild_time if self.across else 0)
             if self._has_garbage:
@@ -251,31 +352,58 @@ class Core:
                 self._has_garbage = False
                 gc.collect()
 
-    def _up_to_date(self, names: Sequence[str | None] | None, grace: float = inf) -> list[str | None]:
-        """These missions or all, each brought up to date. A reader gives a `grace`, as it needs `as_of` too.
+    def _rows(self, names: Sequence[str | None] | None) -> list[MissionRow]:
+        """Of these missions or all, once all that has been stored is taken in."""
+        self._follow_record(self.now())
+        if names is None:
+            return list(self.missions.rows().values())
+        rows = {name: self.store.judgements.row(name) for name in names}
+        for name in (name for name, row in rows.items() if row is None):
+            raise NoSuchMission(name)
+        return list(filter(None, map(rows.get, names)))
 
-        An unloaded mission's verdicts stand, with their old `as_of`. It is read again for a reader who names it.
+    def _is_stored(self, row: MissionRow, is_named: bool) -> bool:
+        """Whether what is stored will do. Its `as_of` may be old, so a running mission that is named is read again."""
+        missions = self.missions
+        is_due = row.due is not None and row.due <= self.now()
+        if row.name in missions.loaded or row.name in missions.unjudged or is_due or not missions.is_current(row):
+            return False
+        return not is_named or missions.stored_status(row, inf, self.now())["state"] != "running"
+
+    def _judged(self, name: str | None, read: Callable[[LoadedMission], Result], grace: float = 0) -> Result:
+        """Reads the mission in memory, brought up to date."""
+        was_loaded = name in self.missions.loaded
+        loaded = self.missions.load(name, self.now())
+        if loaded.is_stale(self.now(), grace):
+            self._refresh(loaded)
+        result = read(loaded)
+        if self.missions.owns(name):
+            self.changes.add_from(loaded, self.now())
+            if not was_loaded and loaded.live.is_over:
+                self._unload(loaded)
+            self._evict()
+        return result
+
+    def _statuses(
+        self, names: Sequence[str | None] | None, grace: float, revision: float = inf
+    ) -> list[dict[str, Any]]:
+        """A list of all does not judge the other replicas' missions again. A name does."""
+        is_named = grace < inf and names is not None
+        return [
+            self.missions.stored_status(row, revision, self.now())
+            if (names is None and not self.missions.owns(row.name)) or self._is_stored(row, is_named)
+            else self._judged(row.name, LoadedMission.status, grace)
+            for row in self._rows(names)
+        ]
+
+    def status(
+        self, names: Sequence[str | None] | None = None, grace: float = 0, revision: float = inf
+    ) -> dict[str, Any]:
+        """`grace` is how many seconds more an idle mission's `as_of` may lag.
+
+        Another replica's mission is `unknown` unless that has judged it up to this `revision` of the record.
         """
-        reloads = grace < inf and names is not None
-        for name in names or ():
-            if name not in self.missions:
-                raise NoSuchMission(name)
-        for name in (names := list(self.missions) if names is None else list(names)):
-            saved, is_due = self.missions.unloaded.get(name), self.missions.due.get(name, inf) <= self.now()
-            if not saved or is_due or (reloads and saved["state"] == "running"):
-                was_loaded = name in self.missions.loaded
-                loaded = self.missions.load(name, self.now())
-                if loaded.is_stale(self.now(), grace):
-                    self._refresh(loaded)
-                    self.changes.add(loaded.take_notifications(), self.now(), loaded)
-                if not was_loaded and loaded.live.is_over:
-                    self._unload(loaded)
-                self._evict()
-        return names
-
-    def status(self, names: Sequence[str | None] | None = None, grace: float = 0) -> dict[str, Any]:
-        """`grace` is how many seconds more an idle mission's `as_of` may lag."""
-        missions = [self.missions.status(name) for name in self._up_to_date(names, grace)]
+        missions = self._statuses(names, grace, revision)
         if self.across:
             # A mission's own lines are not all that can change these, so they are never taken from a saved status.
             for number, mission in enumerate(missions):
@@ -285,25 +413,30 @@ class Core:
 
     def recent(self, name: str | None, rule: str) -> dict[str, object] | None:
         """See `LiveMission.recent`. Only a mission in memory has any."""
-        loaded = self.missions.loaded.get(name)
+        loaded = self.missions.in_memory(name)
         if not loaded or loaded.fault or rule not in loaded.live.driver.tables:
             return None
         return loaded.live.recent(self.now(), rule)
 
     def report(self, names: Sequence[str | None] | None = None) -> dict[str, Any]:
-        names = self._up_to_date(names, grace=0)
-        parts = [self.missions.report(name, self.now()) for name in names] or [self._before_any()]
+        rows = self._rows(names)
+        parts = [self._report_on(row, names is not None) for row in rows] or [self._before_any()]
         missions = [mission for mission, _ in parts]
         if self.across:
-            for number, name in enumerate(names):
-                missions[number] = with_rules(self.policy, missions[number], self.across.reports(name, self.now()))
+            for number, row in enumerate(rows):
+                missions[number] = with_rules(self.policy, missions[number], self.across.reports(row.name, self.now()))
         warnings = list(dict.fromkeys(warning for _, warnings in parts for warning in warnings))
-        warnings += forgery_warnings(self.forged)
+        warnings += forgery_warnings(forged := self.forged)
         return self._heading(missions) | {
             "missions": missions,
-            "failed_signatures": dict(self.forged),
+            "failed_signatures": dict(forged),
             "warnings": warnings,
         }
+
+    def _report_on(self, row: MissionRow, is_named: bool) -> tuple[dict[str, Any], Iterable[str]]:
+        if self._is_stored(row, is_named) and (kept := self.missions.kept_report(row.name)):
+            return kept
+        return self._judged(row.name, lambda loaded: loaded.report(self.now()))
 
     def _before_any(self) -> tuple[dict[str, Any], list[str]]:
         """With no evidence at all, there is one mission in which nobody has been heard."""
@@ -321,62 +454,54 @@ class Core:
         check_names(self.policy, name)
         if not opens and name not in self.missions:
             raise NoSuchMission(name)
-        is_new = name not in self.missions
         loaded = self.missions.load(name, self.now())
-        roster = loaded.live.evidence.own_roster
-        if loaded.journal.has_ended:
-            raise Conflict("the mission is over.")
-        if opens and roster is not None and not roster.issuperset(agents):
-            raise Conflict("the mission is open already, with another roster. Members are added by joining.")
-        if not opens and roster is None:
-            raise Conflict("the mission has the policy's roster. To give it its own, open it with all its members.")
-        try:
-            self._record(loaded, [loaded.journal.line("@roster", self.now(), agents=list(agents))], self.now())
-        except StoreError:
-            if is_new:
-                self.missions.forget(name)
-            raise
 
-    def note_missing(self, name: str, lines: Sequence[bytes]) -> None:
-        """Stores the holes that the reader of spans found. Agents may not send such lines themselves."""
-        is_new = name not in self.missions
+        def lines_at(now: float) -> list[bytes]:
+            roster = loaded.live.evidence.own_roster
+            if loaded.journal.has_ended:
+                raise Conflict("the mission is over.")
+            if opens and roster is not None and not roster.issuperset(agents):
+                raise Conflict("the mission is open already, with another roster. Members are added by joining.")
+            if not opens and roster is None:
+                raise Conflict("the mission has the policy's roster. To give it its own, open it with all its members.")
+            return [loaded.journal.line("@roster", now, agents=list(agents))]
+
         try:
-            self._record(self.missions.load(name, self.now()), list(lines), self.now())
+            self._record(loaded, lines_at)
         except StoreError:
-            if is_new:
+            if not self.store.has_mission(name):
                 self.missions.forget(name)
             raise
 
     def close(self, name: str | None, reason: str) -> None:
-        self._up_to_date([name])
-        if self.missions.status(name)["state"] == "running":
-            loaded = self.missions.load(name, self.now())
-            lines = [loaded.journal.line("@closed", now := self.now(), reason=reason)]
-            lines += (
+        if self._statuses([name], inf)[0]["state"] != "running":
+            return
+        loaded = self.missions.load(name, self.now())
+
+        def lines_at(now: float) -> list[bytes]:
+            ending = (
                 [guard_marker(loaded.journal, self.policy, now, has_ended=True)] if loaded.live.evidence.acts else []
             )
-            self._record(loaded, lines, now)
+            return [loaded.journal.line("@closed", now, reason=reason), *ending] if loaded.state == "running" else []
+
+        self._record(loaded, lines_at)
 
     def delete(self, names: Sequence[str | None]) -> list[str | None]:
-        for name in self._up_to_date(names):
-            if self.missions.status(name)["state"] == "running":
-                raise Conflict("the mission is still running. Close it first.")
+        if any(status["state"] == "running" for status in self._statuses(names, inf)):
+            raise Conflict("the mission is still running. Close it first.")
         self.changes.save()
-        delete_spans(self.store.folder, names)
+        delete_spans(self.store.address, names)
         delete_missions(self.store, self.policy, names, self.now())
-        self.counts["deletions"] += 1
-        if self.across:
-            self.across.rebuild()
         for name in names:
             self.missions.forget(name)
-            self.damaged.pop(name, None)
+        self._follow_deletions(self.store.counters()["deletions"])
         self.changes.add(({"type": "mission", "mission": name, "state": "deleted"} for name in names), self.now())
         return list(names)
 
     def delete_older_than(self, seconds: float) -> list[str | None]:
         """By the times of receipt, which no agent's stamps can move."""
-        old = self._up_to_date([row.name for row in self.store.missions() if row.received < self.now() - seconds])
-        over = [name for name in old if self.missions.status(name)["state"] != "running"]
+        old = [row.name for row in self.store.missions() if row.received < self.now() - seconds]
+        over = [status["mission"] for status in self._statuses(old, inf) if status["state"] != "running"]
         return self.delete(over) if over else []
 
 

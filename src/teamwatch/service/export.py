@@ -1,6 +1,5 @@
 """The stored evidence as a log that `check` reads, each line with its time of receipt."""
 
-import time
 from collections.abc import Generator, Iterator, Sequence
 
 from teamwatch.errors import TeamwatchError
@@ -16,7 +15,6 @@ from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.service.journal import Journal, guard_marker
 from teamwatch.store import Damage, Store
-from teamwatch.store.database import wait_for_guards
 from teamwatch.wording import natural_order, quote, suggest
 
 
@@ -25,10 +23,10 @@ def exported(store: Store, wanted: Sequence[str]) -> Generator[bytes, None, None
 
     Damage leaves a hole in its mission, and is raised after the last line.
     """
-    now = round(time.time(), 6)
-    wait_for_guards(store.folder)
+    now = round(store.database.now(), 6)
+    store.database.wait_for_guards()
     with store.transaction():
-        policy = parse_policy(store.setting("policy") or "", f"the policy in {store.folder}")
+        policy = parse_policy(store.setting("policy") or "", f"the policy in {store.where}")
         for line in _lines(store, wanted, policy, now):
             yield _renamed(policy, line) if renames(policy) else line
 
@@ -37,7 +35,7 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
     received = {row.name or "": row.received for row in store.missions()}
     for name in wanted:
         if name not in received:
-            raise TeamwatchError(f"{store.folder}: there is no mission {quote(name)}. {suggest(name, received)}")
+            raise TeamwatchError(f"{store.where}: there is no mission {quote(name)}. {suggest(name, received)}")
     now = round(max([began, *received.values()]), 6)
     yield _with_receipt(Journal(None).line("@export", now, version=EXPORT_VERSION, policy_hash=policy.digest), now)
     is_order_free = all(field.split(".")[0] != "order" for fields in policy.events.values() for field in fields)

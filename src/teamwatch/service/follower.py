@@ -1,7 +1,7 @@
-"""A process that draws the console's scenes from the data folder, so that no viewer can hold up the service.
+"""A process that draws the console's scenes from the record, so that no viewer can hold up the service.
 
-It reads one Request to a line, and answers each with a length and that many bytes. It only reads the store, and ends
-with its input.
+Its first line of input is the record's address, which may hold a password. It then reads one Request to a line,
+and answers each with a length and that many bytes. It only reads the store, and ends with its input.
 """
 
 import gc
@@ -14,12 +14,11 @@ from typing import Any
 import msgspec
 
 from teamwatch.console.scene import draw_scene
-from teamwatch.live import LiveMission
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.service.across import with_rules
 from teamwatch.service.loaded_mission import LoadedMission
-from teamwatch.store import Batch, Store
+from teamwatch.store import Batch, Disconnected, Store
 
 LARGEST_SCENE = 3_000_000
 MISSIONS_KEPT = 3
@@ -38,8 +37,6 @@ class Request(msgspec.Struct):
 
 
 class Follower(LoadedMission):
-    live_class = LiveMission
-    live: LiveMission
     _last_received = -inf
 
     def take(self, batch: Batch) -> None:
@@ -47,14 +44,9 @@ class Follower(LoadedMission):
         if not batch.of_guard:
             self._last_received = max(self._last_received, batch.received)
 
-    def follow_guards(self) -> None:
-        """In the follower process, every batch was written by another process."""
-        for batch in self._unread():
-            (self.take_own if batch.is_own and not batch.of_guard else self.take)(batch)
-
     def scene(self, asked: float, other_rules: dict[str, dict[str, Any]] | None = None) -> bytes:
-        self.follow_guards()
-        self.read_tier_verdicts()
+        self.follow()
+        self.follow_tiers()
         now = max(asked, self._last_received)
         self.refresh(now, is_journal_current=True)
         self.take_notifications()
@@ -66,10 +58,11 @@ class Follower(LoadedMission):
         return draw_scene(self.live.driver, said, round(now * MICROSECONDS), LARGEST_SCENE)
 
 
-def main(folder: str) -> None:
+def main() -> None:
     os.nice(5)
     gc.set_threshold(20_000, 20, 100)
-    store, parsed = Store(folder, may_write=False), lru_cache(maxsize=1)(parse_policy)
+    address = msgspec.json.decode(sys.stdin.buffer.readline(), type=str)
+    store, parsed = Store(address, may_write=False), lru_cache(maxsize=1)(parse_policy)
     followers: dict[tuple[Policy, str | None, int], Follower] = {}
     for line in sys.stdin.buffer:
         asked = msgspec.json.decode(line, type=Request)
@@ -88,6 +81,6 @@ def main(folder: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
-    except BrokenPipeError:
+        main()
+    except (BrokenPipeError, Disconnected):
         os._exit(0)

@@ -4,18 +4,17 @@ A mission that is loaded again finds all its incidents again. Each has an id tha
 takes it once. New entries are saved in one transaction with the changes that announce them.
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.report import Incident
+from teamwatch.service.errors import Conflict, NoSuchAlert
 from teamwatch.store.inbox import InboxTable, Kind, Row
-from teamwatch.wording import quote
+from teamwatch.wording import plural
 
 Change = dict[str, Any]
 State = Literal["open", "acknowledged", "resolved"]
@@ -34,8 +33,8 @@ class BlockedAct(NamedTuple):
     """An act that the guard refused, or put to a person."""
 
     kind: Literal["refusal", "approval"]
-    place: tuple[int, int]
-    """Its batch, and its line in that."""
+    place: tuple[str, int]
+    """Its batch's checksum, and its line in that."""
     entry: dict[str, Any]
     severity: str
     is_announced: bool
@@ -89,43 +88,39 @@ class Alert(msgspec.Struct):
     def move(self, step: Step) -> None:
         self.state, self.history = step.state, [*self.history[1 - MOST_STEPS :], step]
 
+    def as_row(self) -> Row:
+        where, rank = self.mission or "", SEVERITIES.index(self.severity)
+        return Row("alert", self.id, where, self.at, _encode(self), self.rule, rank, self.state, total=self.count)
+
     def as_change(self, previous: State | None) -> Change:
         said = {name: value for name, value in msgspec.to_builtins(self).items() if name not in ("id", "at", "history")}
         step = self.history[-1]
         return {"type": "alert", "alert": self.id, **said, "previous": previous, "by": step.by, "note": step.note}
 
 
-class NoSuchAlert(TeamwatchError):
-    def __init__(self, name: str) -> None:
-        super().__init__(f"there is no alert {quote(name)}.")
-
-
 class Inbox:
     def __init__(self, table: InboxTable) -> None:
         self._table = table
-        self.refusals: Counter[str] = Counter()
-        """By rule, those announced since the service started."""
+        self.forget_unsaved()
+
+    def forget_unsaved(self) -> None:
         self._rows: dict[tuple[Kind, str], Row] = {}
         self._alerts: dict[str, Alert] = {}
-        """Both hold what is not yet saved."""
+        self._read: dict[str, Row | None] = {}
+        """Each of those alerts as it was stored when it was read."""
 
     @property
     def has_unsaved(self) -> bool:
         return bool(self._rows or self._alerts)
 
+    def is_outdated(self) -> bool:
+        """Whether another replica has changed one of its unsaved alerts, or stored one of its unsaved entries."""
+        is_changed = any(self._table.get("alert", name) != row for name, row in self._read.items())
+        return is_changed or self._table.has_any(list(self._rows))
+
     def write(self) -> None:
         """In a transaction. Call `forget_unsaved` once that has committed."""
-        for row in self._rows.values():
-            self._table.put(row)
-        for alert in self._alerts.values():
-            body, rank = _encode(alert), SEVERITIES.index(alert.severity)
-            row = Row(
-                "alert", alert.id, alert.mission or "", alert.at, body, alert.rule, rank, alert.state, total=alert.count
-            )
-            self._table.put(row)
-
-    def forget_unsaved(self) -> None:
-        self._rows, self._alerts = {}, {}
+        self._table.put([*self._rows.values(), *(alert.as_row() for alert in self._alerts.values())])
 
     def take_incident(self, found: FoundIncident, mission: str | None, now: float) -> Iterator[Change]:
         incident = found.incident
@@ -135,6 +130,7 @@ class Inbox:
         if self._has("incident", name):
             return
         alert_id, at = _id(mission, incident.rule, incident.subject), now
+        alert = self._alert(alert_id) or Alert(alert_id, mission, incident.rule, incident.subject)
         if found.is_announced and incident.time is not None:
             at = min(now, incident.time)
         said = {"alert": alert_id, "rule": incident.rule, "severity": incident.severity, **incident.to_dict()}
@@ -143,7 +139,6 @@ class Inbox:
         self._rows["incident", name] = Row(
             "incident", name, mission or "", at, body, incident.rule, rank, None, agent, alert_id
         )
-        alert = self._alert(alert_id) or Alert(alert_id, mission, incident.rule, incident.subject)
         self._alerts[alert_id], previous = alert, alert.state if alert.count else None
         alert.add(incident, found.about, at)
         if previous != "open":
@@ -164,13 +159,14 @@ class Inbox:
         # What an act holds may be private, and a change goes to the webhook.
         said = {key: entry[key] for key in ("time", "agent", "kind", "rule", "reason")} | {"severity": blocked.severity}
         if kind == "refusal" and not blocked.is_announced:
-            self.refusals[entry["rule"] or ""] += 1
             yield {"type": kind, **said}
         elif kind == "approval" and entry["expires"] > now:
             yield {"type": kind, "pending": entry["id"], "expires": entry["expires"], **said}
 
-    def move(self, alert: Alert, step: Step) -> Change:
-        """For an operator's acknowledging or resolving."""
+    def move(self, alert: Alert, step: Step, seen: int | None) -> Change:
+        """`seen` is how many incidents the operator saw, so that nobody resolves one that came meanwhile."""
+        if seen is not None and alert.count > seen:
+            raise Conflict(f"the alert has had {plural(alert.count - seen, 'more incident')} since you read it.")
         self._alerts[alert.id], previous = alert, alert.state
         alert.move(step)
         return alert.as_change(previous)
@@ -186,7 +182,7 @@ class Inbox:
     def _alert(self, name: str) -> Alert | None:
         if name in self._alerts:
             return self._alerts[name]
-        row = self._table.get("alert", name)
+        row = self._read[name] = self._table.get("alert", name)
         return None if row is None else msgspec.json.decode(row.body, type=Alert)
 
 

@@ -85,7 +85,7 @@ class Refusals:
         """Its refusals and its requests for approval."""
         for number, line in enumerate(batch.lines):
             if b'"@refused"' in line or b'"@asked"' in line:
-                said, place = decode_json(line.decode()), (batch.position.batch, number)
+                said, place = decode_json(line.decode()), (batch.position.checksum.hex(), number)
                 if (said["agent"], said["kind"]) == (SERVICE, "@refused"):
                     self.count += 1
                     self.latest.append(entry := refusal_of(said, self._policy))

@@ -11,11 +11,12 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.lines import decode_json
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.report.masking import shown_fields
-from teamwatch.service.core import Conflict, Core, NoSuchMission
+from teamwatch.service.core import Core
+from teamwatch.service.errors import NoSuchMission
 from teamwatch.service.inbox import State, Step
 from teamwatch.store import StoreError
 from teamwatch.store.inbox import Cursor, Filter, Kind
-from teamwatch.wording import listing, plural, quote, suggest
+from teamwatch.wording import listing, quote, suggest
 
 PAGE, LARGEST_PAGE, MOST_VALUES = 100, 1_000, 100
 SHOWN_REFUSALS = 20
@@ -81,7 +82,7 @@ def page(core: Core, query: Query) -> dict[str, Any]:
             raise NoSuchMission(name or None)
     _bring_up_to_date(core)
     entries, cursor = _entries(core, query)
-    return {f"{query.kind}s": entries, "next": cursor, "missions_to_judge": len(core.missions.unjudged)}
+    return {f"{query.kind}s": entries, "next": cursor, "missions_to_judge": _missions_to_judge(core)}
 
 
 def for_console(core: Core, resolved: bool, most: int, chosen: str | None) -> dict[str, Any]:
@@ -100,30 +101,23 @@ def for_console(core: Core, resolved: bool, most: int, chosen: str | None) -> di
         "counts": {state: table.count("alert", Filter(state=[state])) for state in get_args(State)},
         "refusals": refusals,
         "has_more_refusals": next_refusals is not None,
-        "missions_to_judge": len(core.missions.unjudged),
+        "missions_to_judge": _missions_to_judge(core),
     }
 
 
 def move(core: Core, name: str, state: State, by: str, note: str, count: int | None) -> dict[str, Any]:
-    """`count` is how many incidents the operator saw, so that nobody resolves one that came meanwhile."""
     _bring_up_to_date(core)
-    alert = core.changes.inbox.alert(name)
-    if count is not None and alert.count > count:
-        raise Conflict(f"the alert has had {plural(alert.count - count, 'more incident')} since you read it.")
-    change = core.changes.inbox.move(alert, Step(state, core.now(), mask(by), mask(note)))
-    core.changes.add_of_mission([change], core.now(), alert.mission)
-    _save(core)
-    return dict(msgspec.to_builtins(alert))
+    return dict(msgspec.to_builtins(core.changes.move(name, Step(state, core.now(), mask(by), mask(note)), count)))
+
+
+def _missions_to_judge(core: Core) -> int:
+    return len(core.missions.unjudged) + core.missions.awaited(core.missions.revision)
 
 
 def _bring_up_to_date(core: Core) -> None:
     core.step()
-    _save(core)
-
-
-def _save(core: Core) -> None:
     if not core.changes.save():
-        raise StoreError(f"{core.store.folder}: the latest alerts cannot be stored. /v1/changes has them.")
+        raise StoreError(f"{core.store.where}: the latest alerts cannot be stored. /v1/changes has them.")
 
 
 def _entries(core: Core, query: Query) -> tuple[list[dict[str, Any]], str | None]:

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from teamwatch.evidence.acts import CORRECTED
+from teamwatch.evidence.event import PLACES_PER_BOOT
 from teamwatch.evidence.stream import Stream
 from teamwatch.evidence.times import in_seconds
-from teamwatch.fabric.bodies import Share
-from teamwatch.fabric.wire import TierVerdict
+from teamwatch.fabric.wire import Numbers, TierVerdict
 from teamwatch.live import LiveMission, Status
 from teamwatch.logs import logger
 from teamwatch.policy import Policy
@@ -20,18 +20,19 @@ from teamwatch.policy.kinds import reads_links
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident
 from teamwatch.service.across import CrossMissionJudge
+from teamwatch.service.admission import Feedback
 from teamwatch.service.inbox import BlockedAct, Change, FoundIncident
 from teamwatch.service.journal import Journal, Refusals, guard_marker
-from teamwatch.service.notifications import Notified
+from teamwatch.service.notifications import notified_in
 from teamwatch.service.schedule import TICK, next_deadline
 from teamwatch.service.tier_reports import combined, tiers_of
-from teamwatch.store import START, Batch, Damage, Store, StoreError
-from teamwatch.store.database import is_idle, lock_name
+from teamwatch.store import START, Batch, Damage, Deleted, Store, StoreError
 from teamwatch.verdict import Verdict
 from teamwatch.wording import listing
 
 Notification = Change | FoundIncident | BlockedAct
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
+MOST_RUNS_ASKED_FOR = 20
 LINGER, LONG_IDLE = 2.0, 600.0
 """How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
 
@@ -47,9 +48,12 @@ def _may_be_before(line: bytes, time: float) -> bool:
         return True
 
 
-class LoadedMission:
-    live_class = LiveMission
+def _missing(stream: Stream) -> list[Numbers]:
+    places = ((divmod(hole.place, PLACES_PER_BOOT), int(hole.size)) for hole in stream.lost(MOST_RUNS_ASKED_FOR))
+    return [(boots + 1, first, first + size - 1) for (boots, first), size in places]
 
+
+class LoadedMission:
     def __init__(
         self,
         policy: Policy,
@@ -62,8 +66,9 @@ class LoadedMission:
         self._across = across
         self.name, self._policy, self._store, self._horizon = name, policy, store, horizon
         self._reads_links = reads_links(policy)
-        self.notified = msgspec.json.decode(store.notified(name) or b"{}", type=Notified)
-        self.read_tier_verdicts()
+        self.notified = notified_in(store, name)
+        self.tier_verdicts: dict[str, TierVerdict] = {}
+        self._feedback = store.judgements.feedback([name]).get(name, b"{}")
         self.statuses: dict[str, Status] = {}
         self.is_behind = True
         """Lines have come since the statuses were worked out."""
@@ -75,12 +80,10 @@ class LoadedMission:
         """It is not refreshed before this, so that one busy mission cannot take all the time."""
         self._current_until = inf
         """Until when its `as_of` is fresh enough for a reader."""
-        # What was stored just before a kill may not have been announced.
-        self._notifications: list[Notification] = [
-            change for said in self.tier_verdicts.values() for change in self.notified.of_tier(said)
-        ]
+        self._notifications: list[Notification] = []
         self.fault = ""
         """A fault of teamwatch's own that stops this mission from being judged. Its evidence is still stored."""
+        self.follow_tiers()
         self._replay(now)
         self._note_links()
 
@@ -92,15 +95,17 @@ class LoadedMission:
         connected = () if self.journal.has_ended else self.journal.connected(evidence)
         return set(filter(evidence.receipts.is_catching_up, connected))
 
-    def read_tier_verdicts(self) -> None:
-        verdicts = (msgspec.json.decode(verdict, type=TierVerdict) for verdict in self._store.tier_verdicts(self.name))
-        self.tier_verdicts = {verdict.agent: verdict for verdict in verdicts}
+    def follow_tiers(self) -> bool:
+        """Takes in the verdicts of agents and gateways. Returns whether any is new."""
+        stored = (msgspec.json.decode(verdict, type=TierVerdict) for verdict in self._store.tier_verdicts(self.name))
+        if new := [verdict for verdict in stored if verdict != self.tier_verdicts.get(verdict.agent)]:
+            self.tier_verdicts |= {verdict.agent: verdict for verdict in new}
+            self._notifications += [change for verdict in new for change in self.notified.of_tier(verdict)]
+        return bool(new)
 
     def _replay(self, now: float) -> None:
         began = time.monotonic()
-        self.live, self.journal = self.live_class(self._policy, self.name), Journal(self.name)
-        self._seen: set[int] = set()
-        self._seen_earlier: set[int] = set()
+        self.live, self.journal = LiveMission(self._policy, self.name), Journal(self.name)
         self._broken: set[str] = set()
         self._may_settle_old_doubts = False
         self._refusals, self._last_read = Refusals(self._policy, self.notified.refusals), START
@@ -134,23 +139,19 @@ class LoadedMission:
             logger().exception("mission %r cannot be judged", self.name)
             self.fault, self.live = (
                 f"internal error, so no evidence is judged: {error!r}",
-                self.live_class(self._policy, self.name),
+                LiveMission(self._policy, self.name),
             )
 
     def stream_of(self, agent: str) -> Stream | None:
         return self.live.evidence.streams.get(self._policy.spellings.agent(agent))
 
-    def unseen(self, agent: str, share: Share, staged: set[int]) -> list[bytes]:
-        """The sender's lines without exact repeats.
-
-        A repeated heartbeat is kept, as a sign of life, unless it is signed: anyone could have sent that copy.
-        """
-        is_signed, seen, lines = agent in self._policy.public_keys, self._seen, []
-        for line in (*share.events, *share.marks) if is_signed else share.events:
-            if (mark := hash(line)) not in seen and mark not in staged and mark not in self._seen_earlier:
-                staged.add(mark)
-                lines.append(line)
-        return [*lines, *share.unnumbered, *(() if is_signed else share.marks)]
+    def new_feedback(self) -> bytes | None:
+        """What its senders are to be told, if that has changed since the last call."""
+        evidence = self.live.evidence
+        missing = {agent: runs for agent, stream in evidence.streams.items() if (runs := _missing(stream))}
+        roster = sorted(evidence.own_roster) if evidence.own_roster else None
+        before, self._feedback = self._feedback, msgspec.json.encode(Feedback(missing, roster))
+        return None if self._feedback == before else self._feedback
 
     def take(self, batch: Batch) -> None:
         """Takes in a batch, which must already be stored."""
@@ -161,7 +162,6 @@ class LoadedMission:
             # The act that it corrects may lie behind the horizon.
             self._is_corrected |= self._horizon < inf and CORRECTED.encode() in batch.lines[0]
         else:
-            self._seen.update(map(hash, batch.lines))
             # The hole that a late line fills may have been let go, with only the doubt kept.
             if self.live.has_old_doubts:
                 before = self.live.evidence.lateness.before / MICROSECONDS
@@ -170,12 +170,20 @@ class LoadedMission:
             self.live.add(() if self.fault else batch.lines, batch.received)
         self.is_behind, self.last_used = True, batch.received
 
-    def follow_guards(self) -> None:
-        for batch in self._unread():
-            if batch.of_guard:
-                self.take(batch)
+    def follow(self) -> bool:
+        """Takes in what has been stored since it last read, by anyone. Returns whether there was any."""
+        before = self._last_read
+        try:
+            for batch in self._unread():
+                (self._take_own if batch.is_own else self.take)(batch)
+        except Deleted:
+            self.notified, self.tier_verdicts, self.is_behind = notified_in(self._store, self.name), {}, True
+            self.follow_tiers()
+            self._replay(self.last_used)
+            return True
+        return self._last_read != before
 
-    def take_own(self, batch: Batch) -> None:
+    def _take_own(self, batch: Batch) -> None:
         was_lost = set(self.journal.lost)
         self.take(batch)
         self._may_settle_old_doubts |= self.journal.has_ended or not was_lost <= self.journal.lost.keys()
@@ -193,10 +201,6 @@ class LoadedMission:
     def awaits_other_missions(self) -> bool:
         statuses = (self.statuses.get(rule.name) for rule in self._policy.cross_mission_rules)
         return any(status and status.verdict is Verdict.UNKNOWN for status in statuses)
-
-    def take_tier_verdict(self, verdict: TierVerdict, now: float) -> None:
-        self._notifications += self.notified.of_tier(verdict)
-        self.tier_verdicts[verdict.agent], self.last_used = verdict, now
 
     def judge(self) -> bool:
         """Whether a rule has just been found broken, so that its verdict must not wait."""
@@ -223,8 +227,7 @@ class LoadedMission:
         with self._contained():
             if self._horizon < inf and now >= self._next_expiry and not self.live.is_over:
                 self._next_expiry = now + EXPIRE_EVERY
-                if self.live.expire(self._horizon):
-                    self._seen, self._seen_earlier = set(), self._seen
+                self.live.expire(self._horizon)
             self.statuses = self.live.statuses(now)
         self.statuses, self.is_behind = self.live.statuses(now) if self.fault else self.statuses, False
         if self._across:
@@ -249,8 +252,8 @@ class LoadedMission:
     def _mark_acts_complete(self, now: float) -> bool:
         """Notes that no act before `now` is still to be stored. False if a guard may be deciding one."""
         with suppress(StoreError):
-            if is_idle(self._store.folder, lock_name(self.name)):
-                self.follow_guards()
+            if (database := self._store.database).is_idle(database.lock_name(self.name)):
+                self.follow()
                 self.live.add([guard_marker(self.journal, self._policy, now)], now)
                 return True
         return False

@@ -54,7 +54,7 @@ def _of_inbox(core: Core) -> Iterator[Metric]:
             )
     refusals = CounterMetricFamily("teamwatch_refusals", "Acts refused since the start, by rule.", labels=["rule"])
     for name in ("", *core.policy.rules):
-        refusals.add_metric([name], core.changes.inbox.refusals[name])
+        refusals.add_metric([name], core.changes.refusals[name])
     yield from (alerts, refusals)
 
 
@@ -65,6 +65,7 @@ def _of_core(core: Core) -> Iterator[Metric]:
     yield CounterMetricFamily("teamwatch_failed_signatures", "Lines without a true seal.", core.forged.total())
     yield CounterMetricFamily("teamwatch_changes", "Changes announced.", core.changes.last)
     yield GaugeMetricFamily("teamwatch_missions_in_memory", "Missions held in memory.", len(loaded))
+    yield GaugeMetricFamily("teamwatch_partitions", "Of the 64, those that it judges.", len(core.missions.partitions))
     yield GaugeMetricFamily("teamwatch_events_in_memory", "Their events.", sum(one.live.event_count for one in loaded))
     yield GaugeMetricFamily(
         "teamwatch_links_lost", "Their silent agents.", sum(len(one.journal.lost) for one in loaded)
@@ -73,7 +74,9 @@ def _of_core(core: Core) -> Iterator[Metric]:
     kept = sum((Counter(one.live.kept_for_good()) for one in loaded), Counter[str]())
     for name in core.policy.rules:
         lasting.add_metric([name], kept[name])
-    statuses = [*core.missions.unloaded.values(), *(one.status() for one in loaded if one.statuses)]
+    rows = (row for row in core.store.missions() if row.name not in core.missions.loaded)
+    statuses = [core.missions.stored_status(row, -1, core.now()) for row in rows]
+    statuses += [one.status() for one in loaded if one.statuses]
     missions = GaugeMetricFamily("teamwatch_missions", "Missions by state and verdict.", labels=["state", "verdict"])
     states = Counter((status["state"], status["verdict"]) for status in statuses)
     rules = GaugeMetricFamily("teamwatch_rule_verdicts", "Missions by a rule's verdict.", labels=["rule", "verdict"])

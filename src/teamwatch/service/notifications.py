@@ -10,6 +10,7 @@ from teamwatch.live import Status
 from teamwatch.report import Incident
 from teamwatch.service.inbox import Change
 from teamwatch.service.tier_reports import squad_named
+from teamwatch.store import Store
 from teamwatch.verdict import Completeness, Verdict
 
 
@@ -57,6 +58,10 @@ class Notified(msgspec.Struct):
     def had_announced(self, incident: Incident) -> bool:
         trigger = incident.events[-1] if incident.trigger else {"subject": incident.subject}
         return incident.rule in self.incidents and crc32(msgspec.json.encode(trigger)) in self.incidents[incident.rule]
+
+
+def notified_in(store: Store, mission: str | None) -> Notified:
+    return msgspec.json.decode(store.judgements.notified(mission) or b"{}", type=Notified)
 
 
 def _is_final(status: Status) -> bool:

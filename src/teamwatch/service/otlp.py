@@ -7,7 +7,6 @@ import time
 import zlib
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,16 +16,16 @@ from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.unread import MOST_CAUSES
 from teamwatch.fabric.wire import LARGEST_BODY
 from teamwatch.logs import logger
-from teamwatch.policy import Policy
 from teamwatch.readers.otlp.requests import Found, Stray, from_protobuf, spans_in
 from teamwatch.readers.otlp.span import Span
 from teamwatch.readers.usage import model_kinds
 from teamwatch.report.masking import masked
 from teamwatch.service.access import Denied
 from teamwatch.service.backend import Backend, Unavailable
-from teamwatch.service.core import Conflict, Core
+from teamwatch.service.core import Core
+from teamwatch.service.errors import Conflict
 from teamwatch.service.limits import Limits
-from teamwatch.service.span_spool import FILE_NAME, Parcel, SpanSpool
+from teamwatch.service.span_spool import Parcel, SpanSpool, may_hold_spans
 from teamwatch.store import StoreError
 from teamwatch.wording import quote
 
@@ -42,7 +41,7 @@ class Receiver:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self._backend, self._limits = backend, limits
         self._spool: SpanSpool | None = None
-        self._lock = asyncio.Lock()
+        self._lock, self._delivering = asyncio.Lock(), set[str]()
 
     async def receive(self, request: Request) -> Response:
         """OTLP has forms of its own for answers and refusals."""
@@ -66,8 +65,7 @@ class Receiver:
             async with self._lock:  # Also keeps all but one body from being unpacked at a time.
                 found = await asyncio.to_thread(_decode, body, form, is_gzip)
                 self._limits.spend(len(found))
-                folder, policy = await self._backend.call(lambda core: (core.store.folder, core.policy))
-                spool = self._open(folder, policy)
+                policy, spool = self._backend.policy, await asyncio.to_thread(self._open)
                 spans = [span for span in found if isinstance(span, Span)]
                 faults = [fault for fault in found if isinstance(fault, str)]
                 strays = [stray.name for stray in found if isinstance(stray, Stray)][:MOST_CAUSES]
@@ -81,30 +79,43 @@ class Receiver:
             return {}
         return {"partialSuccess": {"rejectedSpans": str(len(faults)), "errorMessage": (faults + refusals)[0]}}
 
-    def _open(self, folder: Path, policy: Policy) -> SpanSpool:
-        self._spool = self._spool or SpanSpool(folder)
+    def _open(self) -> SpanSpool:
+        policy = self._backend.policy
+        self._spool = self._spool or SpanSpool(self._backend.address)
         self._spool.model_kinds = model_kinds(policy)
+        if policy.private and self._backend.is_shared:
+            self._spool.encrypt()
         return self._spool
 
     async def sweep(self) -> None:
-        """Runs as long as the service, and takes up what the last run left."""
-        folder = await self._backend.call(lambda core: core.store.folder)
+        """Runs as long as the service, and takes up what the last run, or another replica, left."""
         while True:
             await asyncio.sleep(SWEEP_EVERY)
-            if self._spool or (folder / FILE_NAME).exists():
+            if self._spool or may_hold_spans(self._backend.address):
                 try:
                     async with self._lock:
-                        spool = self._open(folder, await self._backend.call(lambda core: core.policy))
+                        spool = await asyncio.to_thread(self._open)
                         await asyncio.to_thread(spool.settle, time.time())
-                        await self._deliver(spool)
+                    await self._deliver(spool, with_rosters=True)
                     self._backend.note_source("spans", "")
                 except (Unavailable, StoreError) as error:
                     self._backend.note_source("spans", str(error))
 
-    async def _deliver(self, spool: SpanSpool) -> list[str]:
-        """Returns why lines were refused. A parcel of which nothing was stored is kept, and tried again."""
-        if not (parcels := await asyncio.to_thread(spool.parcels, time.time())):
+    async def _deliver(self, spool: SpanSpool, with_rosters: bool = False) -> list[str]:
+        """Returns why lines were refused. A parcel of which nothing was stored is kept, and tried again.
+
+        A roster waits for the core, which may be busy with a report, so an exporter's request leaves those.
+        """
+        due = await asyncio.to_thread(spool.parcels, time.time())
+        if not (parcels := [one for one in due if one.id not in self._delivering and (with_rosters or not one.roster)]):
             return []
+        self._delivering |= (ids := {parcel.id for parcel in parcels})
+        try:
+            return await self._hand_over(spool, parcels)
+        finally:
+            self._delivering -= ids
+
+    async def _hand_over(self, spool: SpanSpool, parcels: list[Parcel]) -> list[str]:
         outcomes = await asyncio.gather(*map(self._submit, parcels))
         done = [parcel for parcel, (left, _) in zip(parcels, outcomes, strict=True) if left is None]
         refused = [left for left, _ in outcomes if left]
@@ -121,7 +132,7 @@ class Receiver:
         """What is left to try again, and why some of it is refused."""
         missing, body = parcel.split()
         if missing:
-            await self._backend.call(lambda core: core.note_missing(parcel.mission, missing))
+            await self._backend.note_missing(parcel.mission, missing)
         if not body:
             return None, ""
         reply = await self._backend.submit(body, f"otlp/{parcel.id}")

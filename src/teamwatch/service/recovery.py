@@ -55,7 +55,7 @@ def recover(store: Store, folder: Path) -> list[str | None]:
                     index_requests(new, name, (decode_json(line.decode()) for line in batch.lines if batch.of_guard))
         with new.transaction():
             _copy_remains(store, new)
-        new.skip_changes(time.time_ns() // 1000)
+        new.raise_counter("changes", time.time_ns() // 1000)
     return closed
 
 

@@ -1,5 +1,6 @@
 """The HTTP interface. Each route names the role that it needs."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from decimal import Decimal
 from functools import partial
@@ -14,7 +15,6 @@ from teamwatch.errors import TeamwatchError, needs
 from teamwatch.fabric.wire import LONGEST_NAME, Receipt
 from teamwatch.guard import audit
 from teamwatch.guard.repairs import Answer, Correction, Release
-from teamwatch.policy import parse_policy
 from teamwatch.policy.source import composed
 from teamwatch.report.masking import masked
 from teamwatch.service import listings
@@ -22,8 +22,8 @@ from teamwatch.service.access import APPROVER_VARIABLE, Access, Denied, Role
 from teamwatch.service.api import Api, Command, Controls
 from teamwatch.service.attempts import Attempts
 from teamwatch.service.backend import Backend, Unavailable
-from teamwatch.service.core import Conflict, Core, NoSuchMission
-from teamwatch.service.inbox import NoSuchAlert, State
+from teamwatch.service.errors import Conflict, NoSuchAlert, NoSuchMission
+from teamwatch.service.inbox import State
 from teamwatch.service.limits import Limits
 from teamwatch.service.metrics import Load, exposition
 from teamwatch.service.otlp import Receiver
@@ -138,8 +138,6 @@ class Routes:
             role, handler = self._routes.get((scope["method"], scope["path"]), ("read", self._no_route))
             if role:
                 self._access.check(role, request.headers)
-            if role == "send" and self._api.refuses_evidence:
-                raise Conflict(self._api.refuses_evidence)
             response = await handler(request)
         except (Denied, Unavailable, TeamwatchError, ClientDisconnect) as error:
             response = _refusal(error)
@@ -159,8 +157,7 @@ class Routes:
         search, chosen = request.query_params.get("search", ""), await self._asked_for(request)
         overview = await self._api.overview(search, chosen)
         problems = [f"{source}: {problem}" for source, problem in self._backend.all_problems().items()]
-        extras = {"problems": problems, "has_inbox": self._api.has_inbox}
-        return _json(overview | extras | {"demo": self._controls and self._controls.state()})
+        return await _large_json(overview | {"problems": problems, "demo": self._controls and self._controls.state()})
 
     async def _scene(self, request: Request) -> Response:
         scene = await self._api.scene((await self._asked_for(request) or [None])[0])
@@ -200,7 +197,7 @@ class Routes:
 
     async def _listing(self, kind: Kind, request: Request) -> Response:
         query = listings.query_of(kind, request.query_params.multi_items(), await self._asked_for(request) or ())
-        return _json(await self._backend.call(lambda core: listings.page(core, query)))
+        return await _large_json(await self._backend.read(lambda core, _: listings.page(core, query)))
 
     async def _move_alert(self, state: State, request: Request) -> Response:
         said = await self._parse(request, _Handling)
@@ -211,8 +208,8 @@ class Routes:
     async def _inbox(self, request: Request) -> Response:
         asked = request.query_params
         most = listings.page_size(asked.get("limit"))
-        inbox = await self._backend.call(
-            lambda core: listings.for_console(core, "resolved" in asked, most, asked.get("alert"))
+        inbox = await self._backend.read(
+            lambda core, _: listings.for_console(core, "resolved" in asked, most, asked.get("alert"))
         )
         return _json(inbox | {"approvals": await self._pending()})
 
@@ -244,7 +241,7 @@ class Routes:
         return _json({"mission": mission, "ended": True})
 
     async def _audit(self, request: Request) -> Response:
-        return _json({"audit": await self._listed(request, audit.interventions)})
+        return await _large_json({"audit": await self._listed(request, audit.interventions)})
 
     async def _listed(self, request: Request, listing: audit.Listing) -> list[audit.Entry]:
         missions = await self._asked_for(request)
@@ -267,10 +264,10 @@ class Routes:
         return _json(Receipt(whose.agent, whose.mission, beat_after=after))
 
     async def _report(self, request: Request) -> Response:
-        return _json(await self._api.report(await self._asked_for(request)))
+        return await _large_json(await self._api.report(await self._asked_for(request)))
 
     async def _status(self, request: Request) -> Response:
-        return _json(await self._api.status(await self._asked_for(request)))
+        return await _large_json(await self._api.status(await self._asked_for(request)))
 
     async def _changes(self, request: Request) -> Response:
         last = self._backend.last_change
@@ -322,13 +319,8 @@ class Routes:
             except UnicodeDecodeError:
                 raise TeamwatchError("the policy is not UTF-8 text.") from None
 
-        def adopt(core: Core) -> None:
-            policy = parse_policy(text, request.query_params.get("file", "the policy"))
-            if policy.meaning:
-                policy.meaning.load_for_service(running=core.policy.meaning)
-            core.set_policy(policy)
-
-        await self._backend.call(adopt)
+        file = request.query_params.get("file", "the policy")
+        await self._backend.call(lambda core: core.set_policy(core.parse_policy(text, file)))
         return _json(await self._api.status(None))
 
     async def _parse(self, request: Request, form: type[Form]) -> Form:
@@ -354,6 +346,11 @@ class Routes:
 def _json(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     """A reply to a sender is a Struct, and so keeps the sender's own names, by which it knows its receipts."""
     return Response(_encode(masked(value)), status, _HEADERS | (headers or {}), "application/json")
+
+
+async def _large_json(value: object) -> Response:
+    """Masking a long report on the event loop would hold up evidence and decisions."""
+    return await asyncio.to_thread(_json, value)
 
 
 def _refusal(error: Exception) -> Response:

@@ -10,7 +10,8 @@ from math import inf
 import msgspec
 
 from teamwatch.service.backend import Backend, Unavailable
-from teamwatch.service.core import Core, NoSuchMission
+from teamwatch.service.core import Core
+from teamwatch.service.errors import NoSuchMission
 from teamwatch.service.follower import Request
 
 LINGER = 60.0
@@ -42,22 +43,24 @@ class Scenes:
 
     async def _draw(self, mission: str | None) -> bytes:
         async with self._lock:
-            folder, request = await self._backend.call(lambda core: _request(core, mission))
+            request = await self._backend.call(lambda core: _request(core, mission))
             try:
-                return await self._exchange(folder, request)
+                return await self._exchange(request)
             except (OSError, ValueError, EOFError):
                 self._stop()
                 raise Unavailable("the mission could not be drawn. The service's log may say why.") from None
             finally:
                 self._last_used = time.monotonic()
 
-    async def _exchange(self, folder: str, request: Request) -> bytes:
+    async def _exchange(self, request: Request) -> bytes:
         if self._process is None or self._process.returncode is not None:
             # In a session of its own, Ctrl-C at the terminal does not reach it.
-            command = sys.executable, "-P", "-m", "teamwatch.service.follower", folder
+            command = sys.executable, "-P", "-m", "teamwatch.service.follower"
             self._process = await asyncio.create_subprocess_exec(
                 *command, stdin=PIPE, stdout=PIPE, start_new_session=True
             )
+            assert self._process.stdin
+            self._process.stdin.write(msgspec.json.encode(str(self._backend.address)) + b"\n")
         asking, answering = self._process.stdin, self._process.stdout
         assert asking
         assert answering
@@ -72,11 +75,11 @@ class Scenes:
         self._process = None
 
 
-def _request(core: Core, mission: str | None) -> tuple[str, Request]:
+def _request(core: Core, mission: str | None) -> Request:
     # Before any evidence, the unnamed mission stands in.
     if mission is not None and mission not in core.missions:
         raise NoSuchMission(mission)
     policy, horizon = core.policy, None if core.settings.horizon == inf else core.settings.horizon
-    request = Request(mission, core.now(), policy.text, policy.file, horizon, core.counts["deletions"])
+    request = Request(mission, core.now(), policy.text, policy.file, horizon, core.deletions)
     request.other_rules = core.across.reports(mission, core.now()) if core.across else {}
-    return str(core.store.folder), request
+    return request

@@ -59,7 +59,6 @@ async def serve(
     tasks: Sequence[Task],
     guard_secret: str | None = None,
     controls: Controls | None = None,
-    api_for: Callable[[Backend], Api] = Api,
 ) -> None:
     # The event loop must get to run while the core works, and a full collection walks every stored event.
     sys.setswitchinterval(0.001)
@@ -67,7 +66,7 @@ async def serve(
     gc.set_threshold(20_000, 20, 100)
     backend = Backend(core)
     attempts = Attempts(core, backend, access, guard_secret) if core.settings.guard else None
-    api = api_for(backend)
+    api = Api(backend)
     routes = Routes(backend, api, access, limits, attempts, controls)
     tasks = [*tasks, lambda _: routes.otlp.sweep(), lambda _: api.run()]
     certificate, key = tls or (None, None)

@@ -1,6 +1,5 @@
 """Keeps acknowledged spans on disk until their trace says whose acts they are, and hands each act over once."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from decimal import Decimal
@@ -17,6 +16,8 @@ from teamwatch.privacy.cipher import Cipher
 from teamwatch.readers.otlp import wholeness
 from teamwatch.readers.otlp.acts import Act, Trace, stamp
 from teamwatch.readers.otlp.span import UNKNOWN, Span
+from teamwatch.store.database import Database
+from teamwatch.store.folder import SqliteFile
 from teamwatch.store.sqlite import Format, StoreError
 
 FILE_NAME = "spans.db"
@@ -57,16 +58,33 @@ class Parcel(NamedTuple):
         return lines[:count], b"\n".join(lines[count:])
 
 
-class SpanSpool:
-    """One thread at a time may use it."""
-
+class _SpoolFile(SqliteFile):
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
-        self._database = database = _FORMAT.open(self._path)
-        database.isolation_level = "DEFERRED"  # So that `with database` is one transaction.
+        self.path = folder / FILE_NAME
+        super().__init__(folder, _FORMAT.open(self.path), may_write=True)
+
+    def _explained(self, error: Exception) -> StoreError:
+        return _FORMAT.explained(self.path, error)
+
+
+class SpanSpool:
+    """In a file of a data folder, or in the tables of a shared record. Any thread may use it."""
+
+    def __init__(self, address: Path | str) -> None:
+        if isinstance(address, Path):
+            self._database: Database = _SpoolFile(address)
+            self._place, is_encrypted = (
+                address / FILE_NAME,
+                self._database.run("PRAGMA user_version") == [(_ENCRYPTED_VERSION,)],
+            )
+        else:
+            from teamwatch.store.postgres import Postgres
+
+            self._database = Postgres(address, may_write=True, writers=1)
+            self._place, is_encrypted = Path(FILE_NAME), False
         with self._explained():
-            self._cipher = Cipher(self._path, _FORMAT.version_of(database, self._path) == _ENCRYPTED_VERSION)
-        self._run = database.execute
+            self._cipher = Cipher(self._place, is_encrypted)
+        self._run = self._database.run
         self.model_kinds: frozenset[str] = frozenset()
         """Those that the policy declares."""
 
@@ -74,39 +92,45 @@ class SpanSpool:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except StoreError:
+            raise
         except TeamwatchError as error:
             raise StoreError(str(error)) from None
-        except (sqlite3.Error, OSError) as error:
-            raise _FORMAT.explained(self._path, error) from None
+        except OSError as error:
+            raise _FORMAT.explained(self._place, error) from None
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, spans: Sequence[Span], now: float, silence: float, is_private: bool = False) -> None:
-        if is_private and not self._cipher.is_on:
+    def encrypt(self) -> None:
+        """All that it is given from now on."""
+        if not self._cipher.is_on:
             with self._explained():
-                cipher = Cipher(self._path, True)
-                self._run(f"PRAGMA user_version = {_ENCRYPTED_VERSION}")
+                cipher = Cipher(self._place, True)
+                if not self._database.is_shared:
+                    self._run(f"PRAGMA user_version = {_ENCRYPTED_VERSION}")
             self._cipher = cipher
-        with self._explained(), self._database:
-            insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
-            for name in {
-                span.trace for span in spans if self._run(insert, (span.trace, span.id, self._stored(span))).rowcount
-            }:
+
+    def add(self, spans: Sequence[Span], now: float, silence: float, is_private: bool = False) -> None:
+        if is_private:
+            self.encrypt()
+        with self._explained(), self._database.transaction():
+            insert = "INSERT INTO spans VALUES ... ON CONFLICT DO NOTHING RETURNING trace"
+            rows = [(span.trace, span.id, self._stored(span)) for span in spans]
+            for (name,) in set(self._database.run_with_rows(insert, rows)):
                 trace = self._load(name)
                 # Acts without numbers can never give an all-clear, so those that might get numbers are held back.
                 if trace.told or not wholeness.may_prove_whole(trace.spans.values()):
                     self._pack(name, trace, wholeness.plain_lines(name, trace.new_acts(is_final=False)), [])
                 wait = silence if wholeness.is_over(trace.spans.values()) else max(silence, END_AWAITED)
                 row = name, now, now + wait, self._stored(trace.told)
-                self._run("INSERT OR REPLACE INTO traces VALUES (?, ?, ?, ?, 1)", row)
+                same = "heard = excluded.heard, due = excluded.due, told = excluded.told, is_kept = 1"
+                self._run(f"INSERT INTO traces VALUES (?, ?, ?, ?, 1) ON CONFLICT (id) DO UPDATE SET {same}", *row)
 
     def settle(self, now: float) -> None:
         """Delivers the remaining acts of the traces that have fallen quiet, and forgets old ones."""
-        with self._explained(), self._database:
-            # Or a trace could be deleted between being read and being delivered.
-            self._run("BEGIN IMMEDIATE")
-            for (name,) in self._run("SELECT id FROM traces WHERE due <= ? LIMIT 200", (now,)).fetchall():
+        with self._explained(), self._database.transaction():
+            for (name,) in self._run("SELECT id FROM traces WHERE due <= ? LIMIT 200", now):
                 trace = self._load(name)
                 spans, is_undelivered = trace.spans.values(), not trace.told
                 acts = trace.new_acts(is_final=True)
@@ -117,17 +141,17 @@ class SpanSpool:
                     # The gaps keep the loss in sight when an export is checked with --assume-complete.
                     gaps = [Act(0, agent, "gap", {}) for agent in wholeness.agents_in(acts) if wholeness.loss(spans)]
                     self._pack(name, trace, wholeness.plain_lines(name, acts + gaps), [])
-                self._run("UPDATE traces SET due = NULL, told = ? WHERE id = ?", (self._stored(trace.told), name))
+                self._run("UPDATE traces SET due = NULL, told = ? WHERE id = ?", self._stored(trace.told), name)
             old = "FROM traces WHERE is_kept = ? AND heard < ? AND due IS NULL"
-            for (name,) in self._run(f"SELECT id {old}", (1, now - CONTENT_KEPT)).fetchall():
-                self._run("UPDATE spans SET span = NULL WHERE trace = ?", (name,))
-                self._run("UPDATE traces SET is_kept = 0 WHERE id = ?", (name,))
-            for (name,) in self._run(f"DELETE {old} RETURNING id", (0, now - IDS_KEPT)).fetchall():
-                self._run("DELETE FROM spans WHERE trace = ?", (name,))
+            for (name,) in self._run(f"SELECT id {old}", 1, now - CONTENT_KEPT):
+                self._run("UPDATE spans SET span = NULL WHERE trace = ?", name)
+                self._run("UPDATE traces SET is_kept = 0 WHERE id = ?", name)
+            for (name,) in self._run(f"DELETE {old} RETURNING id", 0, now - IDS_KEPT):
+                self._run("DELETE FROM spans WHERE trace = ?", name)
 
     def parcels(self, now: float) -> list[Parcel]:
         with self._explained():
-            rows = self._run("SELECT id, mission, body, roster FROM parcels WHERE due <= ? ORDER BY rowid", (now,))
+            rows = self._run("SELECT id, mission, body, roster FROM parcels WHERE due <= ? ORDER BY rowid", now)
             clear = self._cipher.decrypt
             return [
                 Parcel(key, mission, clear(body), msgspec.json.decode(clear(roster)))
@@ -135,28 +159,30 @@ class SpanSpool:
             ]
 
     def note_deliveries(self, done: Sequence[Parcel], refused: Sequence[Parcel], again_at: float) -> None:
-        with self._explained(), self._database:
-            self._database.executemany("DELETE FROM parcels WHERE id = ?", [(parcel.id,) for parcel in done])
-            # The store has seen the old id, and would pass over the lines.
-            rows = [(token_hex(16), again_at, self._cipher.encrypt(parcel.body), parcel.id) for parcel in refused]
-            self._database.executemany("UPDATE parcels SET id = ?, due = ?, body = ? WHERE id = ?", rows)
+        with self._explained(), self._database.transaction():
+            for parcel in done:
+                self._run("DELETE FROM parcels WHERE id = ?", parcel.id)
+            for parcel in refused:
+                # The store has seen the old id, and would pass over the lines.
+                row = token_hex(16), again_at, self._cipher.encrypt(parcel.body), parcel.id
+                self._run("UPDATE parcels SET id = ?, due = ?, body = ? WHERE id = ?", *row)
 
     def delete(self, traces: Sequence[str]) -> None:
         """Overwrites all that is kept of them, in the write-ahead file too."""
         with self._explained():
-            with self._database:
+            with self._database.transaction():
                 for name in traces:
-                    self._run("DELETE FROM spans WHERE trace = ?", (name,))
-                    self._run("DELETE FROM traces WHERE id = ?", (name,))
-                    self._run("DELETE FROM parcels WHERE mission = ?", (wholeness.mission_of(name),))
-            self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+                    self._run("DELETE FROM spans WHERE trace = ?", name)
+                    self._run("DELETE FROM traces WHERE id = ?", name)
+                    self._run("DELETE FROM parcels WHERE mission = ?", wholeness.mission_of(name))
+            self._database.reclaim()
 
     def _stored(self, data: object) -> bytes:
         return self._cipher.encrypt(_encode(data))
 
     def _load(self, name: str) -> Trace:
-        rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", (name,)).fetchall()
-        [told] = self._run("SELECT told FROM traces WHERE id = ?", (name,)).fetchone() or [b"[]"]
+        rows = self._run("SELECT span FROM spans WHERE trace = ? AND span IS NOT NULL", name)
+        [(told,)] = self._run("SELECT told FROM traces WHERE id = ?", name) or [(b"[]",)]
         clear = self._cipher.decrypt
         spans = (_decode_span(clear(span)) for (span,) in rows)
         return Trace(spans, msgspec.json.decode(clear(told)), self.model_kinds)
@@ -168,15 +194,19 @@ class SpanSpool:
         if lines := [*(sender | {"time": time} | missing.as_fields() for missing in trace.new_missing()), *lines]:
             body = self._cipher.encrypt(b"\n".join(map(_fitted, lines)))
             row = token_hex(16), wholeness.mission_of(name), body, self._stored(roster)
-            self._run("INSERT INTO parcels VALUES (?, ?, ?, ?, 0)", row)
+            self._run("INSERT INTO parcels VALUES (?, ?, ?, ?, 0)", *row)
 
 
-def delete_spans(folder: Path, missions: Sequence[str | None]) -> None:
+def may_hold_spans(address: Path | str) -> bool:
+    return isinstance(address, str) or (address / FILE_NAME).exists()
+
+
+def delete_spans(address: Path | str, missions: Sequence[str | None]) -> None:
     """Call it before the missions are deleted. A crash between the two then leaves no spans that nothing lists."""
     prefix = wholeness.mission_of("")
     traces = [name.removeprefix(prefix) for name in missions if name and name.startswith(prefix)]
-    if traces and (folder / FILE_NAME).exists():
-        with closing(SpanSpool(folder)) as spool:
+    if traces and may_hold_spans(address):
+        with closing(SpanSpool(address)) as spool:
             spool.delete(traces)
 
 

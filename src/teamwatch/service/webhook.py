@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from teamwatch.errors import TeamwatchError, needs
-from teamwatch.service.backend import Backend
+from teamwatch.service.backend import Backend, Unavailable
 from teamwatch.store import StoreError
 
 with needs("live"):
@@ -25,6 +25,10 @@ def check_url(url: str) -> None:
 
 async def deliver(backend: Backend, url: str, first: int) -> None:
     """Goes on from the last change that was delivered or, if none ever was, from after `first`."""
+    await backend.as_sole(_CURSOR, lambda: _deliver(backend, url, first))
+
+
+async def _deliver(backend: Backend, url: str, first: int) -> None:
     kept = await backend.call(lambda core: core.store.setting(_CURSOR))
     await _remember(backend, after := int(kept or first))
     async with httpx.AsyncClient(timeout=TIMEOUT) as client:
@@ -40,7 +44,7 @@ async def deliver(backend: Backend, url: str, first: int) -> None:
 
 
 async def _remember(backend: Backend, last: int) -> None:
-    with suppress(StoreError):
+    with suppress(StoreError, Unavailable):
         await backend.call(lambda core: core.store.set_setting(_CURSOR, str(last)))
 
 

@@ -15,9 +15,10 @@ from teamwatch.errors import TeamwatchError, needs
 from teamwatch.policy import load_policy
 from teamwatch.service.access import Access
 from teamwatch.service.backend import Backend
-from teamwatch.service.core import Core, Settings
+from teamwatch.service.core import Core
 from teamwatch.service.limits import Limits
 from teamwatch.service.server import listen, serve
+from teamwatch.service.settings import Settings
 from teamwatch.sim.patrol import PARTS, Patrol
 from teamwatch.store import Store
 from teamwatch.wording import quote, suggest

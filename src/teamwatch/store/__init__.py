@@ -3,8 +3,23 @@
 Whatever is read is checked against its checksum. This package knows nothing of rules, and keeps lines as they came.
 """
 
+from teamwatch.store.chains import START, Batch, Deleted, Position, Unverified
 from teamwatch.store.checksums import Damage
-from teamwatch.store.evidence import START, Batch, Deleted, MissionRow, Position, Store
+from teamwatch.store.database import Disconnected
+from teamwatch.store.evidence import PolicyChanged, Store
+from teamwatch.store.judgements import MissionRow
 from teamwatch.store.sqlite import StoreError
 
-__all__ = ["START", "Batch", "Damage", "Deleted", "MissionRow", "Position", "Store", "StoreError"]
+__all__ = [
+    "START",
+    "Batch",
+    "Damage",
+    "Deleted",
+    "Disconnected",
+    "MissionRow",
+    "PolicyChanged",
+    "Position",
+    "Store",
+    "StoreError",
+    "Unverified",
+]

@@ -1,288 +1,135 @@
-"""A data folder's SQLite file and its locks: tells a used folder from a new one, and upgrades old formats."""
+"""The small interface behind which a record is kept: SQL that SQLite and PostgreSQL share, transactions and locks."""
 
-import fcntl
-import json
-import os
-import sqlite3
-import time
-from contextlib import suppress
-from pathlib import Path
-from typing import BinaryIO
-from zlib import crc32
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from teamwatch.evidence.lines import decode_json
-from teamwatch.evidence.remains import ANY_KIND, anything_before
-from teamwatch.paths import open_private
-from teamwatch.store.checksums import NAMES_SUM, Damage, chained, sum_of_names, with_checksum
-from teamwatch.store.sqlite import FAILURES, Fault, Format, StoreError, fault_of
+from teamwatch.store.sqlite import StoreError
 
-FILE_NAME = "evidence.db"
-MARK_NAME = "evidence.mark"
-"""Holds the id of the last batch. It is written after each commit, so it can lag but never lead."""
-FORMAT_VERSION = 3
-_BEING_MADE = b"being made\n"
-# A new database starts as version 1 too, so that every folder comes by one path.
-_VERSION_1 = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE missions (
-    name TEXT PRIMARY KEY, received REAL NOT NULL, memo BLOB,
-    policy_hash TEXT, status BLOB, report BLOB, warnings BLOB
-);
-CREATE TABLE batches (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT NOT NULL, received REAL NOT NULL,
-    is_own INTEGER NOT NULL, lines BLOB NOT NULL, of_guard INTEGER NOT NULL
-);
-CREATE INDEX batches_by_mission ON batches (mission, id);
-CREATE TABLE deliveries (id TEXT PRIMARY KEY, received REAL NOT NULL) WITHOUT ROWID;
-CREATE TABLE boots (mission TEXT, agent TEXT, nonce TEXT, boot INTEGER NOT NULL, PRIMARY KEY (mission, agent, nonce));
-CREATE TABLE tiers (mission TEXT, sender TEXT, verdict BLOB NOT NULL, PRIMARY KEY (mission, sender));
-CREATE TABLE changes (id INTEGER PRIMARY KEY AUTOINCREMENT, mission TEXT, change BLOB NOT NULL);
-CREATE INDEX changes_by_mission ON changes (mission);
-INSERT INTO settings VALUES ('id', lower(hex(randomblob(16))))
-"""
-_FORMAT = Format(
-    "a teamwatch store",
-    b"tmwE",
-    FORMAT_VERSION,
-    _VERSION_1.split(";"),
-    timeout=30,
-    pragmas=["secure_delete = ON"],
-    layout=["auto_vacuum = INCREMENTAL"],
-)
-# The kept reports go, as version 1 cleared some rules that are now unknown.
-_TO_VERSION_2 = """
-ALTER TABLE batches ADD COLUMN checksum BLOB;
-ALTER TABLE missions ADD COLUMN first INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE missions ADD COLUMN last INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE missions ADD COLUMN checksum BLOB NOT NULL DEFAULT x'';
-CREATE TABLE snapshots (mission TEXT PRIMARY KEY, batch INTEGER, checksum BLOB, first INTEGER, body BLOB, seal BLOB);
-UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
-UPDATE missions SET memo = with_checksum(memo) WHERE memo IS NOT NULL;
-UPDATE settings SET value = with_checksum(value);
-UPDATE tiers SET verdict = with_checksum(verdict);
-UPDATE changes SET change = with_checksum(change);
-PRAGMA user_version = 2
-"""
-# The kept reports go again, so that each mission is judged once more and fills the inbox.
-_TO_VERSION_3 = """
-CREATE TABLE approvals (id TEXT PRIMARY KEY, mission TEXT NOT NULL, open_until REAL NOT NULL);
-CREATE INDEX approvals_by_mission ON approvals (mission);
-CREATE INDEX open_approvals ON approvals (open_until);
-CREATE TABLE kept (kind TEXT NOT NULL, time REAL NOT NULL, line BLOB NOT NULL);
-CREATE INDEX kept_by_kind ON kept (kind, time);
-CREATE TABLE shared_snapshot (batch INTEGER, deletions INTEGER, body BLOB, seal BLOB);
-CREATE TABLE inbox (
-    number INTEGER PRIMARY KEY, kind TEXT NOT NULL, id TEXT NOT NULL, mission TEXT NOT NULL, at REAL NOT NULL,
-    body BLOB NOT NULL, rule TEXT, severity INTEGER, state TEXT, agent TEXT, alert TEXT, total INTEGER,
-    UNIQUE (id, kind)
-);
-CREATE INDEX inbox_by_time ON inbox (kind, at);
-CREATE INDEX inbox_by_mission ON inbox (mission, kind, at);
-CREATE INDEX inbox_by_state ON inbox (kind, state, severity, at) WHERE state IS NOT NULL;
-CREATE INDEX inbox_by_alert ON inbox (alert, kind, at) WHERE alert IS NOT NULL;
-UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
-PRAGMA user_version = 3
-"""
-DELETIONS = "deletions"
-"""The setting that sums up what has been deleted. See `store/shared.py`."""
 ALL_MISSIONS_LOCK = "turn-all"
-"""A guard holds it while it decides an act that a rule of `scope: all` reads."""
-STRIPES = 64
-"""Missions are hashed onto this many locks, so that lock files do not pile up."""
+"""A guard holds it while it decides an act that a rule of `scope: all` reads. It is taken after the missions' locks."""
+_MOST_VALUES = 900
 
 
-def explained(folder: Path, error: Exception) -> StoreError:
-    if fault_of(error) is Fault.DAMAGED:
-        return Damage(folder / FILE_NAME, "it holds bytes that SQLite cannot read")
-    return _FORMAT.explained(folder, error)
+class Disconnected(StoreError):
+    """The server is gone for now, and every lock with it. A commit that was under way may or may not have been made."""
 
 
-def lock_file(folder: Path, name: str) -> BinaryIO:
-    """To be locked with `flock`, which lasts until it is closed or the process dies."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return open(folder / f"{name}.lock", "ab", opener=open_private)
-    except OSError as error:
-        raise StoreError(f"{folder}: cannot use it as a data folder: {error.strerror}.") from None
+class Database(ABC):
+    """Statements take `?` for each value. Write transactions take turns, so ids rise in the order of their commits."""
 
+    where: str
+    """For messages. It holds no password."""
+    counters: str
+    """The table that has the last number, `seq`, of each `name`."""
+    is_shared = False
+    """Several services may use it at once."""
 
-def lock(folder: Path) -> BinaryIO:
-    held = lock_file(folder, "service")
-    try:
-        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        held.close()
-        raise StoreError(f"{folder}: another service is using this data folder.") from None
-    return held
+    def __init__(self, may_write: bool) -> None:
+        self.may_write, self.in_transaction = may_write, False
+        self.mutex = threading.RLock()
+        """Between this process's threads. A transaction holds it."""
 
+    @abstractmethod
+    def run(self, statement: str, *values: object) -> list[Any]:
+        """It raises only `StoreError`."""
 
-def is_new(folder: Path) -> bool:
-    """Version 1 wrote no mark, but its guards left their locks."""
-    if (mark := _read_mark(folder)) is not None:
-        return mark == _BEING_MADE and not (folder / FILE_NAME).exists()
-    return not ((folder / FILE_NAME).exists() or any(folder.glob("turn-*.lock")))
+    def run_with_rows(self, statement: str, rows: Sequence[Sequence[object]]) -> list[Any]:
+        """For a statement that has `VALUES ...`, which stands for the rows."""
+        found: list[Any] = []
+        while rows:
+            # Few different sizes, so that the statements stay prepared.
+            size = min(len(rows) if len(rows) <= 16 else len(rows) // 16 * 16, _MOST_VALUES // len(rows[0]))
+            places = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
+            found += self.run(statement.replace("...", places), *(value for row in rows[:size] for value in row))
+            rows = rows[size:]
+        return found
 
+    @contextmanager
+    def transaction(self, writes: bool = True) -> Iterator[None]:
+        """One that only reads sees one moment. Inside another, it is a part of that one."""
+        with self.mutex:
+            if self.in_transaction:
+                yield
+                return
+            try:
+                self._begin(writes and self.may_write)
+                self.in_transaction = True
+                yield
+                self._commit()
+            finally:
+                self.in_transaction = False
+                self._roll_back()
 
-def set_mark(folder: Path, last_batch: int | None) -> None:
-    """Durably. None says that the database is being made or brought up to date, which a kill may interrupt."""
-    draft = folder / f"{MARK_NAME}.new"
-    with open(draft, "wb", opener=open_private) as file:
-        file.write(_BEING_MADE if last_batch is None else mark_for(last_batch))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.rename(folder / MARK_NAME)
-    directory = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+    @abstractmethod
+    def _begin(self, writes: bool) -> None: ...
 
+    def _commit(self) -> None:
+        self.run("COMMIT")
 
-def mark_for(last_batch: int) -> bytes:
-    """Always of one length, so that it can be overwritten in place."""
-    return b"%020d\n" % last_batch
+    @abstractmethod
+    def _roll_back(self) -> None:
+        """Does nothing if no transaction is open."""
 
+    @abstractmethod
+    def lock_name(self, mission: str | None) -> str:
+        """Of the lock that a guard holds while it decides in the mission. Missions may share one."""
 
-def connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage | None]:
-    """The database, and any damage to the folder as a whole that leaves it readable."""
-    try:
-        if not may_write:
-            return _connect(folder, may_write)
-        # Guards in several processes may all find the folder new.
-        with lock_file(folder, "opening") as opening:
-            fcntl.flock(opening, fcntl.LOCK_EX)
-            return _connect(folder, may_write)
-    except FAILURES as error:
-        raise explained(folder, error) from None
-    except OSError as error:
-        raise StoreError(f"{folder}: cannot use it as a data folder: {error.strerror}.") from None
+    @abstractmethod
+    def lock(self, names: Sequence[str]) -> None:
+        """Waits for each in turn, against other threads and processes. Never call it in a transaction."""
 
+    @abstractmethod
+    def unlock(self, names: Sequence[str]) -> None:
+        """It never raises."""
 
-def _connect(folder: Path, may_write: bool) -> tuple[sqlite3.Connection, Damage | None]:
-    path = folder / FILE_NAME
-    if is_new(folder):
-        if not may_write:
-            raise StoreError(f"{folder}: not a data folder, as it has no {FILE_NAME}.")
-        set_mark(folder, None)
-    mark = _read_mark(folder)
-    # SQLite would take an empty file for a new database, and throw away the write-ahead file beside it.
-    if mark != _BEING_MADE and not (path.is_file() and path.stat().st_size):
-        raise Damage(folder, f"it has been used, and its {FILE_NAME} is empty or gone")
-    database = _FORMAT.connect(path, may_write)
-    try:
-        if not _FORMAT.version_of(database, path):
-            if mark != _BEING_MADE or not may_write:
-                raise Damage(folder, f"it has been used, and its {FILE_NAME} holds nothing")
-            _FORMAT.create(database)
-        if _FORMAT.version_of(database, path) == 1 and mark in (None, _BEING_MADE):
-            if may_write:
-                set_mark(folder, None)
-            database, mark = _to_version_2(database if may_write else _temporary_copy(database)), _BEING_MADE
-        damage = None if mark == _BEING_MADE else _damage_by(mark, database, folder)
-        if _FORMAT.version_of(database, path) == 2:
-            # A folder that is damaged is left as it is, since the files that it lacks may yet be put back.
-            database = _to_version_3(database if may_write and not damage else _temporary_copy(database))
-        if mark == _BEING_MADE and may_write:
-            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            set_mark(folder, last_batch(database))
-        return database, damage
-    except BaseException:
-        database.close()
-        raise
+    @abstractmethod
+    def is_idle(self, lock: str) -> bool:
+        """Whether every act that was stamped under this lock, before this call, is by now stored or refused."""
 
+    @abstractmethod
+    def wait_for_guards(self) -> None:
+        """Until every act that was stamped before this call is stored or refused."""
 
-def _read_mark(folder: Path) -> bytes | None:
-    with suppress(FileNotFoundError, NotADirectoryError):
-        return (folder / MARK_NAME).read_bytes()
-    return None
+    def claim(self, duty: str) -> bool:
+        """Whether this service, and no other, has the duty. It keeps it until it is disconnected."""
+        return True
 
+    def share_of(self, count: int) -> Collection[int]:
+        """This service's part of so many numbered duties. Each call takes or gives up some, to even the parts out."""
+        return range(count)
 
-def last_batch(database: sqlite3.Connection) -> int:
-    """Deleting a mission does not lower it."""
-    [(last,)] = database.execute("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'")
-    return last if isinstance(last, int) else 0
+    def tell_replicas(self, message: str) -> None:  # noqa: B027 - it has none
+        """A short message to the other services, which may be lost."""
 
+    def told_by_replicas(self) -> list[str]:
+        return []
 
-def _damage_by(mark: bytes | None, database: sqlite3.Connection, folder: Path) -> Damage | None:
-    if mark is None or not mark.strip().isdigit():
-        return Damage(folder, f"its {MARK_NAME} is gone or unreadable, so {FILE_NAME} may have been copied alone")
-    if _FORMAT.version_of(database, folder / FILE_NAME) == 1 or last_batch(database) < int(mark):
-        return Damage(folder, f"its latest entries are missing, as when {FILE_NAME}-wal is left out of a copy")
-    return None
+    @property
+    def is_connected(self) -> bool:
+        return True
 
+    def reconnect(self) -> None:  # noqa: B027 - a file has no connection to lose
+        """After `Disconnected`. It forgets the duties that it had."""
 
-def _temporary_copy(database: sqlite3.Connection) -> sqlite3.Connection:
-    database.backup(copy := sqlite3.connect("", isolation_level=None, check_same_thread=False))
-    database.close()
-    return copy
+    @abstractmethod
+    def now(self) -> float:
+        """The time of day, on a clock that all who use the record share."""
 
+    def verify_identity(self) -> None:  # noqa: B027 - a server looks after its own files
+        """Raises if what is open is no longer what others would open."""
 
-def _to_version_3(database: sqlite3.Connection) -> sqlite3.Connection:
-    """Earlier versions kept nothing of a deleted mission, but its batches' numbers are missing, and bound its time."""
-    run = database.execute
-    run("BEGIN IMMEDIATE")
-    for statement in _TO_VERSION_3.split(";"):
-        run(statement)
-    [(count, highest)], dropped = run("SELECT count(*), max(id) FROM batches"), dict[str, object]()
-    if count != last_batch(database):
-        after_gaps = "SELECT max(received) FROM batches WHERE id > 1 AND id - 1 NOT IN (SELECT id FROM batches)"
-        [(until,)] = run(after_gaps) if highest == last_batch(database) else [(time.time(),)]
-        dropped[ANY_KIND] = anything_before(until if isinstance(until, float) else time.time())
-    deletions = json.dumps({"count": 0, "sum": 0, "dropped": dropped})
-    run("INSERT INTO settings VALUES (?, ?)", (DELETIONS, with_checksum(deletions)))
-    run("COMMIT")
-    return database
+    def note_commit(self, last_batch: int) -> None:  # noqa: B027
+        """Notes outside the database how far it has come, if it could lose its latest commits unseen."""
 
+    def own_check(self) -> str:
+        """What the engine finds wrong with its files, if anything."""
+        return ""
 
-def _to_version_2(database: sqlite3.Connection) -> sqlite3.Connection:
-    database.create_function("with_checksum", 1, with_checksum)
-    run = database.execute
-    run("BEGIN IMMEDIATE")
-    for statement in _TO_VERSION_2.split(";"):
-        run(statement)
-    names = [name for (name,) in run("SELECT name FROM missions")]
-    run("INSERT INTO settings VALUES (?, ?)", (NAMES_SUM, with_checksum(str(sum_of_names(names)))))
-    for name in names:
-        ids, checksum = [id_ for (id_,) in run("SELECT id FROM batches WHERE mission = ? ORDER BY id", (name,))], b""
-        for id_ in ids:
-            [(*row, lines)] = run("SELECT received, is_own, of_guard, lines FROM batches WHERE id = ?", (id_,))
-            checksum = chained(checksum, name, tuple(row), lines) if _is_readable(row, lines) else b"damaged"
-            run("UPDATE batches SET checksum = ? WHERE id = ?", (checksum, id_))
-        ends = min(ids, default=0), max(ids, default=0), checksum
-        run("UPDATE missions SET first = ?, last = ?, checksum = ? WHERE name = ?", (*ends, name))
-    run("COMMIT")
-    return database
+    def reclaim(self) -> None:  # noqa: B027 - a server does it by itself
+        """Frees the space of what was deleted."""
 
-
-def _is_readable(row: list[object], lines: object) -> bool:
-    """Damage that came before the checksums must not be sealed in as true. Only teamwatch's own lines can show it."""
-    _, is_own, of_guard = row
-    if not isinstance(lines, bytes):
-        return False
-    try:
-        decoded = (decode_json(line.decode()) for line in lines.split(b"\n") if is_own or of_guard)
-        return all(isinstance(line, dict) and {"agent", "kind"} <= line.keys() for line in decoded)
-    except ValueError:
-        return False
-
-
-def lock_name(mission: str | None) -> str:
-    """Of the lock that a guard holds while it decides in the mission. Guards of older versions use the same names."""
-    return f"turn-{crc32((mission or '').encode()) % STRIPES}"
-
-
-def is_idle(folder: Path, lock: str) -> bool:
-    """Whether every act that was stamped under this lock, before this call, is by now stored or refused."""
-    with lock_file(folder, lock) as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-    return True
-
-
-def wait_for_guards(folder: Path) -> None:
-    """Until every act that was stamped before this call is stored or refused."""
-    for path in folder.glob("turn-*.lock"):
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,9 +1,10 @@
 """The table from which a service lists its alerts, incidents and refusals, a page at a time."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from teamwatch.store.checksums import checked, with_checksum
+from teamwatch.store.database import Database
 
 Kind = Literal["alert", "incident", "refusal", "approval"]
 Cursor = tuple[float, int]
@@ -38,8 +39,8 @@ class Filter(NamedTuple):
 
 
 class InboxTable:
-    def __init__(self, run: Callable[..., list[Any]]) -> None:
-        self._run = run
+    def __init__(self, database: Database) -> None:
+        self._database, self._run = database, database.run
 
     def get(self, kind: Kind, name: str) -> Row | None:
         """None also if it is damaged."""
@@ -48,11 +49,16 @@ class InboxTable:
                 return Row(*row)._replace(body=body)
         return None
 
-    def put(self, row: Row) -> None:
-        columns, places = ", ".join(Row._fields), ", ".join("?" * len(row))
-        self._run(
-            f"INSERT OR REPLACE INTO inbox ({columns}) VALUES ({places})", *row._replace(body=with_checksum(row.body))
-        )
+    def has_any(self, entries: Sequence[tuple[Kind, str]]) -> bool:
+        select = "WITH wanted (kind, id) AS (VALUES ...) SELECT 1 FROM wanted JOIN inbox USING (kind, id) LIMIT 1"
+        return bool(self._database.run_with_rows(select, entries))
+
+    def put(self, rows: Sequence[Row]) -> None:
+        """No two of them may have one kind and id."""
+        replaced = ", ".join(f"{column} = excluded.{column}" for column in Row._fields[2:])
+        insert = f"INSERT INTO inbox ({', '.join(Row._fields)}) VALUES ... ON CONFLICT (id, kind) DO UPDATE SET"
+        stored = [row._replace(body=with_checksum(row.body)) for row in rows]
+        self._database.run_with_rows(f"{insert} {replaced}", stored)
 
     def page(self, kind: Kind, only: Filter, before: Cursor | None, most: int) -> tuple[list[bytes], Cursor | None]:
         """Newest first, with the cursor of the next page if there is one."""

@@ -1,4 +1,4 @@
-"""What a data folder holds for all its missions together.
+"""What a record holds for all its missions together.
 
 - `approvals` says which mission each request for approval is in. The request itself is in that mission's chain.
 - `kept` has the events that outlive their deleted missions. The setting `deletions` has the sum of their checksums, so
@@ -6,18 +6,17 @@
 - `shared_snapshot` is the saved state of a guard's rules of `scope: all`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from hashlib import sha256
-from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
 
-from teamwatch.store.checksums import Damage, chained, checked, with_checksum
-from teamwatch.store.database import DELETIONS
+from teamwatch.store.checksums import Damage, checked, with_checksum
+from teamwatch.store.folder_schema import DELETIONS
 
-_PAGE = 500
+SET_SETTING = "INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
 
 class Deletions(msgspec.Struct):
@@ -33,25 +32,13 @@ class Kept(NamedTuple):
     line: bytes
 
 
-class NewBatch(NamedTuple):
-    number: int
-    mission: str | None
-    received: float
-    is_own: bool
-    of_guard: bool
-    lines: list[bytes]
-
-
-class Unverified(Exception):
-    """Some of the batches that were asked for are deleted or damaged. Reading each mission's chain tells which."""
-
-
 class SharedTables:
-    def __init__(self, folder: Path, run: Callable[..., list[Any]]) -> None:
-        self._folder, self._run = folder, run
+    def __init__(self, where: str, run: Callable[..., list[Any]]) -> None:
+        self._where, self._run = where, run
 
     def note_request(self, name: str, mission: str | None, open_until: float) -> None:
-        self._run("INSERT OR REPLACE INTO approvals VALUES (?, ?, ?)", name, mission or "", open_until)
+        insert = "INSERT INTO approvals VALUES (?, ?, ?) ON CONFLICT (id) DO UPDATE SET open_until = ?"
+        self._run(insert, name, mission or "", open_until, open_until)
 
     def missions_of_request(self, name: str) -> list[str | None]:
         """One, or none."""
@@ -61,36 +48,21 @@ class SharedTables:
         rows = self._run("SELECT mission FROM approvals WHERE open_until > ?", now)
         return list({mission or None: None for (mission,) in rows})
 
-    def batches_after(self, after: int) -> Iterator[NewBatch]:
-        """Of every mission, each verified. It raises `Unverified` rather than leave one out."""
-        [(last,)] = self._run("SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'batches'")
-        previous = "SELECT checksum FROM batches WHERE mission = new.mission AND id < new.id ORDER BY id DESC LIMIT 1"
-        columns = f"id, mission, checksum, ({previous}), lines, received, is_own, of_guard"
-        select = f"SELECT {columns} FROM batches AS new WHERE id > ? AND id <= ? ORDER BY id LIMIT {_PAGE}"
-        while after < last and (rows := self._run(select, after, last)):
-            for number, mission, checksum, before, lines, *row in rows:
-                if number != after + 1 or checksum != chained(before or b"", mission, tuple(row), lines):
-                    raise Unverified
-                after = number
-                yield NewBatch(number, mission or None, row[0], bool(row[1]), bool(row[2]), lines.split(b"\n"))
-        if after != last:
-            raise Unverified
-
     def earliest_receipt(self, but: Iterable[str | None]) -> float | None:
         """Of any line of the other missions."""
         gone = {name or "" for name in but}
-        rows = self._run("SELECT name, batches.received FROM missions JOIN batches ON id = first")
+        rows = self._run("SELECT name, batches.received FROM missions JOIN batches ON mission = name AND id = first")
         return min((float(received) for name, received in rows if name not in gone), default=None)
 
     def deletions(self) -> Deletions:
         stored = self._run("SELECT value FROM settings WHERE name = ?", DELETIONS)
         if not stored or (value := checked(stored[0][0])) is None:
-            raise Damage(self._folder, "its account of the missions that were deleted has changed")
+            raise Damage(self._where, "its account of the missions that were deleted has changed")
         return msgspec.json.decode(value, type=Deletions)
 
     def set_deletions(self, deletions: Deletions) -> None:
         value = with_checksum(msgspec.json.encode(deletions))
-        self._run("INSERT OR REPLACE INTO settings VALUES (?, ?)", DELETIONS, value)
+        self._run(SET_SETTING, DELETIONS, value)
         # It may hold acts of the deleted missions that no rule needs.
         self._run("DELETE FROM shared_snapshot")
 
@@ -98,7 +70,7 @@ class SharedTables:
         """A deletion must not come between its two reads: call it in a transaction, or compare `deletions` after."""
         rows = [Kept(*row) for row in self._run("SELECT kind, time, line FROM kept ORDER BY time")]
         if sum(map(_checksum, rows)) != self.deletions().sum:
-            raise Damage(self._folder, "an event that was kept of a deleted mission is missing or has changed")
+            raise Damage(self._where, "an event that was kept of a deleted mission is missing or has changed")
         return rows
 
     def keep(self, rows: Iterable[Kept], deletions: Deletions) -> None:

@@ -81,7 +81,7 @@ function serviceSource() {
   }
 
   async function pollInbox() {
-    if (!state.overview?.has_inbox || state.lost) return RESTING_POLL;
+    if (!state.overview || state.lost) return RESTING_POLL;
     const { inboxView: view, inboxLimit: limit, opened } = state;
     const query = new URLSearchParams({ limit, ...(view === "resolved" && { resolved: "" }), ...(opened && { alert: opened }) });
     try {
