@@ -22,11 +22,7 @@ NOT_ALL_STORED = 3
 def add_shared(parser: ArgumentParser) -> None:
     options.add_policy(parser)
     add = parser.add_argument
-    add(
-        "--url",
-        default=f"http://127.0.0.1:{options.DEFAULT_PORT}",
-        help="the service, or a gateway's broker (%(default)s)",
-    )
+    options.add_url(parser, "the service, or a gateway's broker")
     add("--data", metavar="DIR", type=Path, required=True, help="a folder for each vehicle's outbox")
     add("--mission", metavar="NAME", help="by default, the unnamed one")
     add(
