@@ -7,6 +7,7 @@ import signal
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
+from nats.js.api import AckPolicy
 from nats.js.errors import APIError
 
 from teamwatch.fabric.wire import Receipt, Reply
@@ -20,7 +21,8 @@ RECEIPTS = "teamwatch.receipts.g"
 
 
 class Store:
-    def __init__(self, store_id, stalls_at=None):
+    def __init__(self, store_id, stalls_at=None, is_shared=False):
+        self.is_shared = is_shared
         self.store_id, self.stalls_at, self.is_full = store_id, stalls_at, False
         self.stored, self.problem, self.is_stalled = {}, None, False
         self.heartbeat_requests = SimpleNamespace(relays=set())
@@ -99,6 +101,31 @@ def test_all_see_one_order_a_stalled_one_delays_no_other_and_only_the_first_answ
         for store in (slow, late, main):
             assert [each for each in store.bodies if each != b"urgent"] == bodies
         assert {mission for mission, _ in heard} == {"main"}
+
+    on_nats(url, scene)
+
+
+def test_replicas_divide_the_messages_and_take_over_those_of_one_that_stalls(brokers):
+    url, bodies = brokers.nats_url, [b"%d" % n for n in range(60)]
+
+    async def scene(client):
+        await listen(client)
+        # As version 0.1 made it.
+        await client.jetstream().add_consumer(
+            "teamwatch", durable_name="main-up", filter_subject="teamwatch.up", ack_policy=AckPolicy.ALL
+        )
+        async with consuming(Store("main", bodies[0], is_shared=True), url) as stalled:
+            await publish(client, bodies[0])
+            await until(lambda: stalled.is_stalled)
+            one, two = (Store("main", is_shared=True) for _ in range(2))
+            async with consuming(one, url), consuming(two, url):
+                await until(lambda: one.problem == two.problem == "")
+                for each in bodies[1:]:
+                    await publish(client, each)
+                    await until(lambda: len(one.bodies + two.bodies) >= int(each))  # noqa: B023
+                await until(lambda: bodies[0] in one.bodies + two.bodies)
+        assert sorted(one.bodies + two.bodies) == sorted(bodies)
+        assert min(len(one.bodies), len(two.bodies)) > 10
 
     on_nats(url, scene)
 

@@ -75,7 +75,7 @@ def test_any_name_and_any_key_is_stored_as_it_is(harness, name):
     for _ in range(2):
         harness.send(unnumbered("a") | {"mission": name}, pay("b", 1, 101, mission=name), key=key)
     harness.restart()
-    assert (harness.mission(name)["mission"], harness.outcome(mission=name)) == (name, "violation/degraded")
+    assert (harness.mission(name)["mission"], harness.outcome(mission=name)) == (name, "violation/unavailable")
     assert sum('"pay"' in text for text in harness.export()) == 2
 
 

@@ -5,6 +5,7 @@ import re
 from argparse import ArgumentParser
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from keyword import iskeyword
 from pathlib import Path
 from typing import NoReturn
 
@@ -24,9 +25,10 @@ COMMANDS = {
     "reload": "give a running service a changed policy",
     "export": "write a service's stored evidence as a log",
     "guard": "list or release a guard's reservations, or correct an act",
-    "verify": "check everything in a data folder against its checksums",
+    "verify": "check everything in a record against its checksums",
     "backup": "copy a data folder while it is in use",
     "recover": "save what is whole of a damaged data folder",
+    "import": "copy data folders into a PostgreSQL database, for replicas",
     "gateway": "store and forward a squad's evidence from MQTT to NATS",
     "up": "start the brokers, the gateways and the service on this machine",
     "bridge": "send what robots say over MAVLink or ROS 2 to the service",
@@ -52,7 +54,7 @@ GROUPS = {
     },
 }
 """Commands whose second word chooses a module in a package of that name."""
-_PATHS = ("FILE", "DIR", "POLICY", "LOG", "OLD", "NEW", "TURNS")
+_PATHS = ("FILE", "DIR", "DIR|URL", "POLICY", "LOG", "OLD", "NEW", "TURNS")
 """The placeholders of the options that take paths."""
 
 
@@ -86,7 +88,7 @@ def _dispatch(words: str, about: str, commands: Mapping[str, str], arguments: Se
         raise TeamwatchError(f"unknown command {quote(name)}. {suggest(name, commands)}")
     if name in GROUPS:
         return _dispatch(f"{words} {name}", commands[name], GROUPS[name], arguments[1:])
-    command = import_module(".".join(["teamwatch.cli", *words.split()[1:], name]))
+    command = import_module(".".join(["teamwatch.cli", *words.split()[1:], f"{name}_" if iskeyword(name) else name]))
     parser = _Parser(prog=f"{words} {name}", description=command.run.__doc__, allow_abbrev=False)
     command.configure(parser)
     own, after = list(arguments[1:]), {}

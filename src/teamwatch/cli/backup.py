@@ -9,6 +9,7 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.paths import resolved
 from teamwatch.service.recovery import verify
 from teamwatch.store import Store
+from teamwatch.store.address import is_url
 from teamwatch.store.copies import back_up
 from teamwatch.store.folder import is_new
 from teamwatch.wording import plural, printable
@@ -20,6 +21,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def new_folder(path: str) -> Path:
+    if is_url(path):
+        raise TeamwatchError("the copy is a folder. `teamwatch import` puts a folder into a database.")
     if not is_new(folder := resolved(path)):
         raise TeamwatchError(f"{printable(path)}: it is a data folder already. Name a new one.")
     return folder
@@ -27,6 +30,8 @@ def new_folder(path: str) -> Path:
 
 def run(folder: str, target: str) -> int:
     """Copy a data folder, which may be in use, and verify the copy."""
+    if is_url(folder):
+        raise TeamwatchError("a record in PostgreSQL is backed up as any database is, with pg_dump or its own archive.")
     with closing(Store(folder, may_write=False)) as store:
         back_up(store, copy := new_folder(target))
     with closing(Store(copy, may_write=False)) as store:

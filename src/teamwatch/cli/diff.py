@@ -23,6 +23,7 @@ from teamwatch.report.difference import difference
 from teamwatch.report.terminal import render_difference
 from teamwatch.service.export import exported
 from teamwatch.store import Store
+from teamwatch.store.address import is_url
 from teamwatch.store.folder import FILE_NAME
 
 
@@ -39,11 +40,13 @@ def run(
 ) -> int:
     """Show what a change of policy would have caught or dropped and, on a guard's record, decided otherwise.
 
-    A LOG may be a data folder. Exit status: 0 no difference, 1 some difference, 2 a bad policy, flag or file.
+    A LOG may be a data folder or a database. Exit status: 0 no difference, 1 some, 2 a bad policy, flag or file.
     """
     policies = load_policy(old), load_policy(new)
-    exports = {log: _export_of(log) for log in logs if os.path.isfile(os.path.join(log, FILE_NAME))}
+    exports = {log: _export_of(log) for log in logs if is_url(log) or os.path.isfile(os.path.join(log, FILE_NAME))}
     files, reports = [log for log in logs if log not in exports], []
+    # A URL may hold a password.
+    logs = [exports[log].file if is_url(log) else log for log in logs]
     with _standard_input_kept(needed="-" in logs) as kept:
         for policy in policies:
             kept.seek(0)
@@ -81,7 +84,11 @@ def _export_lines(file: str | IO[bytes]) -> Iterator[dict[str, Any]]:
 
 def _export_of(folder: str) -> JsonLines:
     with closing(Store(folder, may_write=False)) as store:
-        return JsonLines(f"the export of {folder}", 1, [line.decode(errors="replace") for line in exported(store, ())])
+        return JsonLines(
+            f"the export of {store.where if is_url(folder) else folder}",
+            1,
+            [line.decode(errors="replace") for line in exported(store, ())],
+        )
 
 
 @contextmanager

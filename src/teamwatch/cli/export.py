@@ -12,8 +12,8 @@ from teamwatch.wording import listing
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", nargs="?", help="the service's data folder")
-    parser.add_argument("--data", metavar="DIR", help="the same, as `serve` takes it")
+    parser.add_argument("folder", metavar="DIR|URL", nargs="?", help="the service's data folder or database")
+    parser.add_argument("--data", metavar="DIR|URL", help="the same, as `serve` takes it")
     parser.add_argument("--mission", metavar="NAME", action="append", default=[], help="only this one; may be repeated")
     parser.add_argument("--policy", metavar="HASH", help="write instead the policy whose hash starts so")
 

@@ -47,7 +47,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--mission", metavar="NAME", help="by default lists cover all, and changes are to the unnamed one")
     add("--by", metavar="NAME", help="who you are, for the audit; by default your token's name, or your login")
     add("--reason", metavar="TEXT", default="", help="why, for the audit")
-    add("--data", metavar="DIR", help="work on this data folder, instead of asking a service")
+    add("--data", metavar="DIR|URL", help="work on this data folder or database, instead of asking a service")
     operate.add_address(parser)
     options.add_json(parser)
 
@@ -100,9 +100,9 @@ def _answer(
 
 
 def _guard_in(folder: str) -> LocalGuard:
-    """With the policy that the folder was last used with."""
+    """With the policy that the record was last used with."""
     with closing(Store(folder, may_write=False)) as store:
-        return LocalGuard(parse_policy(store.setting("policy") or "", f"the policy in {folder}"), folder)
+        return LocalGuard(parse_policy(store.setting("policy") or "", f"the policy in {store.where}"), folder)
 
 
 def _repair(action: str, words: list[str], **signed: Any) -> Release | Correction:

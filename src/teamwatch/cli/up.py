@@ -25,6 +25,7 @@ from teamwatch.gateway.settings import TOKEN_VARIABLE
 from teamwatch.gateway.supervisor import Child, supervise
 from teamwatch.paths import resolved
 from teamwatch.policy import Policy, load_policy
+from teamwatch.store.address import is_url
 from teamwatch.wording import printable, quote
 
 _TEAMWATCH = [sys.executable, "-m", "teamwatch"]
@@ -75,6 +76,8 @@ def run(
         raise TeamwatchError("--agent needs --credentials.")
     if tls_ca and not tls_cert:
         raise TeamwatchError("--tls-ca needs --tls-cert and --tls-key.")
+    if is_url(data):
+        raise TeamwatchError("--data is a folder here, for the brokers too. `teamwatch serve` takes a database.")
     require_safe(host, credentials)
     encrypts = bool(loaded.private) or is_encrypted(data / "brokers")
     settings = BrokerSettings(host, mqtt_port, nats_port, tls_cert, tls_key, encrypts=encrypts)

@@ -10,11 +10,11 @@ from teamwatch.wording import plural, printable
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a guard's or a service's data folder. It may be in use")
+    parser.add_argument("folder", metavar="DIR|URL", help="a data folder or a database. It may be in use")
 
 
 def run(folder: str) -> int:
-    """Read everything in a data folder, and check it against its checksums. Exit status: 0 whole, 1 damaged."""
+    """Read everything in a record, and check it against its checksums. Exit status: 0 whole, 1 damaged."""
     try:
         with closing(Store(folder, may_write=False, salvage=True)) as store:
             found = verify(store)

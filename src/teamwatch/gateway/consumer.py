@@ -54,10 +54,11 @@ class _Session:
         await ensure_stream(self._jetstream, self._settings)
         found = {channel: await self._ensure_consumer(channel) for channel in CHANNELS}
         self._problems.clear()
+        is_shared = self._backend.is_shared
         await race(
             self._maintain(),
             self._relay_heartbeat_requests(),
-            *(self._pull(channel, info) for channel, info in found.items()),
+            *(self._share(channel) if is_shared else self._pull(channel, info) for channel, info in found.items()),
         )
 
     async def _relay_heartbeat_requests(self) -> None:
@@ -75,9 +76,11 @@ class _Session:
         with suppress(NotFoundError):
             found: api.ConsumerInfo = await self._jetstream.consumer_info(self._stream, name)
             last = (await self._jetstream.stream_info(self._stream)).state.last_seq
-            if found.delivered is None or found.delivered.stream_seq <= last:
+            # If a power cut has taken the stream's tail, it would skip the messages that reuse its numbers.
+            is_in_stream = found.delivered is None or found.delivered.stream_seq <= last
+            # Version 0.1 acknowledged all before a message at once, which would include another replica's.
+            if is_in_stream and found.config.ack_policy == api.AckPolicy.EXPLICIT:
                 return found
-            # A power cut has taken the stream's tail. This consumer would skip the messages that reuse its numbers.
             start = min(acknowledged(found), last) + 1
             await self._jetstream.delete_consumer(self._stream, name)
         created: api.ConsumerInfo = await self._jetstream.add_consumer(
@@ -86,7 +89,7 @@ class _Session:
             filter_subject=channel_subject(self._stream, channel),
             deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE if start else api.DeliverPolicy.ALL,
             opt_start_seq=start,
-            ack_policy=api.AckPolicy.ALL,
+            ack_policy=api.AckPolicy.EXPLICIT,
             ack_wait=ACK_WAIT,
             max_deliver=-1,
         )
@@ -103,8 +106,15 @@ class _Session:
                 await trim_stream(self._jetstream, self._stream, own)
             await asyncio.sleep(UPKEEP_EVERY)
 
+    async def _share(self, channel: Channel) -> None:
+        """Replicas pull from one consumer. What one of them dies with goes to another after ACK_WAIT."""
+        puller = await self._jetstream.pull_subscribe_bind(self._durables[channel], self._stream)
+        while messages := await _fetch(puller):
+            await self._store([Parcel.unpack(one.data, one.headers or {}, self._stream) for one in messages])
+            await _acknowledge(messages)
+
     async def _pull(self, channel: Channel, info: api.ConsumerInfo) -> None:
-        """Stores the channel in the stream's order.
+        """A service that is alone stores the channel in the stream's order.
 
         What went to a connection that has died would come again only after ACK_WAIT, behind later messages. It shows
         as a jump in the count of deliveries, and is then read from the stream itself.
@@ -116,7 +126,7 @@ class _Session:
             position = info.delivered.stream_seq
         puller = await self._jetstream.pull_subscribe_bind(self._durables[channel], self._stream)
         while True:
-            messages = await fetch(puller)
+            messages = await _fetch(puller)
             numbers = [message.metadata.sequence for message in messages]
             newest = max(messages, key=lambda message: message.metadata.sequence.stream)
             if numbers[-1].consumer != deliveries + len(messages):
@@ -125,7 +135,7 @@ class _Session:
                 fresh = {n.stream: each for n, each in zip(numbers, messages, strict=True) if n.stream > position}
                 await self._store([Parcel.unpack(m.data, m.headers or {}, self._stream) for m in fresh.values()])
             position, deliveries = max(position, newest.metadata.sequence.stream), numbers[-1].consumer
-            await newest.ack()
+            await _acknowledge(messages)
 
     async def _catch_up(self, channel: Channel, position: int, last: int) -> None:
         subject = channel_subject(self._stream, channel)
@@ -161,16 +171,21 @@ class _Session:
                 self._problems.note(problem)
                 await asyncio.sleep(0.25)
         self._problems.clear()
-        await send_receipts(self._client, receipts)
+        await _send_receipts(self._client, receipts)
 
 
-async def send_receipts(client: Client, by_subject: Mapping[str, Sequence[Receipt]]) -> None:
+async def _acknowledge(messages: Sequence[Msg]) -> None:
+    for message in messages:
+        await message.ack()
+
+
+async def _send_receipts(client: Client, by_subject: Mapping[str, Sequence[Receipt]]) -> None:
     for subject, receipts in by_subject.items():
         for payload in _in_messages(receipts, client.max_payload):
             await client.publish(subject, payload)
 
 
-async def fetch(puller: JetStreamContext.PullSubscription) -> list[Msg]:
+async def _fetch(puller: JetStreamContext.PullSubscription) -> list[Msg]:
     """Waits for one message, and takes more only if they are there: a pull of several would wait to be filled."""
     messages: list[Msg] = []
     while not messages:

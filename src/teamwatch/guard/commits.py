@@ -15,7 +15,9 @@ from teamwatch.guard.cross_mission import CrossMissionDecider
 from teamwatch.guard.decider import Decider
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import SharedStore
+from teamwatch.guard.state import GuardState
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import kinds_read
 from teamwatch.store import Damage, Disconnected, StoreError
 from teamwatch.store.database import ALL_MISSIONS_LOCK
 
@@ -25,7 +27,7 @@ PATIENCE = 1.0
 
 def shares_commits(policy: Policy) -> bool:
     """A decision that waits for heartbeats or for a model would hold up every other writer, so it goes alone."""
-    return not (policy.reported or policy.meaning)
+    return not policy.meaning and policy.reported.isdisjoint(kinds_read(GuardState.rules_of(policy)))
 
 
 @dataclass(slots=True)

@@ -259,13 +259,9 @@ def render_status(status: Mapping[str, Any]) -> list[Line]:
     lines = [line for mission in missions[:MOST_MISSIONS] for line in _mission(mission)]
     if others := [shorten(one["mission"] or "(no name)") for one in missions[MOST_MISSIONS:]]:
         lines.append([(f"also: {listing(others, 20)}", "dim")])
-    workers = status.get("workers", ())
-    lines += [[label(*LABELS[Verdict.UNKNOWN]), (one["message"], "")] for one in workers if one["message"]]
     verdict = Verdict(status["verdict"])
     running = sum(mission["state"] == "running" for mission in missions)
     said = f": {plural(len(missions), 'mission')}, {running:,} running. Policy {status['policy_hash'][:12]}."
-    if workers:
-        said += f" {sum(one['state'] == 'current' for one in workers):,} of {plural(len(workers), 'worker')} current."
     return safe([*lines, *[[]] * bool(lines), [(verdict.replace("_", " ").upper(), LABELS[verdict][1]), (said, "")]])
 
 

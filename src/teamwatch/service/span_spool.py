@@ -34,6 +34,8 @@ CREATE INDEX traces_by_age ON traces (is_kept, heard);
 CREATE TABLE spans (trace TEXT, id TEXT, span BLOB, PRIMARY KEY (trace, id));
 CREATE TABLE parcels (id TEXT PRIMARY KEY, mission TEXT NOT NULL, body BLOB NOT NULL, roster BLOB NOT NULL, due REAL)
 """
+_COLUMNS = {"traces": "id, heard, due, told, is_kept", "spans": "trace, id, span"}
+_COLUMNS["parcels"] = "id, mission, body, roster, due"
 _FORMAT = Format(
     "a file of spans", b"tmwS", _ENCRYPTED_VERSION, _SCHEMA.split(";"), timeout=5, pragmas=["secure_delete = ON"]
 )
@@ -176,6 +178,15 @@ class SpanSpool:
                     self._run("DELETE FROM traces WHERE id = ?", name)
                     self._run("DELETE FROM parcels WHERE mission = ?", wholeness.mission_of(name))
             self._database.reclaim()
+
+    def take_from(self, other: "SpanSpool") -> None:
+        """Copies all that the other holds."""
+        if other._cipher.is_on:
+            self.encrypt()
+        with self._explained(), self._database.transaction():
+            for table, columns in _COLUMNS.items():
+                insert = f"INSERT INTO {table} ({columns}) VALUES ... ON CONFLICT DO NOTHING"
+                self._database.run_with_rows(insert, other._run(f"SELECT {columns} FROM {table}"))
 
     def _stored(self, data: object) -> bytes:
         return self._cipher.encrypt(_encode(data))

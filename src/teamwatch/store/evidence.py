@@ -86,20 +86,21 @@ class Store:
                     if database.may_write:
                         self.chains.begin()
                     yield
-                    self._flush()
+                    self.flush()
             finally:
                 self.chains.finish()
             if self.chains.last_written:
                 database.note_commit(self.chains.last_written)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
+        """Writes the batches that this transaction has added, which otherwise wait in memory for its end."""
         if created := self.chains.flush():
             self._count_names(created, 1)
 
     def _run(self, statement: str, *values: object) -> list[Any]:
         """It sees the batches that this transaction has added."""
         with self.database.mutex:
-            self._flush()
+            self.flush()
             return self.database.run(statement, *values)
 
     def _value(self, statement: str, *values: object) -> Any:
@@ -176,7 +177,7 @@ class Store:
     def _chain(self, name: str, after: Position) -> Iterator[Batch | Damage]:
         if self.database.in_transaction and self.chains.is_at_end(name, after):
             return
-        self._flush()
+        self.flush()
         try:
             yield from self.chains.read(name, after)
         except Deleted as deleted:
@@ -185,7 +186,7 @@ class Store:
     def batches_after(self, after: int) -> Iterator[NewBatch]:
         """Of every mission, each verified. It raises `Unverified` rather than leave one out."""
         if (unwritten := self.chains.unwritten_after(after)) is None:
-            self._flush()
+            self.flush()
         yield from self.chains.read_all(after) if unwritten is None else unwritten
 
     @property
