@@ -8,6 +8,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import lru_cache
 
 import msgspec
 
@@ -15,8 +16,8 @@ from teamwatch.guard.cross_mission import CrossMissionDecider
 from teamwatch.guard.decider import Decider
 from teamwatch.guard.decision import Decision, Request
 from teamwatch.guard.ledger import SharedStore
-from teamwatch.guard.state import GuardState
 from teamwatch.policy import Policy
+from teamwatch.policy.blocking import why_not_guarded
 from teamwatch.policy.kinds import kinds_read
 from teamwatch.store import Damage, Disconnected, StoreError
 from teamwatch.store.database import ALL_MISSIONS_LOCK
@@ -25,9 +26,11 @@ PATIENCE = 1.0
 """Seconds for which a database that is gone is tried again."""
 
 
+@lru_cache(maxsize=4)
 def shares_commits(policy: Policy) -> bool:
     """A decision that waits for heartbeats or for a model would hold up every other writer, so it goes alone."""
-    return not policy.meaning and policy.reported.isdisjoint(kinds_read(GuardState.rules_of(policy)))
+    guarded = [rule for rule in policy.rules.values() if not why_not_guarded(policy, rule)]
+    return not policy.meaning and policy.reported.isdisjoint(kinds_read(guarded))
 
 
 @dataclass(slots=True)
