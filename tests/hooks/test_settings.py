@@ -103,3 +103,10 @@ def test_status_names_the_calls_since_installing_that_are_not_in_the_record(proj
     assert [call["id"] for call in status["missed"]] == ["toolu_missed"]
     project.policy.unlink()
     assert "cannot read the policy" in project.teamwatch("hook", "status").stdout
+
+
+@pytest.mark.parametrize("action", [["install"], []])
+def test_a_url_is_no_data_folder(project, action):
+    done = project.teamwatch("hook", *action, "codex", project.policy, "--data", "postgresql://me:hunter2@db/record")
+    assert (done.returncode, "takes no URL" in done.stderr, "hunter2" in done.stderr) == (2, True, False)
+    assert sorted(file.name for file in project.tree.iterdir()) == [".git", "teamwatch.yaml"]

@@ -1,6 +1,7 @@
 """`teamwatch hook`. It may be run for every tool call, so what only its other forms need is imported late."""
 
 import os
+import re
 import sys
 from argparse import ArgumentParser
 from collections.abc import Iterator
@@ -40,6 +41,9 @@ def run(words: list[str], data: str | None, project: str | None, logs: list[str]
         raise TeamwatchError(
             f"unknown {'host' if action else 'host or action'} {quote(rest[0])}. {suggest(rest[0], known)}"
         )
+    if data and re.match(r"\s*[A-Za-z][A-Za-z0-9+.-]+:/", data):
+        # It would make a folder that is named after the password. The store's own test is too slow to import here.
+        raise TeamwatchError("--data: a hook keeps its record in a folder, and takes no URL.")
     match action, rest:
         case "", [host, policy] if data:
             client = Path(__file__).parents[1] / "integrations" / "hooks" / "client.py"
