@@ -1,17 +1,21 @@
 """One running mission, judged as its lines arrive: what the service, a gateway and an agent each keep in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
 from teamwatch.engine.compaction import lasting_kinds
 from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.scan import Findings
+from teamwatch.evidence.event import Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.resuming import KeptLines, tails_behind
+from teamwatch.evidence.summary import Summary
 from teamwatch.evidence.times import in_seconds
 from teamwatch.monitor import move_horizon
 from teamwatch.policy import Policy
@@ -38,19 +42,25 @@ class Status(NamedTuple):
 class LiveMission:
     """One thread at a time may use it. Lines have the contract's key names, and times are in seconds."""
 
-    def __init__(self, policy: Policy, name: str | None) -> None:
+    def __init__(self, policy: Policy, name: str | None, keeps_lines: bool = False) -> None:
+        """Only one that `keeps_lines` can give a summary."""
         self._intake = Intake(on_the_wire(policy), assume_complete=False, in_order=False, across=False)
         self.evidence: Mission = self._intake.mission(name)
         self.evidence.is_live = True
+        self.lines = KeptLines(self.evidence) if keeps_lines else None
         self.driver = Driver(self._intake.schema, self.evidence, announces=True)
         self._final: dict[str, Status] | None = None
         self._unjudged = True
+        self._open_behind: set[tuple[float, float, float, str, bool]] = set()
         self._incidents: list[Incident] = []
 
     def add(self, lines: Sequence[bytes], received: float) -> None:
         if lines:
             self._intake.received, self._unjudged = round(received * MICROSECONDS), True
-            self._intake.add(JsonLines("", 1, b"\n".join(lines).decode(errors="replace").split("\n")))
+            texts, first_rank = b"\n".join(lines).decode(errors="replace").split("\n"), self._intake.rank + 1
+            self._intake.add(JsonLines("", 1, texts))
+            if self.lines:
+                self.lines.note(first_rank, texts)
 
     def set_roster(self, names: Iterable[str]) -> None:
         self.evidence.expect(names)
@@ -98,17 +108,71 @@ class LiveMission:
         self._judge()
         return assemble(self._intake, [self.driver], now=round(now * MICROSECONDS))
 
-    def expire(self, horizon: float) -> bool:
-        """Moves the horizon on. Returns whether evidence was let go."""
+    def expire(self, horizon: float, at_least: float = -inf) -> bool:
+        """Moves the horizon on, `at_least` to some stamp. Returns whether evidence was let go."""
         self._judge()
-        index = self.driver.index
+        index, lateness = self.driver.index, self.evidence.lateness
+        lateness.before = max(lateness.before, at_least)
         self._note(move_horizon(self.driver, round(horizon * MICROSECONDS)))
-        return index is not self.driver.index
+        if has_let_go := index is not self.driver.index:
+            self._drop_lines()
+            self.note_horizon()
+        return has_let_go
 
-    @property
-    def let_go_too_soon(self) -> bool:
-        """Whether evidence, or a sign that some is missing, has come from behind the horizon."""
-        return bool(self.evidence.lateness.kinds) or self.driver.has_reconsidered
+    def safe_to_let_go(self, before: int, patience: float, is_idle: bool) -> int:
+        """That stamp or, where agents that are still to be heard could settle a doubt, an earlier one.
+
+        No agent is waited for that is more than `patience` behind. The lines to come are held up in any case while they
+        are about to arrive, which in an idle mission they are not.
+        """
+        self._judge()
+        evidence, soon = self.evidence, 2 * self.evidence.policy.silence
+        starts = [hole.lo for hole in tails_behind(evidence, before) if hole.lo > evidence.last_stamp - patience]
+        # The counts in the next heartbeat will tell what kinds a recent loss held.
+        losses = (hole for stream in evidence.members() for hole in stream.unsettled_holes()[-1:] if not hole.pool)
+        starts += [hole.lo for hole in losses if hole.hi > before - soon and hole.lo > before - patience]
+        heard = int(min([before, *starts]))
+        is_close = not is_idle and before - heard <= soon
+        return heard if heard == before or is_close or self.driver.would_doubt(before) else before
+
+    def let_go(self, before: int, keep: Collection[Event] = ()) -> None:
+        """Takes the evidence before a stamp as final now, for a summary that is to be stored. See `Driver.compact`."""
+        self._judge()
+        self.driver.compact(before, keep, totals_private=False)
+        self._note(self.driver.apply())
+        self._final = None
+        self._drop_lines()
+
+    def _drop_lines(self) -> None:
+        if self.lines:
+            self.lines.keep_only(self.driver.index.events())
+
+    def summary(self) -> Summary:
+        """Of all the lines so far. Call it just after evidence was let go."""
+        assert self.lines
+        return self.driver.summary(self.lines)
+
+    def judge_again_from(self) -> float:
+        """The stamp from which the evidence that was let go would now be judged otherwise, if any would.
+
+        That is so once evidence, or a sign that some is missing, has come from behind the horizon. It may be so once a
+        hole has changed that lay across the horizon while a verdict was archived in doubt.
+        """
+        self._judge()
+        changed = self._open_behind - self._holes_behind() if self._open_behind else ()
+        return min([self.evidence.lateness.earliest, *(lo for lo, *_ in changed)])
+
+    def _holes_behind(self) -> set[tuple[float, float, float, str, bool]]:
+        lateness = self.evidence.lateness
+        holes = (
+            hole for hole in self.evidence.holes() if hole.lo < lateness.before and hole.hi >= lateness.expired_before
+        )
+        return {(hole.lo, hole.hi, hole.size, str(hole.agent), hole.pool is None) for hole in holes}
+
+    def note_horizon(self) -> None:
+        """Call it once evidence has been let go, or a snapshot read. See `judge_again_from`."""
+        self._judge()
+        self._open_behind = self._holes_behind() if self.has_old_doubts else set()
 
     @property
     def has_old_doubts(self) -> bool:

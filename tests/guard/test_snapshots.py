@@ -168,7 +168,7 @@ def test_another_policy_or_other_code_reads_the_whole_record(tmp_path, lines_rea
     lines_read.clear()
     assert left_for(tmp_path, 80, BUDGET.replace("sum(pay.amount, per=to) > 1000", "sum(pay.amount) > 900"))
     assert left_for(tmp_path, 100)
-    monkeypatch.setattr(snapshot, "_CODE", "changed")
+    monkeypatch.setattr(snapshot, "CODE", "changed")
     assert left_for(tmp_path, 0)
     assert acts_among(lines_read) == 40 + 41 + 42
 

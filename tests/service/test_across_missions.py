@@ -137,7 +137,7 @@ def test_conversations_with_no_times_are_totalled_in_check_and_on_the_page(tmp_p
 
 def test_a_fault_in_judging_across_missions_leaves_the_service_running(tmp_path, monkeypatch):
     service = Harness(tmp_path, POLICY)
-    monkeypatch.setattr(service.core.across, "_settle", lambda names: 1 / 0)
+    monkeypatch.setattr(service.core.across, "_follow", lambda: 1 / 0)
     service.send(*ended("m", pay("m", 95)))
     assert (service.outcome("cap"), service.outcome("each")) == ("unknown/incomplete", "violation/sound")
 

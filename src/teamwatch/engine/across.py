@@ -9,10 +9,13 @@ from teamwatch.engine.driver import Driver, permitting_views
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.scan import MOST_REASONS_OF_PORTION, Findings, Portion, scan_portions
+from teamwatch.engine.summary import fingerprints_for
+from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.watermark import NOTHING_JUDGED, Span, Watermark
 from teamwatch.evidence.all_missions import AllMissions, Part
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.summary import Summary
 
 
 class CrossMissionDriver(Driver):
@@ -54,6 +57,16 @@ class CrossMissionDriver(Driver):
                 by_rule[judge.rule.name] = findings
         return found
 
+    def archive(self, name: str | None, earlier: Summary | None, summary: Summary) -> None:
+        """Judges for the last time the mission's triggers between two of its summaries, and notes that in the later."""
+        self._take_batch()
+        part, names = self.missions.parts[name], fingerprints_for(self.missions.policy, summary)
+        span = Span(earlier.before if earlier else -inf, summary.before, Depth.OPEN_TAILS, is_final=True)
+        for judge in self.judges:
+            archive = _archive(judge, part, earlier)
+            archive.add(scan_portions(judge, [(_portion(judge, part, span), span)], list_all=False)[0], summary.before)
+            summary.rules[names.of_rule(judge.rule)] = archive.saved({})
+
 
 def _findings(judge: Judge, parts: Sequence[Part], span: Span | None, list_all: bool) -> list[Findings]:
     portions = [_portion(judge, part) for part in parts]
@@ -68,14 +81,35 @@ def _findings(judge: Judge, parts: Sequence[Part], span: Span | None, list_all: 
         if findings.as_of == -inf and not findings.undecided:
             findings.undecided, findings.reasons = 1, [NOTHING_JUDGED]
     # An archive that is empty still adds the doubt for evidence that came behind a mission's horizon.
-    return [Archive().before(findings, judge) for findings in found]
+    return [
+        _archive(judge, part, part.mission.resumed and part.mission.resumed.summary).before(findings, judge)
+        for part, findings in zip(parts, found, strict=True)
+    ]
 
 
-def _portion(judge: Judge, part: Part) -> Portion:
+def _archive(judge: Judge, part: Part, summary: Summary | None) -> Archive:
+    """What a summary of the mission says of its triggers that have expired."""
+    missions, archive, when = judge.index.mission, Archive(), judge.when
+    assert when and isinstance(missions, AllMissions)
+    if summary is None:
+        return archive
+    if saved := summary.rules.get(fingerprints_for(missions.policy, summary).of_rule(judge.rule)):
+        archive = Archive.restored(saved, judge.rule, part.mission.name, ())
+    elif summary.lacking(missions.policy, when.kinds) or summary.old or any(s.holes for s in summary.streams.values()):
+        archive.note_unjudged()
+    stamp, received = missions.came_late or (inf, -inf)
+    is_overtaken = saved and saved.triggers and stamp < summary.before + judge.clock.slack and received > summary.made
+    if is_overtaken or part.mission.lateness.kinds & judge.kinds_read:
+        archive.note_late(judge, judge.kinds_read if is_overtaken else part.mission.lateness.unforeseen)
+    return archive
+
+
+def _portion(judge: Judge, part: Part, span: Span | None = None) -> Portion:
     assert judge.when
-    events = sorted(
-        (event for event in part.events.values() if event.kind in judge.when.kinds), key=judge.clock.position
+    within = (
+        [one for one in part.events.values() if span.since <= one.hi < span.until] if span else part.events.values()
     )
+    events = sorted((event for event in within if event.kind in judge.when.kinds), key=judge.clock.position)
     return Portion(events, [hole for hole in part.holes.values() if judge.when.may_take_from(hole)])
 
 

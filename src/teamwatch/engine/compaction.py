@@ -9,9 +9,7 @@ A lookup over a period needs nothing of earlier periods. Where all clocks agree,
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from decimal import Decimal
 from math import inf
-from typing import Any, NamedTuple
 
 from teamwatch.engine.folds import Fold, Folded, Folds
 from teamwatch.engine.index import Index
@@ -19,7 +17,6 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.lookup import LookupCall
 from teamwatch.engine.series import add_exactly
 from teamwatch.engine.uncertainty import Depth, IntervalIndex, UncertainMatch
-from teamwatch.engine.view import Key
 from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy.kinds import kinds_read
@@ -30,8 +27,8 @@ _REDUCED = (*_FOLDED, "seen", "first", "last", "distinct")
 
 
 class Compaction:
-    def __init__(self, index: Index, judges: Sequence[Judge], before: float) -> None:
-        """Each judge's `floor` must be up to date."""
+    def __init__(self, index: Index, judges: Sequence[Judge], before: float, totals_private: bool) -> None:
+        """Each judge's `floor` must be up to date. Unless it `totals_private` fields, it keeps their events."""
         self._index, self._before = index, before
         self._calls = {(call.node, judge.rule.scope): call for judge in judges for call in judge.calls.values()}
         self._reduced: set[tuple[Lookup, str]] = set()
@@ -48,8 +45,9 @@ class Compaction:
                 kinds = [kind for selector in node.every_selector for kind in selector.kinds]
                 name, start = (node, judge.rule.scope), _start_of_view(call, since, judge.clock.slack)
                 self._starts[name] = min(start, self._starts.get(name, inf))
-                self._need(kinds, start, since if call in _reducible(judge) else start)
-                self._reduced.update([name] if call in _reducible(judge) else [])
+                is_reduced = call in _reducible(judge) and (totals_private or not shows_private_total(judge, call))
+                self._need(kinds, start, since if is_reduced else start)
+                self._reduced.update([name] * is_reduced)
         for name, call in self._calls.items():
             # A total is kept for one period only, and a late trigger may need an earlier one.
             start = self._starts[name]
@@ -61,8 +59,8 @@ class Compaction:
             self.holes_since[kind] = min(holes_since, self.holes_since.get(kind, inf))
             self._events_since[kind] = min(events_since, self._events_since.get(kind, inf))
 
-    def reduce(self, keep: Collection[Event]) -> tuple[list[Event], Folds]:
-        """The events that stay, and the folds with all the others in them."""
+    def reduce(self, keep: Collection[Event]) -> tuple[list[Event], list[Event], Folds]:
+        """The events that stay, the others, and the folds with those in them."""
         events, since = self._index.events(), self._events_since
         old = [event for event in events if event.hi < since.get(event.kind, self._before) and event not in keep]
         needed: set[Event] = set()
@@ -82,7 +80,7 @@ class Compaction:
             counted = (event for event in counted if event not in failed.get(call, ()))
             if call.node.function in _FOLDED and (folded := _folded(call, counted, self._starts[name])):
                 folds[name] = folded
-        return [event for event in events if event not in dropped], folds
+        return [event for event in events if event not in dropped], list(dropped), folds
 
     def _outcomes(self, call: LookupCall, old: list[Event], events: list[Event]) -> tuple[set[Event], list[Event]]:
         """Of the calls that it totals, those that have failed for good, and all events that are not yet settled."""
@@ -165,6 +163,11 @@ def _reducible(judge: Judge) -> list[LookupCall]:
     ]
 
 
+def shows_private_total(judge: Judge, call: LookupCall) -> bool:
+    """Whether its running total, if stored, would give away values that are stored only hidden."""
+    return call.node.function in _FOLDED and judge.index.schema.policy.private.shows_in(call.node)
+
+
 def _folded(call: LookupCall, dropped: Iterable[Event], since: float) -> Folded | None:
     view, is_sum = call.finders[0].view, call.node.function == "sum"
     so_far = call.folded if call.folded and call.folded.until >= since else None
@@ -183,43 +186,3 @@ def lasting_kinds(judge: Judge) -> set[str]:
         return kinds_read([judge.rule])
     endless = [node for node, call in judge.calls.items() if call.back == inf and call not in _reducible(judge)]
     return {kind for node in endless for selector in node.every_selector for kind in selector.kinds}
-
-
-class SavedFold(NamedTuple):
-    """A `Folded` as plain data. It names each key by a witness, so that it holds no value of any act."""
-
-    rule: int
-    call: int
-    until: int
-    totals: list[tuple[int, int, int | str]]
-    """For each key: its witness's order, the number of events, and their total."""
-
-
-def saved_folds(judges: Sequence[Judge]) -> list[SavedFold]:
-    saved = []
-    for rule, judge in enumerate(judges):
-        for number, call in enumerate(judge.calls.values()):
-            if call.folded:
-                members = call.finders[0].view.members
-                totals = [
-                    (members(key)[0].place, events, total if type(total) is int else str(total))
-                    for key, (events, total) in call.folded.by_key.items()
-                ]
-                saved.append(SavedFold(rule, number, int(call.folded.until), totals))
-    return saved
-
-
-def restored_folds(judges: Sequence[Judge], saved: Iterable[SavedFold]) -> Folds:
-    """The judges' index must hold the witnesses."""
-    folds: Folds = {}
-    acts = {act.place: act for judge in judges[:1] for act in judge.index.events()}
-    for rule, number, until, totals in saved:
-        call = list(judges[rule].calls.values())[number]
-        view, by_key = call.finders[0].view, dict[Key, Fold]()
-        for witness, events, total in totals:
-            if not view.holds(acts[witness]):
-                raise ValueError("a witness is no longer certain to match")
-            value: Any = Decimal(total) if isinstance(total, str) else total
-            by_key[view.key_of(acts[witness])] = Fold(events, value)
-        folds[call.node, judges[rule].rule.scope] = Folded(by_key, until)
-    return folds

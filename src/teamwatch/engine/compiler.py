@@ -17,6 +17,7 @@ from teamwatch.engine.uncertainty import Tie
 from teamwatch.evidence.event import Agent, Event, Someone
 from teamwatch.evidence.hidden import Hidden, hashed
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.remains import token_of
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.values import Flaw, Unknown
 from teamwatch.policy import Policy
@@ -207,7 +208,7 @@ class Compiler:
         if symbol == "boxed":
             return lambda event, context: value if isinstance(value := first(event, context), Unknown) else (value,)
         if symbol == "own mission":
-            return lambda event, context: Unknown((event.hole,)) if event.hole else (event.mission,)
+            return lambda event, context: Unknown((event.hole,)) if event.hole else (token_of(event.mission),)
         if symbol.startswith("own "):
             own = self._own_squad if symbol == "own squad" else _own_agent
             return lambda event, context: own(first(event, context))

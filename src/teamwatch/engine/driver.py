@@ -8,24 +8,36 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from math import ceil, inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from teamwatch.engine import logic
-from teamwatch.engine.compaction import Compaction, SavedFold, restored_folds, saved_folds
+from teamwatch.engine.archive import Archive
+from teamwatch.engine.compaction import Compaction, shows_private_total
 from teamwatch.engine.explain import Breach, explain
-from teamwatch.engine.folds import Folds
+from teamwatch.engine.folds import Folds, Lacks
 from teamwatch.engine.index import Index
 from teamwatch.engine.invalidation import LateHoles
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.reach import TOWARD, polarities
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.scan import Findings
+from teamwatch.engine.summary import (
+    Fingerprints,
+    fingerprints_for,
+    floor_after,
+    restored_archive,
+    restored_lookups,
+    saved_lookups,
+)
 from teamwatch.engine.table import Table
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import View
 from teamwatch.evidence.event import Changes, Event
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.resuming import KeptLines, Resumed, summary_of
 from teamwatch.evidence.schema import Misspelt, Schema
+from teamwatch.evidence.summary import SavedLookup, Summary
 from teamwatch.policy import Rule
 from teamwatch.policy.blocking import limit_of
 
@@ -45,7 +57,7 @@ class Snapshot(NamedTuple):
     """With the acts that it names, all that a driver of a guard's acts needs to go on deciding."""
 
     orders: list[int]
-    folds: list[SavedFold]
+    lookups: dict[str, SavedLookup]
     dropped: int
 
 
@@ -58,17 +70,16 @@ class Driver:
         self._rules = schema.policy.mission_rules if rules is None else rules
         self.dropped = 0
         """How many events compaction has removed."""
-        self.has_reconsidered = False
-        """Whether something archived has been put in doubt since."""
         self._late_holes = LateHoles(mission)
-        self._folds: Folds = {}
+        self._folds, self._lacks = Folds(), Lacks()
+        self._resumed: Resumed | None = None
         self._tables: dict[str, Table] = {}
         self._new_breaches: list[Breach] = []
         self._lines_kept = 0
         self._build_index()
 
     def _build_index(self) -> None:
-        self.index = Index(self._schema, self.mission, self._folds)
+        self.index = Index(self._schema, self.mission, self._folds, self._lacks)
         self.judges = [Judge(self.index, rule) for rule in self._rules]
         self._shape = self.mission.shape
         self._acts = _RulesOnActs(self.judges)
@@ -78,8 +89,15 @@ class Driver:
     @property
     def tables(self) -> dict[str, Table]:
         """By rule. A driver that only decides never makes them."""
-        self._tables = self._tables or {judge.rule.name: Table(judge, self._announces) for judge in self.judges}
+        for judge in () if self._tables else self.judges:
+            archive = restored_archive(self._resumed, judge) if self._resumed else Archive()
+            self._tables[judge.rule.name] = Table(judge, self._announces, archive)
         return self._tables
+
+    @property
+    def event_count(self) -> int:
+        """With those that are no longer kept."""
+        return self.index.event_count + self.dropped + (self._resumed.summary.event_count if self._resumed else 0)
 
     def apply(self) -> list[Breach]:
         """Takes in the mission's new lines as one batch. Returns the breaches that have become certain."""
@@ -88,15 +106,40 @@ class Driver:
         return breaches
 
     def _take_batch(self) -> None:
+        if resumed := self.mission.resumed if self.mission.resumed is not self._resumed else None:
+            self._resumed, self._tables = resumed, {}
+            self._resume_lookups(resumed)
+            self._late_holes.start_from(resumed.summary.before)
         changes = self.mission.settle()
         for kinds, since in self._late_holes.among(changes):
-            for table in self._tables.values():
-                self.has_reconsidered |= table.reconsider(kinds, since)
-        if self._shape == self.mission.shape:
+            for table in (self.tables if self._resumed else self._tables).values():
+                if table.reconsider(kinds, since):
+                    self.mission.lateness.note_reach(since)
+        if self._shape == self.mission.shape and not resumed:
             self._file(changes)
         else:
-            gone = set(changes.removed)
-            self._start_again([event for event in self.index.events() if event not in gone] + changes.added)
+            gone, known = set(changes.removed), resumed.changes.added if resumed else self.index.events()
+            self._start_again([event for event in known if event not in gone] + changes.added)
+            self._lines_kept = len(known) if resumed else self._lines_kept
+
+    def _resume_lookups(self, resumed: Resumed) -> None:
+        summary, policy = resumed.summary, self._schema.policy
+        self._folds, self._lacks, unserved = restored_lookups(
+            self.judges,
+            summary.lookups,
+            fingerprints_for(policy, summary),
+            dict(enumerate(resumed.numbered)),
+            lambda judge: floor_after(resumed, judge),
+        )
+        for node, scope in unserved:
+            if lacking := summary.lacking(policy, (kind for one in node.every_selector for kind in one.kinds)):
+                self._lacks[node, scope] = tuple(lacking.items())
+
+    def resume_acts(self, resumed: Resumed) -> None:
+        """For a driver of a guard's acts, once those of the summary have been added."""
+        self._resume_lookups(resumed)
+        self._start_again(self.index.events())
+        self._lines_kept = self._count_lines()
 
     def _start_again(self, events: list[Event]) -> None:
         self._build_index()
@@ -209,7 +252,11 @@ class Driver:
         """Compacting rebuilds the index, so it waits until the evidence has doubled."""
         return self._count_lines() >= 2 * self._lines_kept + LEAST_TO_COMPACT
 
-    def compact(self, before: float, keep: Collection[Event] = ()) -> None:
+    def would_doubt(self, before: float) -> bool:
+        """Whether compacting would leave a rule in doubt for good, which is not so yet."""
+        return any(self.tables[judge.rule.name].archive.would_doubt(judge, before) for judge in self.judges)
+
+    def compact(self, before: float, keep: Collection[Event] = (), totals_private: bool = True) -> None:
         """Takes the evidence stamped before a time as final, and drops all of it that no later trigger needs.
 
         The events to `keep` stay, and stand in for no others, since a guard may judge without them.
@@ -222,10 +269,11 @@ class Driver:
             table = self._tables.get(judge.rule.name)
             judge.floor = table.archive_before(before) if table else judge.final_before(before)
         self._late_holes.start_from(before)
-        compaction = Compaction(self.index, self.judges, before)
+        compaction = Compaction(self.index, self.judges, before, totals_private)
         mission.forget(compaction.holes_since, compaction.tracks_back)
-        kept, self._folds = compaction.reduce({*keep, *mission.events_in_use()})
-        self.dropped += self.index.event_count - len(kept)
+        kept, dropped, self._folds = compaction.reduce({*keep, *mission.events_in_use()})
+        mission.note_dropped(dropped)
+        self.dropped += len(dropped)
         for table in self._tables.values():
             table.keep_only(kept)
         self._start_again(kept)
@@ -234,14 +282,35 @@ class Driver:
     def _count_lines(self) -> int:
         return self.index.event_count + sum(len(stream.numbering.marks) for stream in self.mission.streams.values())
 
+    @property
+    def has_private_totals(self) -> bool:
+        return any(call.folded and shows_private_total(one, call) for one in self.judges for call in one.calls.values())
+
+    def summary(self, lines: KeptLines) -> Summary:
+        """Just after `compact`."""
+        summary, numbers = summary_of(self.mission, events := self.index.events(), lines)
+        names = fingerprints_for(self._schema.policy, summary)
+        summary.event_count = self.event_count - len(events)
+        summary.lookups = saved_lookups(self.judges, self._lacks, names, numbers.__getitem__)
+        for rule in (rule for rule in self._rules if rule.when):
+            summary.rules[names.of_rule(rule)] = self.tables[rule.name].archive.saved(numbers)
+        return summary
+
     def snapshot(self) -> Snapshot:
-        return Snapshot([act.place for act in self.index.events()], saved_folds(self.judges), self.dropped)
+        lookups = saved_lookups(self.judges, self._lacks, Fingerprints(self._schema.policy), attrgetter("place"))
+        return Snapshot([act.place for act in self.index.events()], lookups, self.dropped)
 
     def restore(self, snapshot: Snapshot, acts: Iterable[Event]) -> None:
         """On a new driver. Raises `ValueError` if the acts no longer give the keys that the snapshot totals by."""
         for act in acts:
             self.add(act)
-        self._folds, self.dropped = restored_folds(self.judges, snapshot.folds), snapshot.dropped
+        names, by_order = Fingerprints(self._schema.policy), {act.place: act for act in self.index.events()}
+        self._folds, self._lacks, unserved = restored_lookups(
+            self.judges, snapshot.lookups, names, by_order, lambda judge: inf
+        )
+        if unserved:
+            raise ValueError("a witness is no longer certain to match")
+        self.dropped = snapshot.dropped
         self._start_again(self.index.events())
         self._lines_kept = self._count_lines()
 

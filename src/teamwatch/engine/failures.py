@@ -32,14 +32,15 @@ _COST_OF_A_CALL = 2
 
 
 class Failures:
-    def __init__(self, index: Index, node: Lookup, members: Finder) -> None:
+    def __init__(self, index: Index, node: Lookup, members: Finder, scope: str) -> None:
         reads = node.failures
         assert reads
         # A result is the tool's, and not its caller's, so it is sought in the whole mission whatever the rule's scope.
         self.finder = Finder(index, ViewSpec(reads.events), "mission", (), within=members.within)
         """For all calls and results, any of which may change the value."""
         # Calls with no id are paired by their order too.
-        key = (Op(TEXT, "own mission", (reads.name,)), Op(TEXT, "boxed", (reads.id,)), reads.name)
+        mission = [Op(TEXT, "own mission", (reads.name,))] * (scope == "all")
+        key = (*mission, Op(TEXT, "boxed", (reads.id,)), reads.name)
         self._by_id = Finder(index, ViewSpec(reads.events), "mission", (), by=key)
         self.view = self._by_id.view
         self._args, self._definite = index.compiler.value(reads.args), index.compiler.value(reads.definite)

@@ -30,3 +30,5 @@ class Folded:
 
 Folds = dict[tuple[Lookup, str], Folded]
 """By lookup and scope."""
+Lacks = dict[tuple[Lookup, str], tuple[tuple[str, int], ...]]
+"""Likewise, the kinds whose events had expired when the policy first had the lookup, each with the last such time."""

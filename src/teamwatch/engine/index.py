@@ -2,17 +2,21 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from copy import copy
+from dataclasses import replace
 from itertools import chain
 from math import inf
 from typing import Protocol
 
 from teamwatch.engine.compiler import Compiler
-from teamwatch.engine.folds import Folds
+from teamwatch.engine.folds import Folds, Lacks
 from teamwatch.engine.items import Bindings
 from teamwatch.engine.view import View, ViewSpec
 from teamwatch.evidence.event import Changes, Event, Hole
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.remains import expired_holes
 from teamwatch.evidence.schema import Schema
+from teamwatch.policy.tree import Lookup
 
 
 class Follower(Protocol):
@@ -22,9 +26,10 @@ class Follower(Protocol):
 
 
 class Index:
-    def __init__(self, schema: Schema, mission: Mission, folds: Folds) -> None:
+    def __init__(self, schema: Schema, mission: Mission, folds: Folds, lacks: Lacks) -> None:
         self.schema, self.mission, self.clock = schema, mission, mission.clock
-        self.folds = folds
+        self.folds, self._lacks = folds, lacks
+        self._lacking: tuple[tuple[str, int], ...] = ()
         self.ordered = mission.clock.ordered
         self.compiler = Compiler(schema, mission, Bindings())
         self.followers: list[Follower] = []
@@ -41,14 +46,23 @@ class Index:
         self._tails_in: dict[View, set[Hole]] = defaultdict(set)
         self._kinds_with_tails: set[str] = set()
 
+    def for_lookup(self, node: Lookup, scope: str) -> "Index":
+        """The same index, whose views have holes for whatever had expired when the policy first had this lookup."""
+        if (node, scope) not in self._lacks:
+            return self
+        twin = copy(self)
+        twin._lacking = self._lacks[node, scope]
+        return twin
+
     def view(self, spec: ViewSpec) -> View:
+        spec = replace(spec, lacks=self._lacking) if self._lacking and spec.with_holes else spec
         if spec not in self._views:
             view = self._views[spec] = View(spec, self.compiler)
             view.add(self.events(view.kinds))
             for kind in view.kinds:
                 self._views_of[kind].append(view)
             if spec.with_holes:
-                for hole in self._holes:
+                for hole in (*self._holes, *expired_holes(self.schema.policy, spec.lacks)):
                     view.add_hole(hole)
                 if not self._kinds_with_tails.isdisjoint(view.kinds):
                     self._file_tails_in(view)

@@ -46,7 +46,8 @@ class Judge:
     def calls(self) -> dict[Lookup, LookupCall]:
         nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function != NEAREST)
         limits = {node: limit for node, _, limit in filter(None, [self._comparison])}
-        return {node: LookupCall(self.index, node, self.rule.scope, limits.get(node)) for node in nodes}
+        scope = self.rule.scope
+        return {node: LookupCall(self.index.for_lookup(node, scope), node, scope, limits.get(node)) for node in nodes}
 
     @cached_property
     def spacings(self) -> dict[Lookup, "Spacing"]:

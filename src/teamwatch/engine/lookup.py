@@ -50,7 +50,7 @@ class LookupCall:
         ]
         self.untils: list[Until | UntilBy | Failures] = []
         """For each selector, what may cancel its events."""
-        self.failures = Failures(index, node, self.finders[0]) if node.failures else None
+        self.failures = Failures(index, node, self.finders[0], scope) if node.failures else None
         if self.failures:
             self.untils = [self.failures]
         if node.until:

@@ -42,9 +42,9 @@ class _Undecided(NamedTuple):
 
 
 class Table:
-    def __init__(self, judge: Judge, announces: bool) -> None:
+    def __init__(self, judge: Judge, announces: bool, archive: Archive) -> None:
         self._announces = announces
-        self.archive, self._announced = Archive(), Announced()
+        self.archive, self._announced = archive, Announced()
         self._breach: Breach | None = None
         """One that stands, for `verdict`."""
         self._latest_breach: Breach | None = None

@@ -34,6 +34,8 @@ class ViewSpec:
     needs: tuple[Node, ...] = ()
     """Further values that must be known for an event to have a sure place."""
     with_holes: bool = True
+    lacks: tuple[tuple[str, int], ...] = ()
+    """Kinds of which it may lack any events up to some time, though the mission has no hole there."""
 
 
 class Keys:

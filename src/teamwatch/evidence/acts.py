@@ -55,6 +55,9 @@ class Acts:
     def __init__(self, kinds: Iterable[str]) -> None:
         self.kinds = frozenset(kinds)
         """Those that reach the record through the guard alone."""
+        self.reported: set[str] = set()
+        """Those that a guard has said do not."""
+        self.correction_count = 0
         self.has_ended = self._has_broken_lines = False
         self._is_touched = True
         self._changes = Changes()
@@ -63,7 +66,7 @@ class Acts:
         self.approvals: dict[int, Approval] = {}
         """By the order of the act."""
         self._has_new_corrections = False
-        self._count, self._until = 0, -inf
+        self.count, self.until = 0, -inf
         self._holes: dict[Agent, list[Hole]] = {}
         self._lost: tuple[float, float] | None = None
 
@@ -80,6 +83,7 @@ class Acts:
 
     def correct(self, event: Event, number: int) -> None:
         """It takes the place of the act of its order, and of any correction with a lower number."""
+        self.correction_count = max(self.correction_count, number)
         if number > self._corrections.get(event.place, (0,))[0]:
             self._corrections[event.place] = number, event
             self._has_new_corrections = self._is_touched = True
@@ -91,14 +95,17 @@ class Acts:
         changes.removed += old.events
         self._changes, self._has_new_corrections = Changes(), False
         self.stream = Stream(GUARD, None, (), self._changes)
+        if old.base:
+            self.stream.numbering.start_after(old.base)
         acts = [act for act in acts if act.place not in self._corrections]
-        for act in (*acts, *(event for _, event in self._corrections.values())):
+        for act in (*acts, *(event for _, event in self._corrections.values() if event.place > old.floor)):
             self._append(msgspec.structs.replace(act, lo=act.time, hi=act.time, flawed=act.flawed & ~INEXACT_TIME))
 
     def vouch(self, reported: Iterable[str], count: int, until: float, has_ended: bool) -> None:
         """Takes the guard's marker, which says that it had let `count` acts through by then."""
-        self._count, self._until = max(self._count, count), max(self._until, until)
-        self.kinds = self.kinds.difference(reported)
+        self.count, self.until = max(self.count, count), max(self.until, until)
+        self.reported.update(reported)
+        self.kinds -= self.reported
         self.has_ended |= has_ended
         self._is_touched = True
 
@@ -114,10 +121,10 @@ class Acts:
         changes.added += own.added
         changes.removed += own.removed
         assert stream.tail
-        self._until = max(self._until, stream.tail.lo)
-        lost = [hole for hole in stream.holes() if not hole.presumed or stream.numbering.top < self._count]
+        self.until = max(self.until, stream.tail.lo)
+        lost = [hole for hole in stream.holes() if not hole.presumed or stream.numbering.top < self.count]
         if has_broken_lines and not self.has_ended:
-            lost.append(replace(stream.tail, lo=self._until))
+            lost.append(replace(stream.tail, lo=self.until))
         self._lost = (min(hole.lo for hole in lost), max(hole.hi for hole in lost)) if lost else None
         self._is_touched = False
         return True
@@ -138,7 +145,7 @@ class Acts:
         """A line that is missing from the record may have been anybody's."""
         holes = [Hole(agent, Cause.ACTS_LOST, *self._lost, headcount=headcount, writer=GUARD)] if self._lost else []
         if may_go_on and not self.has_ended:
-            to_come = Hole(agent, Cause.TO_COME, self._until, place=LARGEST_NUMBER, headcount=headcount, writer=GUARD)
+            to_come = Hole(agent, Cause.TO_COME, self.until, place=LARGEST_NUMBER, headcount=headcount, writer=GUARD)
             to_come.presumed = True
             holes.append(to_come)
         return holes

@@ -16,8 +16,9 @@ from typing import Any
 
 from teamwatch.evidence.event import GUARD, INEXACT_TIME, Agent, Anyone, Cause, Changes, Event, Hole, Someone
 from teamwatch.evidence.mission import Mission
-from teamwatch.evidence.remains import Reduction, dropped_holes, holes_for_anyone
+from teamwatch.evidence.remains import CAME_LATE, Reduction, dropped_holes, holes_for_anyone
 from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.unread import BrokenLines
 from teamwatch.evidence.values import Flaw
 from teamwatch.policy import Policy
@@ -25,7 +26,7 @@ from teamwatch.policy.kinds import SERVICE, SERVICE_MEMBER
 from teamwatch.policy.model import Member
 from teamwatch.wording import quote
 
-_GONE = Flaw(None, "its mission was deleted, and a value that the rule reads was not kept or could not be read")
+_GONE = Flaw(None, "it was deleted or has expired, and a value that the rule reads was not kept or could not be read")
 
 
 @dataclass(eq=False)
@@ -57,6 +58,8 @@ class AllMissions(Mission):
         self._dropped: dict[str, list[Hole]] = {}
         self._to_come: list[Hole] = []
         self._vouched_until: int | None = None
+        self.came_late: tuple[int, int] | None = None
+        """The earliest stamp and the latest receipt of the events that came once others so old had expired."""
         self._has_acts = False
         self._last_in_order: Event | None = None
         self._has_inexact_times = self._has_unguarded = False
@@ -69,6 +72,15 @@ class AllMissions(Mission):
         part = self.parts[mission.name] = Part(mission, f"{GUARD} {record}")
         mission.on_settle = partial(self._follow, part)
 
+    def retire(self, name: str | None) -> bool:
+        """Makes a deleted mission's events as those that are kept, so that its name is free. Only for plain acts."""
+        part = self.parts[name]
+        if part.holes or not all(event.writer for event in part.events):
+            return False
+        for copied in self.parts.pop(name).events.values():
+            del self.originals[copied]
+        return True
+
     def add_kept(self, event: Event, mission: str, record: int) -> None:
         """An event of a mission that has been deleted. Nothing is left of its numbering."""
         if self.reduction.concerns(event.kind):
@@ -79,6 +91,9 @@ class AllMissions(Mission):
             self.clock.ordered = False
 
     def add_dropped(self, dropped: Mapping[str, Any]) -> None:
+        if dropped["act"] == CAME_LATE:
+            self.came_late = read_stamp(dropped["since"], 1), read_stamp(dropped["until"], 1)
+            return
         holes = dropped_holes(self.policy, dropped)
         if any(map(holes[0].may_hold, self.reduction.fields)):
             self._changes.swap((), holes)
@@ -98,6 +113,10 @@ class AllMissions(Mission):
         holes = [replace(hole, agent=self._anyone_like(hole.agent)) for hole in holes]
         self._changes.swap(self._to_come, holes)
         self._to_come = holes
+
+    def has_acts_until(self, time: int) -> bool:
+        """Whether every act stamped before then has been read."""
+        return not self._has_acts or self._vouched_until is None or self._vouched_until >= time
 
     @property
     def covers_new_missions(self) -> bool:
@@ -131,7 +150,7 @@ class AllMissions(Mission):
             self._follow_holes(part, list(part.holes), mission.holes())
         else:
             self._follow_holes(part, changes.closed, changes.opened)
-        self._follow_clock(mission)
+        self._follow_clock(part)
 
     def _follow_holes(self, part: Part, closed: Iterable[Hole], opened: Iterable[Hole]) -> None:
         mission = part.mission
@@ -153,13 +172,16 @@ class AllMissions(Mission):
         else:
             self._running.pop(mission, None)
 
-    def _follow_clock(self, mission: Mission) -> None:
-        clock = self.clock
+    def _follow_clock(self, part: Part) -> None:
+        clock, mission = self.clock, part.mission
         clock.ordered &= mission.clock.ordered
         if not mission.is_transcript:
             clock.slip, clock.latest = max(clock.slip, mission.clock.slip), max(clock.latest, mission.clock.latest)
-        self.lateness.note(mission.lateness.kinds, is_foreseen=True)
-        self.lateness.note(mission.lateness.unforeseen, is_foreseen=False)
+        # After a summary, a late line leaves a hole. Doubting every mission for as long as it lasts would be for ever.
+        if (resumed := mission.resumed) is None:
+            self.lateness.note(mission.lateness.kinds, is_foreseen=True)
+        saved = resumed.summary.unforeseen if resumed else ()
+        self.lateness.note(mission.lateness.unforeseen.difference(saved), is_foreseen=False)
 
     def _writer(self, part: Part, writer: str | None, agent: Agent) -> str:
         if writer and not part.mission.is_transcript:

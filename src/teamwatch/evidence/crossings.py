@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from teamwatch.evidence.event import INEXACT_TIME, Cause, Changes, Event, Hole
 from teamwatch.evidence.fixes import ANY, Box, Fix
 from teamwatch.evidence.schema import Schema
+from teamwatch.evidence.summary import SavedHole, finite, or_earliest, restored_hole, saved_hole
 from teamwatch.evidence.track import Track
 from teamwatch.policy.kinds import ENTER, LEAVE
 from teamwatch.policy.space.zone import DATUMS, Zone
@@ -40,10 +41,12 @@ class Crossings:
         self._agent, self._schema, self._track, self._in_order = agent, schema, track, in_order
         self._zones = list(schema.policy.zones.items())
         self._legs: list[_Leg] = []
+        self._is_cut = False
+        """The first leg's start is forgotten, so it is never derived again, and only tells on which sides it ended."""
 
     def derive(self, first_leg: int, changes: Changes) -> None:
         """What comes out as it was stays the same object, so that it is not judged and announced again."""
-        first_leg = min(first_leg, len(self._legs))
+        first_leg = min(max(first_leg, self._is_cut), len(self._legs))
         old = self._legs[first_leg:]
         del self._legs[first_leg:]
         events = {_event_key(event): event for leg in old for event in leg.events}
@@ -62,6 +65,26 @@ class Crossings:
 
     def forget(self, legs: int) -> None:
         del self._legs[:legs]
+        self._is_cut |= legs > 0
+
+    def saved_sides(self) -> list[tuple[int, bool, int | None, SavedHole | None]] | None:
+        if not self._is_cut:
+            return None
+        return [
+            (certain, since is not None, None if since is None else finite(since), cause and saved_hole(cause))
+            for certain, since, cause in self._legs[0].sides
+        ]
+
+    def resume(self, saved: list[tuple[int, bool, int | None, SavedHole | None]]) -> None:
+        sides = tuple(
+            _Side(certain, or_earliest(since) if is_doubted else None, cause and restored_hole(cause, self._agent, {}))
+            for (certain, is_doubted, since, cause), _ in zip(saved, self._zones, strict=True)
+        )
+        self._legs, self._is_cut = [_Leg(sides, (), ())], True
+
+    def open_legs(self) -> list[_Leg]:
+        """Those that can be derived again."""
+        return self._legs[self._is_cut :]
 
     def _leg(self, index: int) -> _Leg:
         track, sides = self._track, []

@@ -6,7 +6,19 @@ from itertools import pairwise
 from math import inf
 from operator import attrgetter
 
-from teamwatch.evidence.event import Cause, Changes, Event, Hole, Mark, Point, Pool, Position, mark_order, place_of
+from teamwatch.evidence.event import (
+    PLACES_PER_BOOT,
+    Cause,
+    Changes,
+    Event,
+    Hole,
+    Mark,
+    Point,
+    Pool,
+    Position,
+    mark_order,
+    place_of,
+)
 from teamwatch.evidence.marks import lost_between
 from teamwatch.evidence.numbering import Numbering
 
@@ -22,7 +34,7 @@ class Holes:
         """Finds the holes anew from a position on."""
         numbering, holes = self._numbering, self.between_lines
         previous, events, marks = self.lines_from(since)
-        start = previous.place if previous else 0
+        start = previous.place if previous else numbering.floor
         kept = bisect_right(holes, start, key=_place)
         self._changes.swap(holes[kept:], ())
         del holes[kept:]
@@ -78,14 +90,15 @@ class Holes:
         return next((event for event in neighbours if event.lo < event.hi and event.lo <= mark.time <= event.hi), None)
 
     def _between(self, previous: Point | None, point: Point) -> list[Hole]:
-        first, last = previous.place + 1 if previous else 1, point.place - (not isinstance(point, Mark))
+        after = previous.place if previous else self._numbering.floor
+        first, last = after + 1, point.place - (not isinstance(point, Mark))
         if first > last:
             return []
         run = self._run_around(point) if isinstance(point, Mark) else None
         lo, hi = self.earliest(previous), (run or point).hi
         ranks = (previous.rank + 0.5 if previous else -inf, point.rank - 0.5)
         holes = []
-        if point.boot != (previous.boot if previous else 1):
+        if point.boot != after // PLACES_PER_BOOT + 1:
             first = place_of(point.boot, 1)
             holes.append(Hole(self._agent, Cause.RESTART, lo, hi, inf, first - 1, ranks))
         if first <= last:
@@ -96,9 +109,9 @@ class Holes:
 
     def _pool(self, first_counted: int, kept: int) -> None:
         """Gives each hole after the counted mark before `first_counted` the pool of the next such mark, if any."""
-        holes, counted = self.between_lines, self._numbering.counted
+        holes, counted, floor = self.between_lines, self._numbering.counted, self._numbering.floor
         earlier = counted[first_counted - 1] if first_counted else None
-        start = bisect_right(holes, earlier.place, key=_place) if earlier else 0
+        start = bisect_right(holes, earlier.place if earlier else floor, key=_place)
         if first_counted == len(counted) and not (start < kept and holes[kept - 1].pool):
             return
         unpooled = [replace(hole, pool=None) for hole in holes[start:kept]]
@@ -106,7 +119,7 @@ class Holes:
         holes[start:kept] = unpooled
         for before, mark in pairwise([earlier, *counted[first_counted:]]):
             assert mark
-            first = max(before.place if before else 0, place_of(mark.boot, 0))
+            first = max(before.place if before else floor, place_of(mark.boot, 0))
             if pooled := holes[bisect_right(holes, first, key=_place) : bisect_right(holes, mark.place, key=_place)]:
                 lost = lost_between(before, mark)
                 pool = Pool(sum(lost.values()), lost if mark.misspelt.isdisjoint(lost) else None)

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from math import inf
 from typing import Any
 
@@ -16,6 +16,15 @@ from teamwatch.evidence.event import Cause, Changes, Event, Hole, hole_order
 from teamwatch.evidence.fixes import as_range
 from teamwatch.evidence.schema import Schema, schema_of
 from teamwatch.evidence.stream import Stream
+from teamwatch.evidence.summary import (
+    EXPIRED,
+    SavedHole,
+    SavedInference,
+    finite,
+    or_latest,
+    restored_hole,
+    saved_hole,
+)
 from teamwatch.evidence.timeline import HoleTimeline, Timeline, latest_time
 from teamwatch.evidence.track import Track
 from teamwatch.policy import Policy
@@ -59,20 +68,48 @@ class Inference:
                 updates[hole.agent].opened.append(hole)
         for agent in dict.fromkeys([*changes.heard, *updates]):
             if agent in streams and agent != SERVICE:
-                if agent not in self._by_agent:
-                    self._by_agent[agent] = part = _AgentInference(
-                        agent, self._schema, self._kinds, self._may_hold, *self._flags
-                    )
-                    self.tracks |= {agent: part.track} if part.track else {}
-                self._by_agent[agent].follow(updates[agent], streams[agent], final_before, changes)
+                self._of(agent).follow(updates[agent], streams[agent], final_before, changes)
         for hole in changes.closed:
             self.holes.pop(hole, None)
         self.holes.update((hole, None) for hole in changes.opened if hole.origin or hole.cause is Cause.OVERDUE)
+
+    def _of(self, agent: str) -> "_AgentInference":
+        if agent not in self._by_agent:
+            self._by_agent[agent] = part = _AgentInference(
+                agent, self._schema, self._kinds, self._may_hold, *self._flags
+            )
+            self.tracks |= {agent: part.track} if part.track else {}
+        return self._by_agent[agent]
 
     def forget(self, before: float, is_needed: Callable[[Hole], bool]) -> None:
         self.holes = dict.fromkeys(filter(is_needed, self.holes))
         for part in self._by_agent.values():
             part.forget(before)
+
+    def events_in_use(self) -> list[Event]:
+        return [*self.sources(), *self.derived()]
+
+    def sources(self) -> list[Event]:
+        """The events that it still holds."""
+        return [event for part in self._by_agent.values() for event in part.sources()]
+
+    def derived(self) -> list[Event]:
+        """The crossings that follow from those events."""
+        return [event for part in self._by_agent.values() for event in part.derived()]
+
+    def saved(self, agent: str, given_again: set[Hole]) -> tuple[SavedInference | None, list[Hole]]:
+        """What it needs to go on from its sources and the holes `given_again`, and its holes that they do not give."""
+        if (part := self._by_agent.get(agent)) is None:
+            return None, []
+        again = given_again.union(part.inferred_holes())
+        return part.saved(again), [hole for hole in self.holes if hole.agent == agent and hole not in again]
+
+    def resume(self, agent: str, saved: SavedInference | None, holes: list[Hole], before: int) -> None:
+        """With nothing saved, nothing is known of where the agent was before then."""
+        if agent != SERVICE:
+            unknown = SavedHole(cause=Cause.UNREAD, hi=before - 1, kinds=[POSITION], note=EXPIRED)
+            self._of(agent).resume(saved or SavedInference(start=before, holes=[unknown]))
+            self.holes |= dict.fromkeys(holes)
 
 
 class _AgentInference:
@@ -87,6 +124,8 @@ class _AgentInference:
         self._timelines = {kind: Timeline(in_order) for kind in kinds}
         self._dues = {k: Due(agent, k, every, self._timelines[k]) for k, every in policy.assume.due.items()}
         self._holes = HoleTimeline()
+        self._copies: set[Hole] = set()
+        """Old holes from a summary. They are final, and the engine has its own copy of any that it needs."""
         self._endless: Hole | None = None
         self._start = inf
         self._has_forgotten = False
@@ -112,13 +151,12 @@ class _AgentInference:
         if since == inf:
             return
         for hole in self._holes.since(since - 1):
-            self._bound(hole, changes)
+            if hole not in self._copies:
+                self._bound(hole, changes)
         if track:
             first_leg = track.index_at(max(since, final_before))
             holes = [*self._holes.since(track.start_of(first_leg)), *filter(None, [self._endless])]
-            track.place_holes(
-                first_leg, [h for h in holes if self._may_hold(h, POSITION) and POSITION not in h.tolerated]
-            )
+            track.place_holes(first_leg, self._placed(holes))
             changes.moved.append((self._agent, first_leg))
             if self._crossings:
                 self._crossings.derive(first_leg, changes)
@@ -170,7 +208,7 @@ class _AgentInference:
         return bool(max(start, last.lo if last else -inf) >= earliest)
 
     def forget(self, before: float) -> None:
-        self._has_forgotten = True
+        self._has_forgotten |= self._start < inf
         oldest = before - max(self._assume.tolerate.values(), default=0)
         for timeline in self._timelines.values():
             timeline.forget(before)
@@ -183,6 +221,42 @@ class _AgentInference:
                 self._crossings.forget(legs)
         self._holes.forget(oldest)
 
+    def sources(self) -> list[Event]:
+        fixes = (fix.event for fix in (self.track.fixes if self.track else ()))
+        return list(dict.fromkeys(chain(fixes, *(timeline.events for timeline in self._timelines.values()))))
+
+    def derived(self) -> list[Event]:
+        return [event for leg in self._crossings.open_legs() for event in leg.events] if self._crossings else []
+
+    def inferred_holes(self) -> list[Hole]:
+        legs = self._crossings.open_legs() if self._crossings else []
+        return [*(hole for leg in legs for hole in leg.holes), *(h for due in self._dues.values() for h in due.holes)]
+
+    def saved(self, given_again: set[Hole]) -> SavedInference:
+        holes = [hole for hole in self._holes.since(-inf) if hole not in given_again]
+        saved = SavedInference(start=finite(self._start), cut=[kind for kind, due in self._dues.items() if due.is_cut])
+        if track := self.track:
+            holes += track.unplaced_before(min((one.hi for one in self._timelines[POSITION].events), default=inf))
+            saved.too_fast, saved.sides = track.too_fast, self._crossings.saved_sides() if self._crossings else None
+        saved.holes = list(map(saved_hole, holes))
+        return saved
+
+    def resume(self, saved: SavedInference) -> None:
+        self._start, self._has_forgotten = or_latest(saved.start), saved.start is not None
+        self._copies = {restored_hole(hole, self._agent, {}) for hole in saved.holes}
+        self._holes.change(sorted(self._copies, key=hole_order), ())
+        for kind in saved.cut:
+            self._dues[kind].is_cut = True
+        if self.track:
+            self.track.stop_assuming(saved.too_fast)
+            self.track.place_holes(0, self._placed(self._holes.since(-inf)))
+        if self._crossings and saved.sides:
+            self._crossings.resume(saved.sides)
+
+    def _placed(self, holes: Iterable[Hole]) -> list[Hole]:
+        """Those that leave the vehicle's place open."""
+        return [hole for hole in holes if self._may_hold(hole, POSITION) and POSITION not in hole.tolerated]
+
 
 def _ranges(values: Any) -> dict[str, object]:
     return {name: as_range(value) for name, value in values.items()}
@@ -193,8 +267,10 @@ class Due:
 
     def __init__(self, agent: str, kind: str, every: int, timeline: Timeline) -> None:
         self._agent, self._kinds, self._every, self._timeline = agent, frozenset([kind]), every, timeline
-        self._holes: list[Hole] = []
+        self.holes: list[Hole] = []
         self._start = inf
+        self.is_cut = False
+        """Whether the events before the timeline's first are forgotten."""
 
     def review(self, since: float, start: float, heard: float) -> tuple[list[Hole], list[Hole]]:
         """The holes closed and opened, by changes from `since` on. The agent was there from `start` until `heard`."""
@@ -202,20 +278,21 @@ class Due:
             self._start, since = start, -inf
         first = self._timeline.index_at(since)
         marks = [(event.lo, event.hi) for event in self._timeline.events[max(0, first - 1) :]]
-        marks = [(start, start)] * (not first) + marks + [(heard, heard)]
-        kept = bisect_left(self._holes, marks[0][1] + 1, key=latest_time) if first else 0
-        old = {(hole.lo, hole.hi): hole for hole in self._holes[kept:]}
-        del self._holes[kept:]
+        marks = [(start, start)] * (not (first or self.is_cut)) + marks + [(heard, heard)]
+        kept = bisect_left(self.holes, marks[0][1] + 1, key=latest_time) if first else 0
+        old = {(hole.lo, hole.hi): hole for hole in self.holes[kept:]}
+        del self.holes[kept:]
         opened = []
         for (earlier, _), (_, later) in pairwise(marks):
             if -inf < earlier + self._every < later < inf:
                 if (hole := old.pop((earlier + self._every, later), None)) is None:
                     hole = Hole(self._agent, Cause.OVERDUE, earlier + self._every, later, kinds=self._kinds)
                     opened.append(hole)
-                self._holes.append(hole)
+                self.holes.append(hole)
         return list(old.values()), opened
 
     def forget(self, before: float) -> None:
         """Call it after the timeline has forgotten the same period."""
         if (events := self._timeline.events) and events[0].hi < before:
-            del self._holes[: bisect_left(self._holes, events[0].hi + 1, key=latest_time)]
+            del self.holes[: bisect_left(self.holes, events[0].hi + 1, key=latest_time)]
+            self.is_cut = True

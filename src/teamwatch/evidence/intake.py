@@ -22,6 +22,7 @@ from teamwatch.evidence.lines import (
     Record,
     Remark,
     SelfContained,
+    decode_json,
     decode_line,
 )
 from teamwatch.evidence.mission import Mission
@@ -29,7 +30,9 @@ from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.receipts import RECEIVED, read_receipt, receipt_in
 from teamwatch.evidence.records import BrokenRecord, RecordReader
 from teamwatch.evidence.remains import DROPPED, KEPT, OF
+from teamwatch.evidence.resuming import resume
 from teamwatch.evidence.schema import Undeclared, schema_of
+from teamwatch.evidence.summary import SUMMARY, read_summary
 from teamwatch.evidence.typed_lines import WORTH_LEARNING, TypedLines, finish
 from teamwatch.evidence.unread import BrokenLines, read_missing
 from teamwatch.evidence.values import as_text
@@ -38,7 +41,7 @@ from teamwatch.policy.kinds import SERVICE, reads_links
 from teamwatch.policy.model import TIME_UNITS
 from teamwatch.wording import natural_order, quote
 
-EXPORT_VERSION = 3
+EXPORT_VERSION = 4
 
 _mission_of, _agent_and_time, _hi = attrgetter("mission"), attrgetter("agent", "time"), attrgetter("hi")
 
@@ -184,12 +187,32 @@ class Intake:
             mission.expect(agents)
         elif kind == MISSING:
             self._add_missing(read_missing(data, name))
+        elif kind == SUMMARY:
+            self._resume(mission, data)
         elif kind == CORRECTED:
             self._correct(mission, data)
         elif kind == GUARD:
             mission.add_guard_marker(*self._reader.guard_marker(data))
         mission.is_closed |= kind == "@closed"
         return mission
+
+    def _resume(self, mission: Mission, line: Mapping[str, Any]) -> None:
+        if mission.resumed or any(stream.heard for stream in mission.streams.values()):
+            self._add_missing(Missing("", 0, mission.name, "a summary is not the first line of its mission"))
+            return
+        try:
+            summary = read_summary(line)
+            resume(mission, summary, self._read_kept)
+            for note in summary.notes:
+                self._add_record(Record("", 0, decode_json(note) | {self.policy.source["mission"]: mission.name}))
+        except (ValueError, LookupError, TypeError, ArithmeticError, BrokenRecord) as fault:
+            self._add_missing(Missing("", 0, mission.name, f"its summary cannot be read ({fault})", where="anywhere"))
+
+    def _read_kept(self, line: str, rank: int) -> object:
+        record = Record("", 0, decode_json(line))
+        agent = self._reader.agent(record)
+        is_read = agent != SERVICE or self._reads_links
+        return self._quiet_reader.read(record, agent, rank, True, False) if is_read else None
 
     def _add_remains(self, kind: str, line: Mapping[str, Any]) -> None:
         self.readable += 1

@@ -16,6 +16,7 @@ from teamwatch.evidence.lines import TRACE_PREFIX, TRANSCRIPT_KINDS, Holds
 from teamwatch.evidence.receipts import Receipts
 from teamwatch.evidence.schema import Misspelt, schema_of
 from teamwatch.evidence.stream import Stream
+from teamwatch.evidence.summary import ANY_KIND
 from teamwatch.evidence.unread import BrokenLines, Unread
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION, SERVICE, SERVICE_MEMBER
@@ -23,8 +24,9 @@ from teamwatch.policy.model import Member
 
 if TYPE_CHECKING:
     from teamwatch.evidence.inference import Inference
+    from teamwatch.evidence.resuming import Resumed
 
-_agent, _place = attrgetter("agent"), attrgetter("place")
+_agent, _place, _origin = attrgetter("agent"), attrgetter("place"), attrgetter("kind", "agent", "writer")
 
 
 class Mission:
@@ -46,6 +48,10 @@ class Mission:
         self.is_closed = False
         """An operator has given up waiting for its ends."""
         self.acts: Acts | None = None
+        self.resumed: Resumed | None = None
+        """Set if its lines begin with a summary."""
+        self.expired: dict[str, int] = {}
+        """By kind, the last time at which an event may have happened that is no longer kept, nor covered by a hole."""
         assume = policy.assume
         infers = policy.needs_tracks or assume.due or assume.tolerate or assume.ignore_disarmed
         self.inference: Inference | None = None
@@ -84,7 +90,8 @@ class Mission:
                     event, self.lateness.before
                 ):
                     self.lateness.note(set(self.policy.events), is_foreseen=False)
-            events = [event for event in events if event.hi >= self.lateness.before or self._turn_away(event)]
+            is_late, streams = self.lateness.is_late, self.streams
+            events = [one for one in events if not is_late(one, streams.get(one.agent)) or self._turn_away(one)]
         self._changes.added += events
         self.classes_sent.update(map(type, events))
         agents = list(map(_agent, events))
@@ -102,17 +109,23 @@ class Mission:
 
     def add_act(self, event: Event, correction: int = 0) -> None:
         """`correction` is the number of the correction that gives it, if one does."""
+        acts = self._guard()
+        is_forgotten = event.place <= acts.stream.numbering.floor
+        if self.lateness.is_late(event, acts.stream) and (
+            correction or not is_forgotten or event.lo >= self.lateness.before
+        ):
+            # The act that it replaces may have been dropped, or be part of a running total.
+            self.lateness.note(set(self.policy.events), is_foreseen=False)
+        if is_forgotten:
+            return
         if correction:
-            self._guard().correct(event, correction)
-            if self.lateness.before > -inf:
-                # The act that it replaces may have been dropped, or be part of a running total.
-                self.lateness.note(set(self.policy.events), is_foreseen=False)
+            acts.correct(event, correction)
         else:
-            self._guard().add(event)
+            acts.add(event)
         self.hear(event.agent).note_unnumbered([event.time])
         self.has_misspelt |= isinstance(event, Misspelt)
 
-    def add_guard_marker(self, reported: Iterable[str], count: int, until: int, has_ended: bool) -> None:
+    def add_guard_marker(self, reported: Iterable[str], count: int, until: float, has_ended: bool) -> None:
         self._guard().vouch(reported, count, until, has_ended)
 
     def _guard(self) -> Acts:
@@ -166,7 +179,7 @@ class Mission:
     def add_gap(self, agent: str, gap: Hole) -> None:
         self.hear(agent).declare_gap(gap)
         if gap.lo < self.lateness.before:
-            self.lateness.note(set(gap.kinds or self.policy.events), is_foreseen=False)
+            self.lateness.note(set(gap.kinds or self.policy.events), is_foreseen=False, time=gap.lo)
 
     def add_broken(self, agent: str | None, events: int | None, rank: int) -> None:
         if agent is not None:
@@ -188,6 +201,46 @@ class Mission:
 
     def settle(self) -> Changes:
         """Brings events and holes up to date, and hands over what has changed since the last call."""
+        changes = self._settle_lines()
+        if self.inference:
+            self.inference.follow(changes, self.streams, self.lateness.before)
+        self._prepare_texts(changes.added)
+        if self.on_settle:
+            self.on_settle(changes)
+        return changes
+
+    def settle_resumed(self, old: list[Event], sources: list[Event], holes: list[Hole], resumed: "Resumed") -> None:
+        """As `settle`, once a summary's recent lines are added. Inference takes only `sources` of the `old` events.
+
+        It does not take the old `holes` at all. Nor does `on_settle` get anything old: that was set aside at expiry.
+        """
+        summary = resumed.summary
+        before, classes = summary.before, schema_of(self.policy).classes
+        kinds = {
+            *(event.kind for event in old if not event.writer),
+            *(k for s in self.streams.values() for k in s.sent),
+        }
+        self.classes_sent.update(classes[kind] for kind in kinds & classes.keys() - self.policy.derived_kinds)
+        changes = self._settle_lines()
+        if self.inference:
+            is_old = set(holes)
+            known = [*sources, *changes.added]
+            inferred = Changes(list(known), [], {h: None for h in changes.opened if h not in is_old}, [], changes.heard)
+            self.inference.follow(inferred, self.streams, -inf)
+            changes.added += inferred.added[len(known) :]
+            changes.moved = inferred.moved
+        recent = [event for event in changes.added if event.hi >= before]
+        changes.added += old
+        self.follow_misspelt(Changes(added=old))
+        self.has_misspelt |= bool(self._misspelt)
+        changes.opened = dict.fromkeys(self.holes())
+        self._prepare_texts(changes.added)
+        self.lateness = Lateness(before, set(summary.late), set(summary.unforeseen))
+        self.expired, self.resumed, resumed.changes = dict(summary.expired), resumed, changes
+        if self.on_settle:
+            self.on_settle(Changes(recent, [], {hole: None for hole in changes.opened if hole.hi >= before}))
+
+    def _settle_lines(self) -> Changes:
         # Without `assume_complete`, whoever has no `end` has an open tail, which covers any broken line.
         if self.assume_complete:
             self._spread_broken()
@@ -210,16 +263,14 @@ class Mission:
             # An agent's own `enter` keeps its number, and must not be taken for one that its track gives.
             for events in (changes.added, changes.removed):
                 events[:] = [event for event in events if event.is_declared or event.kind not in derived]
-        if self.inference:
-            self.inference.follow(changes, self.streams, self.lateness.before)
+        return changes
+
+    def _prepare_texts(self, events: list[Event]) -> None:
         if meaning := self.policy.meaning:
             slots = schema_of(self.policy).slots
             wanted = [(kind, slots[name]) for kind, name in sorted(meaning.fields) if name in slots]
-            texts = (getattr(e, slot, None) for kind, slot in wanted for e in changes.added if e.kind == kind)
+            texts = (getattr(e, slot, None) for kind, slot in wanted for e in events if e.kind == kind)
             meaning.prepare(text for text in texts if isinstance(text, str))
-        if self.on_settle:
-            self.on_settle(changes)
-        return changes
 
     def set_holes(self, holes: list[Hole]) -> None:
         """Those that belong to no agent's stream, in place of the last that were set."""
@@ -256,7 +307,12 @@ class Mission:
         return max((stream.latest()[1] for stream in self.members()), default=-inf)
 
     def progress(self) -> float:
-        """The latest stamp that two agents have reached, so that no one agent's clock can move it. One alone can."""
+        """The latest stamp that two agents have reached, so that no one agent's clock can move it.
+
+        The last agent that is running moves it alone, and so does a guard.
+        """
+        if self.is_all_guarded:
+            return self.last_stamp
         members = self.members()
         stamps = nlargest(2, (stream.latest()[0] for stream in members))
         running = [stream for stream in members if stream.tail and (stream.heard or not self.assume_complete)]
@@ -272,8 +328,15 @@ class Mission:
 
         def is_needed(hole: Hole) -> bool:
             kinds = (kind for kind, since in needed_since.items() if hole.hi >= since)
-            return hole.hi >= self.lateness.before or any(self.may_hold(hole, kind) for kind in kinds)
+            if hole.hi >= self.lateness.before or any(self.may_hold(hole, kind) for kind in kinds):
+                return True
+            for kind in (hole.pool and hole.pool.counts) or hole.kinds or [ANY_KIND]:
+                self._note_expired(kind, hole.hi)
+            return False
 
+        # An agent's own `enter` is never filed, so only this tells a later policy that there may have been some.
+        for kind in self.policy.derived_kinds:
+            self._note_expired(kind, self.lateness.before)
         for stream in self.streams.values():
             stream.forget(self.lateness.before, is_needed)
         self._misspelt = {event: hole for event, hole in self._misspelt.items() if is_needed(hole)}
@@ -282,10 +345,19 @@ class Mission:
         if self.acts:
             self.acts.stream.numbering.forget(self.lateness.before)
 
+    def note_dropped(self, events: list[Event]) -> None:
+        """They must come earliest first."""
+        for (kind, agent, writer), event in dict(zip(map(_origin, events), events, strict=True)).items():
+            self._note_expired(kind, event.hi)
+            if not writer and kind not in self.policy.derived_kinds:
+                self.streams[agent].sent.add(kind)
+
+    def _note_expired(self, kind: str, time: float) -> None:
+        self.expired[kind] = int(max(time, self.expired.get(kind, time)))
+
     def events_in_use(self) -> list[Event]:
-        """Those behind the horizon that a later line can still withdraw, or that a hole stands beside."""
-        streams = [*self.streams.values(), *([self.acts.stream] if self.acts else [])]
-        return [*(event for stream in streams for event in stream.numbering.events[:1]), *self._misspelt]
+        """Those behind the horizon that a hole stands beside, or that inference goes on from."""
+        return [*self._misspelt, *(self.inference.events_in_use() if self.inference else ())]
 
     def members(self) -> list[Stream]:
         """Every stream but the service's own."""
@@ -334,7 +406,7 @@ class Mission:
         if event.kind in self.policy.derived_kinds:
             return False
         stream = self.acts.stream if self.acts and event.writer else self.streams[event.agent]
-        return not event.place or stream.numbering.events[-1] is event
+        return not event.place or stream.numbering.events[-1:] == [event]
 
     @property
     def has_inexact_times(self) -> bool:

@@ -5,14 +5,17 @@ late it is. Events are in `changes.added` already; those that turn out not to st
 """
 
 from bisect import bisect_left, bisect_right, insort
+from collections import Counter
 from collections.abc import Sequence
+from math import inf
 from operator import attrgetter, lt
 
 from teamwatch.evidence import stamps
 from teamwatch.evidence.event import PLACES_PER_BOOT, Changes, Event, Mark, Point, Position, mark_order
 from teamwatch.evidence.marks import ContradictoryMarks, vet_marks
 
-_place = attrgetter("place")
+MOST_KINDS_COUNTED = 64
+_place, _kind = attrgetter("place"), attrgetter("kind")
 
 
 class Numbering:
@@ -28,23 +31,68 @@ class Numbering:
         self._changes = changes
         self.top = 0
         """The highest place that any line has claimed."""
+        self.base: Mark | None = None
+        """Stands for all the lines that have been forgotten. Later lines are checked against it."""
+        self.floor = 0
+        """Its place. No event up to here is kept, and the holes up to here are never drawn again."""
+        self.had_false_mark = False
+        """A mark was rejected, and the lines that show it to be false are forgotten."""
+        self.distrusts_marks = False
+        """Likewise for marks that contradict one another."""
         self._end: Mark | None = None
         self._marks_disagree = False
 
     @property
     def ended(self) -> bool:
-        return self._end is not None and not self.rejected
+        return self._end is not None and not self.is_contradicted
+
+    @property
+    def is_contradicted(self) -> bool:
+        return bool(self.rejected) or self.had_false_mark
 
     @property
     def last_boot(self) -> int:
         return self.top // PLACES_PER_BOOT + 1
 
     def forget(self, before: float) -> None:
-        """Keeps the last event, mark and counted mark before then, for later lines to be checked against."""
-        del self.events[: max(0, _count_before(self.events, before) - 1)]
-        del self.counted[: max(0, _count_before(self.counted, before) - 1)]
-        old = self.marks[: max(0, _count_before(self.marks, before) - 1)]
-        self.marks[: len(old)] = [mark for mark in self.counted[:1] if mark in old]
+        """Puts one mark, the base, in place of the lines before then."""
+        events = self.events[: _count_before(self.events, before)]
+        next_place = self.events[len(events)].place if len(events) < len(self.events) else inf
+        marks = [mark for mark in self.marks if mark.hi < before and mark.place < next_place]
+        if not events and marks in ([], [self.base]):
+            return
+        last: Point = marks[-1] if marks and not (events and events[-1].place > marks[-1].place) else events[-1]
+        last = self._end if self._end and self._end in marks else last
+        boots, seq = divmod(last.place, PLACES_PER_BOOT)
+        time = None if last.lo == -inf else int(last.lo)
+        counts, lost = self._counts_at(last.place, events, marks)
+        base = Mark(last is self._end, time, seq, boots + 1, counts, last.rank, last.file, last.line, lost=lost)
+        self.had_false_mark |= any(mark.place <= base.place for mark in self.rejected)
+        self.distrusts_marks |= self._marks_disagree
+        del self.events[: len(events)]
+        gone = {*marks, self.base}
+        self.marks = [mark for mark in self.marks if mark.place >= base.place and mark not in gone]
+        self.start_after(base)
+
+    def _counts_at(
+        self, place: int, events: list[Event], marks: list[Mark]
+    ) -> tuple[dict[str, int] | None, dict[str, int]]:
+        """As a mark there would give them, with how many are lost. None if a loss since the last counts hides them."""
+        start = place - place % PLACES_PER_BOOT
+        last = next((mark for mark in reversed(marks) if mark.counts is not None and mark.place >= start), None)
+        since = events[bisect_right(events, last.place if last else start, key=_place) :]
+        if len(since) != place - (last.place if last else start) or (events and events[0].writer):
+            return None, {}
+        counts = Counter(last.counts if last else None) + Counter(map(_kind, since))
+        return (dict(counts), dict(last.lost if last else {})) if len(counts) <= MOST_KINDS_COUNTED else (None, {})
+
+    def start_after(self, base: Mark) -> None:
+        """It must have no event up to the base's place."""
+        self.base, self.floor, self.top = base, base.place, max(self.top, base.place)
+        if not self.distrusts_marks:
+            insort(self.marks, base, key=mark_order)
+        self.counted = [mark for mark in self.marks if mark.counts is not None]
+        self._end = base if base.is_end else self._end
 
     def append(self, event: Event) -> bool:
         """The fast path, for an event that is next in sequence. Returns False if it is not."""
@@ -134,8 +182,13 @@ class Numbering:
         _cut(self.counted, since)
         marks.sort(key=mark_order)
         previous, counted = (known[-1] if known else None for known in (self.marks, self.counted))
+        behind = bisect_left(marks, self.floor, key=_place)
+        for mark in marks[:behind]:
+            mark.fault = mark.fault or "lines with later numbers are stamped before it"
         try:
-            vet_marks(marks, self.events, previous, counted, self.top)
+            if self.distrusts_marks:
+                raise ContradictoryMarks
+            vet_marks(marks[behind:], self.events, previous, counted, self.top)
             self._marks_disagree = False
         except ContradictoryMarks:
             marks = sorted(self.marks + self.rejected + marks, key=mark_order)

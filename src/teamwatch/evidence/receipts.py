@@ -74,6 +74,18 @@ class Receipts:
         if stamp is not None:
             link.lead, link.stamp = max(link.lead, stamp - received), max(link.stamp, stamp)
 
+    def saved(self, agent: str) -> list[float | None]:
+        """Its link as plain numbers, with None for infinite ones."""
+        link = self.links.get(agent)
+        numbers = [link.first, link.last, link.lead, link.stamp, *(link.backlog or ())] if link else []
+        return [None if abs(number) == inf else number for number in numbers]
+
+    def restore(self, agent: str, saved: list[float | None]) -> None:
+        if saved:
+            first, last, lead, stamp = (-inf if number is None else int(number) for number in saved[:4])
+            backlog = [inf if number is None else int(number) for number in saved[4:7]]
+            self.links[agent] = Link(int(first), int(last), lead, stamp, _Backlog(*backlog) if backlog else None)
+
     def is_catching_up(self, agent: str) -> bool:
         """Whether its last lines were old ones, held up by an outage, with more to follow."""
         link = self.links.get(agent)

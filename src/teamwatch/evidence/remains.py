@@ -4,9 +4,11 @@ A `@kept` line is one event, reduced to the fields that were read. A `@dropped` 
 kind, or of any, that were not kept. A later policy that reads more finds unknown values and holes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
+from hashlib import blake2b
 from math import inf
 from typing import Any
 
@@ -14,18 +16,21 @@ import msgspec
 
 from teamwatch.evidence.event import UNKNOWN_VALUE, Anyone, Cause, Event, Hole
 from teamwatch.evidence.packed import unpacked
+from teamwatch.evidence.summary import ANY_KIND as ANY_KIND
+from teamwatch.evidence.summary import EXPIRED
 from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.values import MAYBE, UNREADABLE, UNREADABLE_KEY, Flaw, Unknown, dig
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import kinds_read
+from teamwatch.policy.kinds import POSITION, SERVICE, kinds_read
 from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.policy.tree import reads
 
 KEPT, DROPPED = "@kept", "@dropped"
+CAME_LATE = "@came late"
+"""As the `act` of a `@dropped` line: events stamped from `since` on came at `until`, once others so old had expired."""
 OF = "@of"
 """The key of a text that is the same for the kept events of one mission, in place of its name."""
-ANY_KIND = ""
-_DELETED = "a mission that was deleted may have held events that the rule reads"
+_DELETED = "a mission that was deleted, or has expired, may have held events that the rule reads"
 _GONE = {UNREADABLE_KEY: "deleted"}
 
 
@@ -79,6 +84,13 @@ class Reduction:
         return dict(kept["fields"]) | dict.fromkeys(lost, _GONE)
 
 
+@lru_cache(maxsize=4096)
+def token_of(mission: str | None) -> str:
+    """Tells missions apart without their names, as pairing a call with its result needs. A token is its own token."""
+    is_token = mission is not None and mission.startswith("@")
+    return str(mission) if is_token else "@" + blake2b(repr(mission).encode(), digest_size=12).hexdigest()
+
+
 def _with_parents(name: str) -> list[str]:
     parts = name.split(".")
     return [".".join(parts[:length]) for length in range(1, len(parts) + 1)]
@@ -98,6 +110,14 @@ def dropped_holes(policy: Policy, dropped: Mapping[str, Any]) -> list[Hole]:
     return holes_for_anyone(
         policy, Hole("", Cause.UNREAD, lo, hi, kinds=frozenset(kinds.difference(dropped["but"])), note=note)
     )
+
+
+def expired_holes(policy: Policy, lacks: Iterable[tuple[str, int]]) -> Iterator[Hole]:
+    """For kinds whose events up to some time are gone."""
+    for kind, until in lacks:
+        kinds = frozenset([kind, POSITION] if kind in policy.derived_kinds else [kind])
+        blank = Hole(SERVICE, Cause.UNREAD, -inf, until, kinds=kinds, note=EXPIRED)
+        yield from [blank] if kind in policy.service_kinds else holes_for_anyone(policy, blank)
 
 
 def holes_for_anyone(policy: Policy, blank: Hole) -> list[Hole]:

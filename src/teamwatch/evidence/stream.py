@@ -25,6 +25,8 @@ class Stream:
         self.emits = self.may_emit = member.emits if member else None
         """`may_emit` is what the roster says. `emits` is None once that has proved wrong."""
         self.outside_emits: set[str] = set()
+        self.sent: set[str] = set()
+        """The kinds of its own events that have been dropped."""
         self.heard = False
         self.unnumbered = False
         """Some of its events have no `seq`, so any others may be lost without a trace."""
@@ -54,6 +56,22 @@ class Stream:
     def lost(self, most: int) -> list[Hole]:
         """The latest of the holes that resending would fill."""
         return [hole for hole in self._holes.between_lines[-most:] if hole.cause is Cause.LOST]
+
+    def settled_holes(self) -> list[Hole]:
+        """Those that its lines after the base do not give."""
+        return [*(hole for hole in self._holes.between_lines if hole.place <= self.numbering.floor), *self._gaps]
+
+    def unsettled_holes(self) -> list[Hole]:
+        return [hole for hole in self._holes.between_lines if hole.place > self.numbering.floor]
+
+    def restore_holes(self, between_lines: list[Hole]) -> None:
+        self._holes.between_lines += between_lines
+        self._changes.swap((), between_lines)
+
+    def note_sent(self, kinds: Iterable[str]) -> None:
+        self.sent.update(kinds)
+        if self.may_emit is not None:
+            self._check_emits(self.sent)
 
     def lacks(self, place: int) -> bool:
         """Whether the place is in a hole that is still kept."""
@@ -85,6 +103,11 @@ class Stream:
                 self._first_unnumbered = stamp
             if stamp is not None and stamp > self._last_unnumbered:
                 self._last_unnumbered = stamp
+
+    @property
+    def unnumbered_stamps(self) -> tuple[int, int] | None:
+        """The first and the last."""
+        return None if self._last_unnumbered == -inf else (int(self._first_unnumbered), int(self._last_unnumbered))
 
     def earliest(self) -> float:
         """The time of its first trusted line that is still kept."""
@@ -145,7 +168,7 @@ class Stream:
 
     def _tail(self) -> Hole:
         # A false heartbeat or end is evidence that something is missing, which `assume_complete` cannot wave away.
-        presumed = not self.numbering.rejected
+        presumed = not self.numbering.is_contradicted
         if self.unnumbered:
             return Hole(self.agent, Cause.UNNUMBERED, presumed=presumed)
         last = self._holes.last_point()

@@ -33,6 +33,8 @@ class Track:
         """For each leg, the holes that may hold positions of it."""
         self.excesses: dict[str, Excess] = {}
         """The first violation of each assumed top speed. That speed is then no longer used as a bound."""
+        self._disproved: set[str] = set()
+        """Likewise, by positions that have expired."""
         self._unplaced: list[Hole] = []
         self._fields, self._slots, assume = schema.policy.events[POSITION], schema.slots, schema.policy.assume
         self._levels = [(name, schema.slots[name]) for name in LEVELS if has_numbers(self._fields, name)]
@@ -115,6 +117,19 @@ class Track:
             for name, ends in ranges.items()
             if ends[0] != -inf
         }
+
+    @property
+    def too_fast(self) -> list[str]:
+        """The speeds that are no longer assumed."""
+        return sorted(self._disproved.union(self.excesses))
+
+    def stop_assuming(self, names: Iterable[str]) -> None:
+        self._disproved.update(names)
+        self._declared = {name: speed for name, speed in self._declared.items() if name not in self._disproved}
+        self.speeds = dict(self._declared)
+
+    def unplaced_before(self, time: float) -> list[Hole]:
+        return self._unplaced[: bisect_left(self._unplaced, time, key=latest_time)]
 
     def forget(self, legs: int) -> None:
         del self.fixes[:legs], self.holes[:legs]

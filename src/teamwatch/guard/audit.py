@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
+from teamwatch.evidence.summary import unfolded
 from teamwatch.guard.ledger import POLICY, Line
 from teamwatch.guard.state import RECORDED, RESERVATION, UNAPPROVED
 from teamwatch.policy import Policy
@@ -41,7 +42,7 @@ def refusals(lines: Iterable[Line], policy: Policy) -> Iterator[Entry]:
 
 def open_reservations(lines: Iterable[Line]) -> list[Line]:
     held = {}
-    for line in lines:
+    for line in unfolded(lines):
         if (line["agent"], line["kind"]) == (SERVICE, "@reserved"):
             held[line["id"]] = line
         elif (line["agent"], line["kind"]) == (SERVICE, "@released"):

@@ -7,15 +7,15 @@ processes share, so that order is the order in which they were decided.
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from hashlib import blake2b
+from contextlib import closing, suppress
 from typing import Any
 
 from teamwatch.evidence.acts import CORRECTED, ORDER, corrected_act
 from teamwatch.evidence.event import Event
 from teamwatch.evidence.lines import MISSING
-from teamwatch.evidence.remains import ANY_KIND, DROPPED, KEPT, OF, Reduction, dropped_holes, widened
+from teamwatch.evidence.remains import ANY_KIND, DROPPED, KEPT, OF, Reduction, dropped_holes, token_of, widened
 from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.summary import unfolded
 from teamwatch.evidence.times import read_stamp
 from teamwatch.evidence.unread import read_missing
 from teamwatch.evidence.values import MAYBE, Flaw
@@ -30,9 +30,8 @@ from teamwatch.hiding import Hider
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import SERVICE, kinds_read
 from teamwatch.policy.numbers import MICROSECONDS, to_seconds
-from teamwatch.store import StoreError, Unverified
+from teamwatch.store import Unverified
 
-MOST_REWINDS = 5
 # An agent is told why it is refused, and must learn nothing of another conversation from that.
 _ELSEWHERE = Flaw(None, "an earlier act has a value that is not known; the guard's report says which")
 _UNGUARDED = "events that the rule reads reached the record without passing the guard"
@@ -86,7 +85,7 @@ class CrossMissionState(GuardState):
     def in_sequence(self, act: Line, stamp: int) -> Line:
         """A mission's act, as the next one of the stream."""
         own = {"agent": act["agent"], "kind": act["kind"], "time": to_seconds(stamp), ORDER: self.count + 1}
-        own[OF] = act.get(OF) or _token(act.get("mission"))
+        own[OF] = act.get(OF) or token_of(act.get("mission"))
         return {name: value for name, value in act.items() if name[:1] != "@" or name in (UNAPPROVED, MAYBE)} | own
 
     def take_act(self, act: Line) -> None:
@@ -154,7 +153,7 @@ class CrossMissionDecider:
         """The act is held until `commit` or `roll_back`."""
         state = self.state
         stamp = max(event.time, state.earliest_stamp)
-        where = {"place": state.count + 1, "mission": _token(mission), "time": stamp, "lo": stamp, "hi": stamp}
+        where = {"place": state.count + 1, "mission": token_of(mission), "time": stamp, "lo": stamp, "hi": stamp}
         tried = state.reduction.of_event(event, None, **where)
         objections = objections_to(state, tried, counts_estimates)
         self._tried.append((tried, state.stamps.last))
@@ -219,7 +218,7 @@ class CrossMissionDecider:
         except Unverified:
             return False
         # An open reservation of a deleted mission can never be settled, and has been kept as an act.
-        if state.reservations and self._record.has_new_deletions():
+        if state.reservations and self._record.has_abandoned_reservations():
             return False
         state.settle()
         self.is_stale = False
@@ -247,13 +246,9 @@ class CrossMissionDecider:
                 state.take(_gap(one, line, received, _DAMAGED, 0) | {"since": None}, 0)
 
     def _rebuild(self) -> None:
-        for _ in range(MOST_REWINDS):
-            with suppress(Unverified):
-                self._start_again()
-                acts = [act for lines in self._record.rewind() for act in self._acts_among(lines)]
-                break
-        else:
-            raise StoreError("missions are being deleted faster than the record can be read.")
+        self._start_again()
+        with closing(self._record.rewind()) as missions:
+            acts = [act for lines in missions for act in self._acts_among(lines)]
         state = self.state
         for number, act in enumerate(sorted(acts, key=lambda line: line["time"]), 1):
             if act["kind"] == CLOCK:
@@ -269,7 +264,7 @@ class CrossMissionDecider:
         """One mission's, reduced and as corrected, with its changes of the clock. Its other lines are taken at once."""
         acts: dict[Any, Line] = {}
         reduction = self.state.reduction
-        for number, (line, received) in enumerate(lines):
+        for number, (line, received) in enumerate(_unfolded(lines)):
             kind, is_note = line["kind"], line["agent"] == SERVICE
             if ORDER in line:
                 self.state.reservations.pop(line.get(RESERVATION, ""), None)
@@ -297,9 +292,9 @@ class CrossMissionDecider:
                 yield own | reduction.of_line(act["kind"], act)
 
 
-def _token(mission: str | None) -> str:
-    """Tells missions apart, as pairing a call with its result needs. A snapshot must not keep a deleted one's name."""
-    return blake2b(repr(mission).encode(), digest_size=12).hexdigest()
+def _unfolded(lines: Iterable[Received]) -> Iterator[Received]:
+    """What these rules need of a summary's old events was set aside when they expired."""
+    return ((inner, received) for line, received in lines for inner in unfolded([line]))
 
 
 def _gap(kind: str, line: Line, received: float, cause: str, skew: int) -> Line:

@@ -194,13 +194,14 @@ class Decider:
             else:
                 self._take(self.ledger.unread())
         except Deleted:
-            # Its name starts afresh, and nothing of what it held counts any more.
+            # Its name starts afresh, or a summary now stands for the lines that were next to be read.
             self._start_again()
             self._take(self.ledger.rewind())
         if self._state.needs_replay:
             self._start_again()
             self._take(self.ledger.rewind())
-        if self._state.act_lines is not None and self._unsaved >= self._snapshot_due:
+        if self._unsaved >= self._snapshot_due and self.ledger.keeps_snapshots:
+            self._follow_expiry()
             self._save()
         elif self._state.driver.is_worth_compacting:
             self._state.compact()
@@ -214,8 +215,20 @@ class Decider:
         self._schedule_snapshot()
         self._take(self.ledger.rewind(position), compacts=True)
 
+    def _follow_expiry(self) -> None:
+        """So that the state of a mission that never ends grows no more than its record."""
+        if (before := self.ledger.expired_before()) <= self._state.expired_before:
+            return
+        if self._state.reported:
+            self._load()  # It keeps every line that it has read.
+        else:
+            self._state.forget_before(int(before))
+
     def _save(self) -> None:
-        if body := snapshot.save(self._state):
+        if self._state.act_lines is None:
+            if self._state.driver.is_worth_compacting:
+                self._state.compact()
+        elif body := snapshot.save(self._state):
             self.ledger.save_snapshot(body)
         self._schedule_snapshot()
 

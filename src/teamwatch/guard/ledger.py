@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from typing import Any, NamedTuple, Protocol
 
 from teamwatch.evidence.event import GUARD
@@ -53,6 +54,9 @@ class Ledger(Protocol):
     def save_snapshot(self, body: bytes) -> None:
         """Saves the state after all the lines that `unread` has returned. Call it straight after `unread`."""
 
+    def expired_before(self) -> float:
+        """The stamp before which a summary stands for its lines."""
+
 
 class MemoryLedger:
     hider: Hider | None = None
@@ -96,6 +100,9 @@ class MemoryLedger:
 
     def save_snapshot(self, body: bytes) -> None:
         pass
+
+    def expired_before(self) -> float:
+        return -inf
 
 
 class Service(NamedTuple):
@@ -208,6 +215,9 @@ class DiskLedger:
         # It is only a cache, so failing to save it must not fail an act.
         with suppress(StoreError), self._shared.store.transaction():
             self._shared.store.set_snapshot(self._mission, self._read, body)
+
+    def expired_before(self) -> float:
+        return self._shared.store.expiry.expired_before(self._mission)
 
     def _write(self, lines: list[Line], known: Position) -> tuple[bool, Position]:
         """Returns whether the mission ended at the `known` position, and where it ends now."""

@@ -14,6 +14,7 @@ from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Missing, Record, decode_json
 from teamwatch.evidence.receipts import RECEIVED
+from teamwatch.evidence.summary import is_summary
 from teamwatch.evidence.values import dig
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard import audit
@@ -44,6 +45,7 @@ from teamwatch.wording import quote, suggest
 
 MOST_MISSIONS = 1_000
 """With a data folder, at most this many missions stay in memory."""
+MOST_READINGS = 20
 AskIn = Callable[[str | None, list[str], float], None]
 
 
@@ -155,6 +157,10 @@ class LocalGuard:
         check_names(self.policy, str(plain["agent"]), mission)
         self._decider(mission).ledger.report(plain)
 
+    def start_from(self, summary: Line) -> None:
+        """For a guard in memory: takes the summary that a mission's record begins with."""
+        self._decider(summary.get("mission")).ledger.report(summary)
+
     def end(self, mission: str | None) -> None:
         check_names(self.policy, mission)
         self._decider(mission).end()
@@ -221,7 +227,7 @@ class LocalGuard:
     def report(self, missions: Missions) -> Report:
         """Rules of `scope: all` need every mission read, whichever are reported on."""
         self._follow_fork()
-        while True:
+        for _ in range(MOST_READINGS):
             deletions, intake = self._count_deletions(), Intake(self.policy, assume_complete=False, in_order=False)
             if intake.across:
                 intake.across.vouch_for_acts(self._now_across())
@@ -236,6 +242,8 @@ class LocalGuard:
                     intake.add(Record("", 0, line))
             if not intake.across or deletions == self._count_deletions():
                 break
+        else:
+            raise StoreError("missions expire faster than they can be read here. Ask the service for the report.")
         report = report_on(
             intake, now=round((self._shared.store.database.now() if self._shared else time.time()) * MICROSECONDS)
         )
@@ -265,7 +273,7 @@ class LocalGuard:
         yield from (Missing("", 0, mission, f"the record is damaged: {one.what}") for one in damage[:1])
         yield from (Record("", 0, line | {RECEIVED: received}) for line, received in lines)
         # A folder that a service shares may hold missions that no guard has had a part in.
-        if not lines or any(ORDER in line or line["kind"] == GUARD for line, _ in lines):
+        if not lines or any(map(_is_of_guard, (line for line, _ in lines))):
             said = {
                 "acts": max((line.get(ORDER, 0) for line, _ in lines), default=0),
                 "reported": [*self.policy.reported],
@@ -297,7 +305,7 @@ class LocalGuard:
         if not self._shared:
             return list(self._deciders)
         with self._shared.lock:
-            return self._shared.store.mission_names()
+            return self._shared.store.mission_names(dormant=False)
 
     def _follow_fork(self) -> None:
         if self._process != os.getpid():
@@ -330,3 +338,7 @@ class LocalGuard:
                     del self._deciders[next(iter(self._deciders))]
                 self._deciders[mission] = decider
             return decider
+
+
+def _is_of_guard(line: Line) -> bool:
+    return ORDER in line or line["kind"] == GUARD or (is_summary(line) and "acts" in line["summary"])

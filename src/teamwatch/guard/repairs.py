@@ -7,6 +7,7 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.acts import APPROVAL, CORRECTED, ORDER, corrected_act
+from teamwatch.evidence.summary import unfolded
 from teamwatch.evidence.times import read_stamp, show_stamp
 from teamwatch.fabric.fields import checked_kind, checked_name
 from teamwatch.guard.approvals import why_closed
@@ -80,6 +81,9 @@ class Correction(Repair):
             if not 1 <= self.order <= state.count:
                 raise TeamwatchError(f"This mission has no act {self.order}: it has had {state.count}.")
             acts = _acts_from(decider, state, self.order - 1)
+            # Moving an act also needs the one before it.
+            if not acts.keys() >= {self.order, max(1, self.order - (self.time is not None))}:
+                raise TeamwatchError(f"Act {self.order} is older than --keep, and can no longer be corrected.")
             shift, before = self._shift(state, acts), acts[self.order]
             changed = merged(before, plain_fields(self.fields)) | {"kind": checked_kind(self.kind or before["kind"])}
             self._require_readable(state, changed)
@@ -118,7 +122,7 @@ class Correction(Repair):
 
 def _acts_from(decider: Decider, state: GuardState, first: int) -> dict[int, Line]:
     """By order, as they stand after earlier corrections."""
-    lines = (line for line, _ in decider.ledger.everything())
+    lines = unfolded(line for line, _ in decider.ledger.everything())
     source = state.policy.source
     acts = (corrected_act(one, source) if (one["agent"], one["kind"]) == (SERVICE, CORRECTED) else one for one in lines)
     return {act[ORDER]: act for act in acts if act.get(ORDER, -1) >= first}

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.acts import APPROVAL, ORDER
 from teamwatch.evidence.event import GUARD
-from teamwatch.evidence.lines import MISSING
+from teamwatch.evidence.lines import MISSING, decode_json
 from teamwatch.evidence.remains import DROPPED, KEPT, OF
+from teamwatch.evidence.summary import SUMMARY, converted, is_summary
 from teamwatch.evidence.times import read_stamp
-from teamwatch.fabric.naming import to_wire
-from teamwatch.guard.audit import as_corrected
+from teamwatch.fabric.naming import encode_line, to_wire
+from teamwatch.guard.audit import as_corrected, open_reservations
 from teamwatch.guard.decision import Action, Decision, Request
 from teamwatch.guard.ledger import Line
 from teamwatch.guard.local import LocalGuard
@@ -41,7 +42,7 @@ class _Outcome(NamedTuple):
 
 def changed_attempts(exported: Iterable[Line], old: Policy, new: Policy) -> Attempts | None:
     """From the lines of an export. None if no guard had a part in it."""
-    lines = as_corrected((to_wire(new, line) or line for line in exported), on_the_wire(new))
+    lines = as_corrected((_on_the_wire(new, line) for line in exported), on_the_wire(new))
     lines = [line for line in lines if {"agent", "kind", "time"} <= line.keys()]
     if not any(line["agent"] == SERVICE and line["kind"] == GUARD for line in lines):
         return None
@@ -55,8 +56,15 @@ def changed_attempts(exported: Iterable[Line], old: Policy, new: Policy) -> Atte
             fields = shown_fields(new, request.kind, shown_fields(old, request.kind, request.fields, every=True))
             act = request.mission, float(after.line["time"]), request.agent, request.kind, fields
             changed.append(ChangedAttempt(*act, after.recorded, was, now, why.rule, why.reason))
-    is_whole = not any(line["agent"] == SERVICE and line["kind"] in (DROPPED, MISSING) for line in lines)
+    is_whole = not any(line["agent"] == SERVICE and line["kind"] in (DROPPED, MISSING, SUMMARY) for line in lines)
     return Attempts(count, changed, is_whole)
+
+
+def _on_the_wire(policy: Policy, written: Line) -> Line:
+    line = to_wire(policy, written) or written
+    if line is written or not is_summary(line):
+        return line
+    return converted(line, lambda inner: encode_line(_on_the_wire(policy, decode_json(inner))).decode())
 
 
 def _word(decision: Decision) -> str:
@@ -72,6 +80,11 @@ class _Replay:
         """Each by its id in the record."""
 
     def run(self, lines: list[Line]) -> Iterator[_Outcome]:
+        for line in filter(is_summary, lines):
+            self._guard.start_from(line)
+            for held in open_reservations([line]):
+                where = {"agent": held["who"], "mission": held.get("mission")}
+                self._reserved[held["id"]] = Decision(True, reservation=held["id"], **where)
         # The guard waited for the agents' heartbeats, so it must have those that came after an attempt.
         for line in lines:
             if line["agent"] != SERVICE and ORDER not in line and line["kind"] != "end":

@@ -12,7 +12,7 @@ from teamwatch.engine.driver import Snapshot
 from teamwatch.evidence.lines import decode_json
 from teamwatch.guard.state import GuardState
 
-VERSION = 2
+VERSION = 3
 FEWEST_LINES = 250
 """Between two snapshots."""
 _PACKAGES = ("policy", "evidence", "engine", "guard")
@@ -34,6 +34,8 @@ class _Saved(msgspec.Struct, forbid_unknown_fields=True):
     keys: dict[str, dict[str, bytes]]
     reservations: dict[str, bytes]
     settled: dict[str, int | None]
+    settled_at: dict[str, float]
+    expired_acts: int
     asked: dict[str, bytes]
     gaps: list[bytes]
 
@@ -45,12 +47,12 @@ def _hash_of_code() -> str:
     return sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-_CODE = _hash_of_code()
+CODE = _hash_of_code()
 """Taken on import, since an upgrade may replace the files under a running process."""
 
 
 def _maker(state: GuardState) -> str:
-    return f"{VERSION} {_CODE} {state.policy.digest}"
+    return f"{VERSION} {CODE} {state.policy.digest}"
 
 
 def lines_to_next(state: GuardState) -> int:
@@ -62,9 +64,7 @@ def lines_to_next(state: GuardState) -> int:
 def save(state: GuardState) -> bytes | None:
     """Compacts the state. None if a snapshot would not help, or a running total would show a private field's values."""
     state.compact()
-    calls = (call for judge in state.driver.judges for call in judge.calls.values())
-    is_private = any(call.folded and state.policy.private.shows_in(call.node) for call in calls)
-    if state.act_lines is None or is_private or not state.is_worth_saving:
+    if state.act_lines is None or state.driver.has_private_totals or not state.is_worth_saving:
         return None
     driver, stamps = state.driver.snapshot(), state.stamps
     saved = _Saved(
@@ -83,6 +83,8 @@ def save(state: GuardState) -> bytes | None:
         keys=state.keys,
         reservations={name: state.stored(line) for name, line in state.reservations.items()},
         settled=state.settled,
+        settled_at=state.settled_at,
+        expired_acts=state.expired_acts,
         gaps=list(map(state.stored, state.gaps.values())),
         asked={name: state.stored(line) for name, line in state.asked.items()},
     )
@@ -106,7 +108,8 @@ def restore(state: GuardState, body: bytes) -> bool:
     state.unapproved = {order: acts[order] for order in saved.unapproved}
     state.roster, state.ended = set(saved.roster), set(saved.ended)
     state.is_declared, state.closed_because, state.has_hole = saved.is_declared, saved.closed_because, saved.has_hole
-    state.keys, state.settled = saved.keys, saved.settled
+    state.keys, state.settled, state.settled_at = saved.keys, saved.settled, saved.settled_at
+    state.expired_acts = saved.expired_acts
     state.reservations = {name: decode_json(line.decode()) for name, line in saved.reservations.items()}
     state.asked = {name: decode_json(line.decode()) for name, line in saved.asked.items()}
     for gap in saved.gaps:

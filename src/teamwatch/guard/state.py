@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import inf
+from operator import attrgetter
 
 from teamwatch.engine.driver import Driver
 from teamwatch.evidence.acts import APPROVAL, CORRECTED, ORDER, corrected_act
@@ -11,6 +13,7 @@ from teamwatch.evidence.lines import MISSING, Record, decode_json
 from teamwatch.evidence.notices import Notices
 from teamwatch.evidence.records import RecordReader
 from teamwatch.evidence.schema import schema_of
+from teamwatch.evidence.summary import SUMMARY
 from teamwatch.evidence.values import MAYBE, as_text
 from teamwatch.fabric.naming import encode_line
 from teamwatch.guard.decision import Request
@@ -30,6 +33,7 @@ RECORDED = "@recorded"
 """Marks an act that was not attempted, where its kind does not say so."""
 UNAPPROVED = "@unapproved"
 """Marks an act that was recorded or settled although a blocking rule would have refused it."""
+_CLOSED, _ENDED = "An operator has closed the mission.", "The mission has ended."
 
 
 class GuardState:
@@ -69,6 +73,11 @@ class GuardState:
         self.reservations: dict[str, Line] = {}
         self.settled: dict[str, int | None] = {}
         """Reservations that are over: the order of each one's act, if it was not released."""
+        self.settled_at: dict[str, float] = {}
+        """When each of those was, in seconds."""
+        self.expired_before = -inf
+        """The stamp before which the record's lines have expired, as far as this state has followed that."""
+        self.expired_acts = 0
         self.gaps: dict[str, Line] = {}
         """The `@dropped` lines, which only the state for rules of `scope: all` takes."""
         self.asked: dict[str, Line] = {}
@@ -131,6 +140,22 @@ class GuardState:
         if self.act_lines is not None:
             self.act_lines = {act.place: self.act_lines[act.place] for act in self.driver.index.events()}
 
+    def forget_before(self, stamp: int) -> None:
+        """Forgets the idempotency keys and finished reservations that a state read from the record would lack."""
+        self.expired_before, time = stamp, stamp / MICROSECONDS
+        self.settled_at = {name: at for name, at in self.settled_at.items() if at >= time}
+        self.settled = {name: self.settled[name] for name in self.settled_at}
+        for agent, keys in list(self.keys.items()):
+            for key, stored in list(keys.items()):
+                line = decode_json(stored.decode())
+                if line["agent"] == SERVICE and line["id"] in self.reservations:
+                    continue
+                if line["time"] >= time:
+                    break
+                del keys[key]
+            if not keys:
+                del self.keys[agent]
+
     def stored(self, line: Line) -> bytes:
         return encode_line(self._hider.line(line) if self._hider else line)
 
@@ -155,7 +180,7 @@ class GuardState:
         self._note_key(line["agent"], line)
         if RESERVATION in line:
             self.reservations.pop(line[RESERVATION], None)
-            self.settled[line[RESERVATION]] = event.place
+            self.settled[line[RESERVATION]], self.settled_at[line[RESERVATION]] = event.place, float(line["time"])
         elif APPROVAL in line:
             self._update_asked(line[APPROVAL]["id"], outcome={"order": event.place})
 
@@ -177,13 +202,17 @@ class GuardState:
                 self._update_asked(line["id"], answer={name: line[name] for name in ("kind", "by", "reason")})
             case "@released":
                 self.reservations.pop(line["id"], None)
-                self.settled[line["id"]] = None
+                self.settled[line["id"]], self.settled_at[line["id"]] = None, float(line["time"])
+            case kind if kind == SUMMARY:
+                self._resume(line)
             case "@roster":
                 self.roster.update(line["agents"])
                 if self.reported:
                     self.reported.mission.expect(line["agents"])
             case kind if kind == CLOCK and "scope" not in line:
                 self.stamps.adjust(line)
+            case kind if kind == CORRECTED and line["corrects"] <= self.expired_acts:
+                self.closed_because = "An act was corrected just as it expired, so no total is sure."
             case kind if kind == CORRECTED:
                 event = self.event(act := corrected_act(line, self.policy.source))
                 self.notices.take()
@@ -197,20 +226,54 @@ class GuardState:
             case kind if kind == MISSING:
                 self.has_hole = True
             case "@closed":
-                self.closed_because = "An operator has closed the mission."
+                self.closed_because = _CLOSED
             case kind if kind == GUARD:
                 self._require_count(max(line["acts"], self.count))
                 self.is_declared = set(line["reported"]) >= self.policy.reported
-                self.closed_because = "The mission has ended." if line["ended"] else self.closed_because
+                self.closed_because = _ENDED if line["ended"] else self.closed_because
+
+    def _resume(self, line: Line) -> None:
+        """From the summary that stands for the record's first lines."""
+        intake = self._reports or Intake(self.policy, assume_complete=False, in_order=False, across=False)
+        intake.add(Record("", 0, line | {"mission": None, "summary": line["summary"] | {"notes": []}}))
+        if (resumed := (mission := intake.mission(None)).resumed) is None or self.count:
+            raise Damage("The guard's record", "its summary cannot be read")
+        summary, events = resumed.summary, resumed.changes.added
+        if self.reported:
+            self.reported.apply()
+        for act in sorted((event for event in events if event.writer), key=attrgetter("place")):
+            self.driver.add(act)
+            self.note_act(decode_json(resumed.lines[act.rank]), act)
+        self.driver.resume_acts(resumed)
+        if acts := summary.acts:
+            self.count, self.corrections = acts.count, acts.corrections
+            self.expired_acts, self.stamps.last = (
+                acts.base.seq if acts.base else 0,
+                max(self.stamps.last, summary.before - 1),
+            )
+            self.closed_because = _ENDED if acts.has_ended else self.closed_because
+        self.closed_because = _CLOSED if summary.is_closed else self.closed_because
+        self.roster.update(summary.roster or ())
+        self.expired_before = summary.before
+        streams = mission.members()
+        self.ended.update(one.agent for one in streams if one.numbering.ended or one.has_bare_end)
+        own = (event.kind for event in events if not event.writer and event.kind not in self.policy.derived_kinds)
+        for kind in {*own, *(kind for one in streams for kind in one.sent)} - self.policy.service_kinds:
+            self._require_reported(kind)
+        for note in map(decode_json, line["summary"].get("notes", ())):
+            self._take_note(note)
+
+    def _require_reported(self, kind: str) -> None:
+        if kind in self.policy.events and kind not in self.policy.reported:
+            self.closed_because = (
+                f"Events of {quote(kind)} in this mission did not pass the guard, so no total is sure."
+            )
 
     def _take_report(self, line: Line, received: float) -> None:
         kind = str(line["kind"]).strip().casefold()
         if kind == "end":
             self.ended.add(as_text(line["agent"]) or "")
-        elif kind in self.policy.events and kind not in self.policy.reported:
-            self.closed_because = (
-                f"Events of {quote(kind)} in this mission did not pass the guard, so no total is sure."
-            )
+        self._require_reported(kind)
         if self._reports:
             self._reports.received = round(received * MICROSECONDS)
             self._reports.add(Record("", 0, {**line, "mission": None}))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 from typing import Protocol, TypeVar
 
@@ -12,7 +12,7 @@ from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.remains import DROPPED
 from teamwatch.guard.ledger import Ledger, Line, SharedStore
 from teamwatch.policy.kinds import SERVICE
-from teamwatch.store import Damage, Store, StoreError, Unverified
+from teamwatch.store import Damage, Store, StoreError
 from teamwatch.store.database import ALL_MISSIONS_LOCK
 
 IsWanted = Callable[[str], bool]
@@ -31,11 +31,11 @@ class WholeRecord(Protocol):
 
     def skip(self, batch: int) -> None: ...
 
-    def rewind(self) -> Iterator[Iterable[Received]]:
+    def rewind(self) -> Generator[Iterable[Received], None, None]:
         """The lines of each mission in turn, and then what is left of those that were deleted."""
 
-    def has_new_deletions(self) -> bool:
-        """Since the rewinding, or the snapshot."""
+    def has_abandoned_reservations(self) -> bool:
+        """Whether a mission has been deleted with one open, since the rewinding or the snapshot."""
 
     def load_snapshot(self) -> bytes | None:
         """If there is one, `unread` goes on from it."""
@@ -62,11 +62,11 @@ class WholeMemory:
     def skip(self, batch: int) -> None:
         pass
 
-    def rewind(self) -> Iterator[Iterable[Received]]:
+    def rewind(self) -> Generator[Iterable[Received], None, None]:
         self.notes.clear()
         return (ledger.everything() for ledger in self._ledgers())
 
-    def has_new_deletions(self) -> bool:
+    def has_abandoned_reservations(self) -> bool:
         return False
 
     def load_snapshot(self) -> None:
@@ -86,7 +86,7 @@ _decode_kind = msgspec.json.Decoder(_Kind).decode
 class WholeFolder:
     def __init__(self, shared: SharedStore, is_wanted: IsWanted) -> None:
         self._shared, self._store, self._is_wanted = shared, shared.store, is_wanted
-        self._read = self._deletions = 0
+        self._read = self._abandoned = 0
         self._own: set[int] = set()
 
     def lock(self) -> None:
@@ -123,43 +123,34 @@ class WholeFolder:
                     continue
             yield decode_json(line.decode(errors="replace")), received
 
-    def rewind(self) -> Iterator[Iterable[Received]]:
+    def rewind(self) -> Generator[Iterable[Received], None, None]:
+        """As of one moment, since an event moves from its mission to those that are kept when it expires."""
         store = self._store
-        with self._shared.lock:
-            self._deletions, self._read = store.shared.deletions().count, store.highest_batch
-            names, self._own = store.mission_names(), set()
-        yield from map(self._lines_of, names)
-        try:
-            remains = self._locked(lambda: list(remains_of(store)))
-        except Damage:
-            if self.has_new_deletions():
-                raise Unverified from None
-            raise
-        yield [(line, 0) for line in remains]
-        if self.has_new_deletions():
-            raise Unverified
+        with store.database.transaction(writes=False):
+            self._abandoned, self._read, self._own = store.shared.deletions().abandoned, store.highest_batch, set()
+            yield from map(self._lines_of, store.mission_names(dormant=False))
+            yield [(line, 0) for line in remains_of(store)]
 
     def _lines_of(self, name: str | None) -> Iterator[Received]:
         damage: list[Damage] = []
-        batches = self._store.batches(name, on_damage=damage.append)
-        while (batch := self._locked(lambda: next(batches, None))) and batch.position.batch <= self._read:
+        for batch in self._store.batches(name, on_damage=damage.append):
             yield from self._wanted(batch.lines, batch.received)
         if damage:
             yield {"agent": SERVICE, **Missing("", 0, name, damage[0].what).as_fields()}, time.time()
 
-    def has_new_deletions(self) -> bool:
-        return self._locked(self._store.shared.deletions).count != self._deletions
+    def has_abandoned_reservations(self) -> bool:
+        return self._locked(self._store.shared.deletions).abandoned != self._abandoned
 
     def load_snapshot(self) -> bytes | None:
         if (saved := self._locked(self._store.shared.snapshot)) is None:
             return None
-        self._read, self._deletions, self._own = saved[0], saved[1], set()
+        self._read, self._abandoned, self._own = saved[0], saved[1], set()
         return saved[2]
 
     def save_snapshot(self, body: bytes) -> None:
         # It is only a cache, so failing to save it must not fail an act.
         with suppress(StoreError), self._store.transaction():
-            self._store.shared.set_snapshot(self._read, self._deletions, body)
+            self._store.shared.set_snapshot(self._read, self._abandoned, body)
 
 
 def remains_of(store: Store) -> Iterator[Line]:

@@ -79,7 +79,7 @@ def _mission_report(driver: Driver, findings: dict[str, Findings], now: int | No
         mission=mission.name,
         rules=rule_reports(findings, driver, now),
         agent_count=sum(stream.heard for stream in mission.members()),
-        event_count=driver.index.event_count + driver.dropped,
+        event_count=driver.event_count,
         gap_count=len(holes),
         gaps=[as_gap(hole) for hole in nsmallest(MOST_GAPS, holes, key=hole_order)],
         assumptions=[*(assumptions_of(mission.policy) if mission.inference else ()), *approved_in_doubt(mission)],

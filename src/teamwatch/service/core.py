@@ -31,6 +31,7 @@ from teamwatch.service.journal import guard_marker
 from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.service.missions import PARTITIONS, Missions
 from teamwatch.service.notifications import notified_in
+from teamwatch.service.retention import Retention
 from teamwatch.service.schedule import TICK
 from teamwatch.service.settings import Settings
 from teamwatch.service.span_spool import delete_spans
@@ -43,8 +44,6 @@ LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 UPKEEP_EVERY, LOOK_ACROSS_EVERY = 10.0, 2.0
 LOOKS_A_SECOND = 20
 """At missions whose verdicts wait for others. It delays only the announcement of a change, and no report."""
-REBUILD_FACTOR = 50
-"""Expiring missions has all missions read again for rules of `scope: all`. It waits so many times what that takes."""
 LEAST_TO_COLLECT = 200
 """The garbage collector is run once this many missions have been evicted."""
 FURTHEST_AHEAD = 86400.0
@@ -78,7 +77,8 @@ class Core:
         self.outage = ""
         """While the database cannot be used, why not."""
         self._next_upkeep, self._has_garbage, self._evicted = -inf, False, 0
-        self._next_look_across = self._next_expiry = -inf
+        self._next_look_across = -inf
+        self.across: CrossMissionJudge | None = None
         self.set_policy(policy)
 
     def now(self) -> float:
@@ -131,12 +131,17 @@ class Core:
         self.numbered_policy = policy, number
         """For other threads, which store nothing once the record's policy has another number."""
         self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
+        if self.across:
+            self.across.stop_rebuilding()
         self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
+        keep = self.settings.keep
+        self._retention = Retention(policy, self.store, keep, self.across, self._announce) if keep < inf else None
         self.missions.set_partitions(self._database.share_of(PARTITIONS))
         self._next_sharing = self.now() + TICK
 
     def _load(self, name: str | None, now: float) -> LoadedMission:
-        return LoadedMission(self.policy, name, self.store, now, self.settings.horizon, self.across)
+        horizon = min(self.settings.horizon, self.settings.keep)
+        return LoadedMission(self.policy, name, self.store, now, horizon, self.across)
 
     def admit(self, submissions: Sequence[Submission]) -> list[Reply]:
         """Returns once they are on disk. `step` then judges them. A server does this on another thread."""
@@ -189,6 +194,7 @@ class Core:
         if self.changes.save():
             with suppress(StoreError):
                 self.missions.save()
+                self._expire(now)
                 self._tidy(now)
             if now >= self._next_sharing:
                 self._next_sharing = now + TICK
@@ -196,8 +202,14 @@ class Core:
         self._evict()
         # Other processes cannot wake the service, so it looks for what they store at every tick.
         tick = SHARED_TICK if self._database.is_shared else TICK
-        wake = now if self.missions.unjudged else min(now + tick, self.missions.schedule.earliest)
+        wake = now if self.has_backlog else min(now + tick, self.missions.schedule.earliest)
         return max(0, wake - self.now())
+
+    @property
+    def has_backlog(self) -> bool:
+        """Whether it has work that is done a little at each step."""
+        is_expiring = (self._retention and self._retention.is_busy) or (self.across and self.across.is_rebuilding)
+        return bool(self.missions.unjudged or is_expiring)
 
     def _follow_record(self, now: float) -> None:
         """Takes in what anyone has stored since the last step, this process included."""
@@ -235,8 +247,7 @@ class Core:
         if not (across := self.across):
             return
         across.advance(now)
-        incidents, across.incidents = across.incidents, []
-        for name, incident in incidents:
+        for name, incident in across.take_incidents():
             if not self.missions.owns(name):
                 # Its own replica may die before it does so. The inbox takes an incident once.
                 is_announced = notified_in(self.store, name).had_announced(incident)
@@ -339,14 +350,30 @@ class Core:
                 self.store.add_batch(loaded.name, Batch(now, True, list(map(self._sorter.fit_to_store, lines))))
         loaded.follow()
 
+    def _expire(self, now: float) -> None:
+        if self.across:
+            self.across.let_go_of_expired(now)
+        if deleted := self._retention.step(now) if self._retention else []:
+            self._note_deleted(deleted)
+            delete_spans(self.store.address, deleted)
+
+    def _announce(self, name: str | None, is_idle: bool) -> bool:
+        """Before a mission's lines expire. True if it is in memory, and all that it has found is now stored."""
+        if (loaded := self.missions.loaded.get(name)) is None:
+            return False
+        if is_idle:
+            self._unload(loaded)
+            return False
+        self._refresh(loaded)
+        self.changes.add_from(loaded, self.now())
+        return self.changes.save() and not loaded.fault
+
     def _tidy(self, now: float) -> None:
         if now >= self._next_upkeep:
             self._next_upkeep = now + UPKEEP_EVERY
             self.store.forget_deliveries(now - DELIVERIES_KEPT)
             self.store.forget_answers(now - ANSWERS_KEPT)
-            if self.settings.keep < inf and now >= self._next_expiry and self._database.claim("expiry"):
-                self.delete_older_than(self.settings.keep)
-                self._next_expiry = now + (REBUILD_FACTOR * self.across.rebuild_time if self.across else 0)
+            self.damaged = {name: damage for name, damage in self.damaged.items() if name in self.missions}
             if self._has_garbage:
                 # A mission's parts refer to one another, so only the collector frees them.
                 self._has_garbage = False
@@ -486,23 +513,28 @@ class Core:
 
         self._record(loaded, lines_at)
 
-    def delete(self, names: Sequence[str | None]) -> list[str | None]:
+    def delete(self, names: Sequence[str | None], idle_since: float = inf) -> list[str | None]:
         if any(status["state"] == "running" for status in self._statuses(names, inf)):
             raise Conflict("the mission is still running. Close it first.")
         self.changes.save()
+        if self.across:
+            self.across.stop_rebuilding()  # Freeing the space would wait for it.
         delete_spans(self.store.address, names)
-        delete_missions(self.store, self.policy, names, self.now())
+        self._note_deleted(names := delete_missions(self.store, self.policy, names, self.now(), idle_since))
+        self._follow_deletions(self.store.counters()["deletions"])
+        return names
+
+    def _note_deleted(self, names: Sequence[str | None]) -> None:
         for name in names:
             self.missions.forget(name)
-        self._follow_deletions(self.store.counters()["deletions"])
         self.changes.add(({"type": "mission", "mission": name, "state": "deleted"} for name in names), self.now())
-        return list(names)
 
     def delete_older_than(self, seconds: float) -> list[str | None]:
         """By the times of receipt, which no agent's stamps can move."""
-        old = [row.name for row in self.store.missions() if row.received < self.now() - seconds]
+        cutoff = self.now() - seconds
+        old = [row.name for row in self.store.missions() if row.received < cutoff]
         over = [status["mission"] for status in self._statuses(old, inf) if status["state"] != "running"]
-        return self.delete(over) if over else []
+        return self.delete(over, cutoff) if over else []
 
 
 def forgery_warnings(forged: Counter[str]) -> list[str]:

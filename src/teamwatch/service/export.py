@@ -9,6 +9,7 @@ from teamwatch.evidence.intake import EXPORT_VERSION
 from teamwatch.evidence.lines import decode_json
 from teamwatch.evidence.receipts import RECEIVED
 from teamwatch.evidence.remains import DROPPED, anything_before
+from teamwatch.evidence.summary import converted, read_summary, starts_summary
 from teamwatch.fabric.naming import encode_line, from_wire, renames
 from teamwatch.guard.whole_record import remains_of
 from teamwatch.policy import Policy, parse_policy
@@ -32,7 +33,7 @@ def exported(store: Store, wanted: Sequence[str]) -> Generator[bytes, None, None
 
 
 def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) -> Iterator[bytes]:
-    received = {row.name or "": row.received for row in store.missions()}
+    received = {row.name or "": row.received for row in store.judgements.rows()}
     for name in wanted:
         if name not in received:
             raise TeamwatchError(f"{store.where}: there is no mission {quote(name)}. {suggest(name, received)}")
@@ -45,6 +46,8 @@ def _lines(store: Store, wanted: Sequence[str], policy: Policy, began: float) ->
         for batch in store.batches(name, on_damage=damage.append):
             if batch.is_own:
                 journal.read(batch.lines)
+            if starts_summary(batch.lines[0]) and (saved := read_summary(decode_json(batch.lines[0].decode())).acts):
+                is_guarded, acts = True, saved.count
             for line in batch.lines:
                 if batch.of_guard or batch.is_own:
                     said = decode_json(line.decode())
@@ -74,4 +77,7 @@ def _with_receipt(line: bytes, received: float) -> bytes:
 
 
 def _renamed(policy: Policy, line: bytes) -> bytes:
-    return encode_line(from_wire(policy, decode_json(line.decode())))
+    said = decode_json(line.decode())
+    if starts_summary(line):
+        said = converted(said, lambda inner: _renamed(policy, inner.encode()).decode())
+    return encode_line(from_wire(policy, said))

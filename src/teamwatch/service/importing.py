@@ -99,6 +99,7 @@ def _copy_mission(name: str | None, stores: Sequence[Store], target: Store) -> i
         lines += len(batch.lines)
         if not number % _FLUSH_EVERY:
             target.flush()
+    target.copy_expiry(name, stores[0])
     notified = notified_in(stores[0], name) if len(stores) == 1 else Notified()
     for store in stores if len(stores) > 1 else ():
         for rule, incidents in notified_in(store, name).incidents.items():
@@ -126,6 +127,7 @@ def _copy_rest(source: Store, target: Store, divided: set[str | None]) -> None:
         target.set_setting("forged", msgspec.json.encode(forged).decode())
     deletions = target.shared.deletions()
     deletions.count += 1
+    deletions.lag = min(filter(None, [deletions.lag, source.shared.deletions().lag]), default=None)
     target.shared.keep(source.shared.kept(), deletions)
     for kind, dropped in source.shared.deletions().dropped.items():
         deletions.dropped[kind] = widened(deletions.dropped.get(kind), dropped)

@@ -9,6 +9,7 @@ import msgspec
 from teamwatch.evidence.event import GUARD
 from teamwatch.evidence.lines import Missing, decode_json
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.summary import SUMMARY, SavedJournal, starts_summary
 from teamwatch.guard.audit import pending_of, refusal_of
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
@@ -41,6 +42,19 @@ class Journal:
                 self.lost.pop(line["who"], None)
             elif line["kind"] == "@closed":
                 self.closure = {"time": line["time"], "reason": line["reason"]}
+            elif line["kind"] == SUMMARY:
+                saved = _saved_in(line)
+                self._seq, self.has_ended, self.lost = saved.seq, saved.has_ended, saved.lost
+                self.closure = self.closure or saved.closure
+
+    def saved(self, refusals: int, refused: Iterable[str] = ()) -> SavedJournal:
+        own: dict[str, Any] = {
+            "seq": self._seq,
+            "has_ended": self.has_ended,
+            "lost": dict(self.lost),
+            "closure": self.closure,
+        }
+        return SavedJournal(**own, refusals=refusals, refused=list(refused))
 
     def line(self, kind: str, now: float, **fields: object) -> bytes:
         where = {} if self._mission is None else {"mission": self._mission}
@@ -79,17 +93,26 @@ class Journal:
 class Refusals:
     def __init__(self, policy: Policy, announced: int) -> None:
         self._policy, self._announced, self.count = policy, announced, 0
-        self.latest: deque[dict[str, Any]] = deque(maxlen=MOST_REFUSALS)
+        self.lines: deque[str] = deque(maxlen=MOST_REFUSALS)
+        """Those of the latest."""
+
+    @property
+    def latest(self) -> list[dict[str, Any]]:
+        return [refusal_of(decode_json(line), self._policy) for line in self.lines]
 
     def read(self, batch: Batch) -> Iterator[BlockedAct]:
         """Its refusals and its requests for approval."""
-        for number, line in enumerate(batch.lines):
+        if starts_summary(batch.lines[0]):
+            saved = _saved_in(msgspec.json.decode(batch.lines[0]))
+            self.count = saved.refusals
+            self.lines += saved.refused
+        for number, line in enumerate(batch.lines if batch.of_guard else ()):
             if b'"@refused"' in line or b'"@asked"' in line:
                 said, place = decode_json(line.decode()), (batch.position.checksum.hex(), number)
                 if (said["agent"], said["kind"]) == (SERVICE, "@refused"):
                     self.count += 1
-                    self.latest.append(entry := refusal_of(said, self._policy))
-                    severity = self._severity([said["rule"]])
+                    self.lines.append(line.decode())
+                    entry, severity = refusal_of(said, self._policy), self._severity([said["rule"]])
                     yield BlockedAct("refusal", place, entry, severity, self.count <= self._announced)
                 elif (said["agent"], said["kind"]) == (SERVICE, "@asked"):
                     entry = pending_of(said, self._policy) | {"fields": {}}
@@ -98,6 +121,10 @@ class Refusals:
     def _severity(self, rules: Iterable[str | None]) -> str:
         known = (rule.severity for name in rules if (rule := self._policy.rules.get(name or "")))
         return max(known, key=SEVERITIES.index, default="high")
+
+
+def _saved_in(summary: dict[str, Any]) -> SavedJournal:
+    return msgspec.convert(summary["summary"].get("journal", {}), SavedJournal)
 
 
 def guard_marker(journal: Journal, policy: Policy, now: float, has_ended: bool = False, acts: int = 0) -> bytes:

@@ -3,16 +3,18 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from math import inf
 from typing import Any
 
 import msgspec
 
-from teamwatch.evidence.acts import CORRECTED
 from teamwatch.evidence.event import PLACES_PER_BOOT
 from teamwatch.evidence.stream import Stream
+from teamwatch.evidence.summary import starts_summary
 from teamwatch.evidence.times import in_seconds
 from teamwatch.fabric.wire import Numbers, TierVerdict
+from teamwatch.guard.snapshot import CODE
 from teamwatch.live import LiveMission, Status
 from teamwatch.logs import logger
 from teamwatch.policy import Policy
@@ -23,8 +25,10 @@ from teamwatch.service.across import CrossMissionJudge
 from teamwatch.service.admission import Feedback
 from teamwatch.service.inbox import BlockedAct, Change, FoundIncident
 from teamwatch.service.journal import Journal, Refusals, guard_marker
+from teamwatch.service.notes import Notes
 from teamwatch.service.notifications import notified_in
 from teamwatch.service.schedule import TICK, next_deadline
+from teamwatch.service.summarising import reach_of
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.store import START, Batch, Damage, Deleted, Store, StoreError
 from teamwatch.verdict import Verdict
@@ -33,23 +37,18 @@ from teamwatch.wording import listing
 Notification = Change | FoundIncident | BlockedAct
 EXPIRE_EVERY, REPLAY_FACTOR = 1.0, 10
 MOST_RUNS_ASKED_FOR = 20
+SNAPSHOT_EVERY = 5_000
+"""In lines, at the least."""
+MOST_READINGS = 5
+"""A reading starts again if the part that it has come to expires meanwhile."""
 LINGER, LONG_IDLE = 2.0, 600.0
 """How long a mission stays in memory after its last line: if it is over, and if it has only fallen silent."""
 
 
-class _Stamped(msgspec.Struct):
-    time: float
-
-
-def _may_be_before(line: bytes, time: float) -> bool:
-    try:
-        return msgspec.json.decode(line, type=_Stamped).time < time
-    except (msgspec.MsgspecError, ValueError):
-        return True
-
-
-def _missing(stream: Stream) -> list[Numbers]:
-    places = ((divmod(hole.place, PLACES_PER_BOOT), int(hole.size)) for hole in stream.lost(MOST_RUNS_ASKED_FOR))
+def _missing(stream: Stream, expired_before: float) -> list[Numbers]:
+    """It is no use asking for lines that could no longer be judged."""
+    holes = (hole for hole in stream.lost(MOST_RUNS_ASKED_FOR) if hole.lo >= expired_before)
+    places = ((divmod(hole.place, PLACES_PER_BOOT), int(hole.size)) for hole in holes)
     return [(boots + 1, first, first + size - 1) for (boots, first), size in places]
 
 
@@ -65,7 +64,7 @@ class LoadedMission:
     ) -> None:
         self._across = across
         self.name, self._policy, self._store, self._horizon = name, policy, store, horizon
-        self._reads_links = reads_links(policy)
+        self._reads_links, self._maker = reads_links(policy), f"{CODE} {policy.digest}"
         self.notified = notified_in(store, name)
         self.tier_verdicts: dict[str, TierVerdict] = {}
         self._feedback = store.judgements.feedback([name]).get(name, b"{}")
@@ -103,22 +102,72 @@ class LoadedMission:
             self._notifications += [change for verdict in new for change in self.notified.of_tier(verdict)]
         return bool(new)
 
-    def _replay(self, now: float) -> None:
-        began = time.monotonic()
-        self.live, self.journal = LiveMission(self._policy, self.name), Journal(self.name)
-        self._broken: set[str] = set()
-        self._may_settle_old_doubts = False
-        self._refusals, self._last_read = Refusals(self._policy, self.notified.refusals), START
-        self.last_used, self._is_corrected = now, False
-        self.damage = ""
-        """What is wrong with its record, if anything is."""
-        for batch in self._unread():
-            self.take(batch)
-        self._is_corrected = False
-        self.last_used = now
-        self.judge()
+    def _replay(self, now: float, since: float = inf) -> None:
+        """From the latest snapshot that is no later than `since`, and that nothing stored after it has outdated."""
+        began, told = time.monotonic(), len(self._notifications)
+        snapshots = self._store.expiry.snapshots(self.name, self._maker, since) if self._horizon < inf else ()
+        for snapshot in chain(snapshots, [None] * MOST_READINGS):
+            del self._notifications[told:]
+            with suppress(Deleted):
+                self._read_from(snapshot, now)
+                if snapshot is None or self._judge_again_from() == inf:
+                    break
+        else:
+            raise Deleted
+        # No other reading could do better.
+        self.live.evidence.lateness.earliest = self._settles_from = inf
         # A backlog comes in many late batches, and should cost one replay.
         self._next_expiry = now + EXPIRE_EVERY + REPLAY_FACTOR * (time.monotonic() - began)
+
+    def _read_from(self, snapshot: Batch | None, now: float) -> None:
+        self.live = LiveMission(self._policy, self.name, keeps_lines=self._horizon < inf)
+        self.journal, self._notes = Journal(self.name), Notes()
+        self._broken: set[str] = set()
+        self._settles_from = inf
+        """The earliest stamp of any line that may settle an archived doubt."""
+        self._refusals, self._last_read = Refusals(self._policy, self.notified.refusals), START
+        self.last_used, self._lines_since_snapshot = now, 0
+        self.new_snapshot: tuple[Batch, int] | None = None
+        """With the stamp before which it is final. It must be stored only once all found so far is announced."""
+        self.damage = ""
+        """What is wrong with its record, if anything is."""
+        if snapshot:
+            self._last_read = snapshot.position
+            self.take(snapshot)
+            self.live.note_horizon()
+        for batch in self._unread():
+            self.take(batch)
+        self.last_used = now
+        self.judge()
+
+    def _judge_again_from(self) -> float:
+        with self._contained():
+            return min(self._settles_from, self.live.judge_again_from())
+        return inf
+
+    def _expire(self) -> None:
+        """Moves the horizon on, and now and then makes a snapshot of what is left."""
+        live, lateness = self.live, self.live.evidence.lateness
+        lateness.expired_before = self._store.expiry.expired_before(self.name)
+        if not live.expire(self._horizon, at_least=lateness.expired_before):
+            return
+        self.judge()
+        is_due = self._lines_since_snapshot >= max(SNAPSHOT_EVERY, 4 * live.event_count)
+        is_contradicted = any(stream.numbering.is_contradicted for stream in live.evidence.streams.values())
+        if is_due and not (self.damage or is_contradicted or live.driver.has_private_totals):
+            summary, self._lines_since_snapshot = live.summary(), 0
+            summary.notes, summary.journal = (
+                self._notes.lines,
+                self.journal.saved(self._refusals.count, self._refusals.lines),
+            )
+            line = summary.as_line(self.name, self.last_used)
+            self.new_snapshot = Batch(self.last_used, True, [line], position=self._last_read), summary.before
+
+    def save_snapshot(self) -> None:
+        """In a transaction."""
+        if self.new_snapshot:
+            self._store.expiry.add_snapshot(self.name, self._maker, *self.new_snapshot)
+        self.new_snapshot = None
 
     def _unread(self) -> Iterator[Batch]:
         for batch in self._store.batches(self.name, self._last_read, self._note_damage):
@@ -148,26 +197,30 @@ class LoadedMission:
     def new_feedback(self) -> bytes | None:
         """What its senders are to be told, if that has changed since the last call."""
         evidence = self.live.evidence
-        missing = {agent: runs for agent, stream in evidence.streams.items() if (runs := _missing(stream))}
+        before = evidence.lateness.expired_before
+        missing = {agent: runs for agent, stream in evidence.streams.items() if (runs := _missing(stream, before))}
         roster = sorted(evidence.own_roster) if evidence.own_roster else None
-        before, self._feedback = self._feedback, msgspec.json.encode(Feedback(missing, roster))
-        return None if self._feedback == before else self._feedback
+        told, self._feedback = self._feedback, msgspec.json.encode(Feedback(missing, roster))
+        return None if self._feedback == told else self._feedback
 
     def take(self, batch: Batch) -> None:
         """Takes in a batch, which must already be stored."""
         if batch.is_own:
             self.journal.read(batch.lines)
-        elif batch.of_guard:
+        if batch.is_own or batch.of_guard:
             self._notifications += self._refusals.read(batch)
-            # The act that it corrects may lie behind the horizon.
-            self._is_corrected |= self._horizon < inf and CORRECTED.encode() in batch.lines[0]
-        else:
-            # The hole that a late line fills may have been let go, with only the doubt kept.
-            if self.live.has_old_doubts:
-                before = self.live.evidence.lateness.before / MICROSECONDS
-                self._may_settle_old_doubts |= any(_may_be_before(line, before) for line in batch.lines)
+        if self._horizon < inf:
+            self._notes.read(batch)
+            self._lines_since_snapshot += len(batch.lines)
+        # The hole that a late line fills may have been let go, with only the doubt kept.
+        if self.live.has_old_doubts:
+            lateness = self.live.evidence.lateness
+            if (stamp := reach_of(batch, self._policy, lateness.expired_before).stamp) < lateness.before:
+                self._settles_from = min(self._settles_from, stamp)
         with self._contained():
             self.live.add(() if self.fault else batch.lines, batch.received)
+        if starts_summary(batch.lines[0]):
+            self.live.evidence.lateness.expired_before = self._store.expiry.expired_before(self.name)
         self.is_behind, self.last_used = True, batch.received
 
     def follow(self) -> bool:
@@ -184,9 +237,7 @@ class LoadedMission:
         return self._last_read != before
 
     def _take_own(self, batch: Batch) -> None:
-        was_lost = set(self.journal.lost)
         self.take(batch)
-        self._may_settle_old_doubts |= self.journal.has_ended or not was_lost <= self.journal.lost.keys()
         self._note_links()
 
     def take_incident(self, incident: Incident) -> None:
@@ -214,10 +265,8 @@ class LoadedMission:
 
     def refresh(self, now: float, is_journal_current: bool) -> None:
         """Brings the statuses up to date."""
-        has_late_evidence = self._is_corrected or (self._may_settle_old_doubts and self.live.has_old_doubts)
-        if self.live.let_go_too_soon or has_late_evidence:
-            self._replay(now)
-        self._may_settle_old_doubts = False
+        if (since := self._judge_again_from()) < inf:
+            self._replay(now, since)
         reads_links = self._reads_links and not (self.journal.has_ended or self.fault)
         if reads_links and is_journal_current:
             self.live.add(self.journal.heartbeat(now), now)
@@ -227,7 +276,8 @@ class LoadedMission:
         with self._contained():
             if self._horizon < inf and now >= self._next_expiry and not self.live.is_over:
                 self._next_expiry = now + EXPIRE_EVERY
-                self.live.expire(self._horizon)
+                with suppress(StoreError):
+                    self._expire()
             self.statuses = self.live.statuses(now)
         self.statuses, self.is_behind = self.live.statuses(now) if self.fault else self.statuses, False
         if self._across:
@@ -303,7 +353,7 @@ class LoadedMission:
             "roster": evidence.own_roster and sorted(evidence.own_roster),
             "links": dict(sorted(links.items())),
             "refusal_count": self._refusals.count,
-            "refusals": list(self._refusals.latest),
+            "refusals": self._refusals.latest,
             "tiers": tiers_of(self.tier_verdicts, self._policy, states),
         }, [*filter(None, [self.fault]), *report.warnings, *self._other_policies()]
 

@@ -47,6 +47,7 @@ class Missions:
         self._borrowed: dict[str | None, LoadedMission] = {}
         self._unsaved: dict[str | None, tuple[int, dict[str, Any], float]] = {}
         self._unsaved_feedback: dict[str | None, bytes] = {}
+        self._unsaved_snapshots: dict[str | None, LoadedMission] = {}
         self._all_judged_to = -1
 
     def __contains__(self, name: str | None) -> bool:
@@ -112,11 +113,16 @@ class Missions:
             return
         if (feedback := loaded.new_feedback()) is not None:
             self._unsaved_feedback[loaded.name] = feedback
+        if loaded.new_snapshot:
+            self._unsaved_snapshots[loaded.name] = loaded
         if self._store.database.is_shared:
             self._unsaved[loaded.name] = self.revision, loaded.status(), loaded.next_check
 
     def save(self) -> None:
         """What senders and the other replicas need of the loaded missions. Call it once their changes are saved."""
+        while self._unsaved_snapshots:
+            with self._store.transaction():
+                self._unsaved_snapshots.popitem()[1].save_snapshot()
         if self._unsaved or self._unsaved_feedback:
             with self._store.transaction():
                 self._set_statuses(self._unsaved)

@@ -10,6 +10,7 @@ from pathlib import Path
 from teamwatch.evidence.acts import ORDER
 from teamwatch.evidence.lines import MISSING, decode_json
 from teamwatch.evidence.remains import ANY_KIND, anything_before
+from teamwatch.evidence.summary import is_summary, read_summary, unfolded
 from teamwatch.guard.ledger import POLICY, index_requests
 from teamwatch.service.journal import Journal
 from teamwatch.store import Batch, Damage, Store
@@ -53,6 +54,7 @@ def recover(store: Store, folder: Path) -> list[str | None]:
                 for batch in _whole_batches(store, name, Findings()):
                     new.add_batch(name, batch)
                     index_requests(new, name, (decode_json(line.decode()) for line in batch.lines if batch.of_guard))
+                new.copy_expiry(name, store)
         with new.transaction():
             _copy_remains(store, new)
         new.raise_counter("changes", time.time_ns() // 1000)
@@ -61,14 +63,14 @@ def recover(store: Store, folder: Path) -> list[str | None]:
 
 def _copy_remains(store: Store, new: Store) -> None:
     """Of deleted missions. If they or the folder as a whole are damaged, anything may have been among them."""
-    kept, dropped, is_whole = [], {}, store.damage is None
+    kept, old, is_whole = [], Deletions(0, 0, {}), store.damage is None
     try:
-        kept, dropped = store.shared.kept(), store.shared.deletions().dropped
+        kept, old = store.shared.kept(), store.shared.deletions()
     except Damage:
         is_whole = False
-    deletions = Deletions(0, 0, dropped)
+    deletions = Deletions(0, 0, old.dropped, lag=old.lag)
     if not is_whole:
-        dropped[ANY_KIND] = anything_before(time.time())
+        deletions.dropped[ANY_KIND] = anything_before(time.time())
     new.shared.keep(kept, deletions)
     new.shared.set_deletions(deletions)
 
@@ -80,6 +82,9 @@ def _whole_batches(store: Store, name: str | None, found: Findings) -> Iterator[
         found.lines += len(batch.lines)
         for line in (decode_json(line.decode()) for line in batch.lines if batch.of_guard or batch.is_own):
             has_hole |= line["kind"] == MISSING
+            if is_summary(line):
+                count = acts.count if (acts := read_summary(line).acts) else 0
+                has_hole |= any(note["kind"] == MISSING for note in unfolded([line]))
             if ORDER in line:
                 if line[ORDER] != count + 1 and not has_hole:
                     damage.append(Damage(f"The record of mission {quote(name or '')}", f"act {count + 1} is missing"))

@@ -1,5 +1,10 @@
-"""Each mission's batches, as a chain of checksums. All that one transaction adds is written in a few statements."""
+"""Each mission's batches, as a chain of checksums. All that one transaction adds is written in a few statements.
 
+Once a mission's first batches expire, a summary takes the place of the last of them. It keeps that batch's number and
+checksum, so that the chain goes on from it, and has a second checksum for what it now holds.
+"""
+
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,15 +16,18 @@ from teamwatch.store.sqlite import StoreError
 from teamwatch.wording import quote
 
 _PAGE, _LARGE_PAGE = 50, 500
+_SUMMARY = 2
+"""In the column `is_own`."""
 _ENDS = """
 WITH wanted (name) AS (VALUES ...)
 SELECT wanted.name, (SELECT max(id) FROM batches WHERE mission = wanted.name), last, checksum, first
 FROM wanted LEFT JOIN missions ON missions.name = wanted.name
 """
 _TOUCH = """
-INSERT INTO missions (name, received, last, checksum, first, revision) VALUES ...
+INSERT INTO missions (name, received, last, checksum, first, revision, review) VALUES ...
 ON CONFLICT (name) DO UPDATE SET received = excluded.received, last = excluded.last, checksum = excluded.checksum,
-first = excluded.first, revision = excluded.revision, report = NULL, warnings = NULL
+first = excluded.first, revision = excluded.revision, report = NULL, warnings = NULL,
+review = coalesce(missions.review, excluded.review)
 """
 
 
@@ -52,6 +60,8 @@ class NewBatch(NamedTuple):
     is_own: bool
     of_guard: bool
     lines: list[bytes]
+    is_first: bool
+    """Of its mission."""
 
 
 class End(NamedTuple):
@@ -63,7 +73,7 @@ class End(NamedTuple):
 
 class Deleted(StoreError):
     def __init__(self) -> None:
-        super().__init__("the mission has just been deleted.")
+        super().__init__("the mission has just been deleted, or the part that was being read has expired.")
 
 
 class Unverified(Exception):
@@ -149,7 +159,7 @@ class Chains:
         columns = "mission, id, checksum, received, is_own, of_guard, lines"
         database.run_with_rows(f"INSERT INTO batches ({columns}) VALUES ...", batches)
         ends = ((name, at, writing.ends[name].position or START) for name, at in writing.touched.items())
-        database.run_with_rows(_TOUCH, [(name, at, *end, counters["revision"]) for name, at, end in ends])
+        database.run_with_rows(_TOUCH, [(name, at, *end, counters["revision"], at) for name, at, end in ends])
         update = "SET seq = CASE name WHEN 'batches' THEN ? ELSE ? END WHERE name IN ('batches', 'revision')"
         database.run(f"UPDATE {database.counters} {update}", counters["batches"], counters["revision"])
         created, writing.batches, writing.touched, writing.created = writing.created, [], {}, []
@@ -168,7 +178,13 @@ class Chains:
         select = f"SELECT {columns} FROM batches WHERE mission = ? AND id > ? AND id <= ? ORDER BY id LIMIT {_PAGE}"
         while at.batch < highest and (rows := self._database.run(select, name, at.batch, highest)):
             for number, checksum, *row, lines in rows:
-                is_whole = checksum == chained(at.checksum, name, tuple(row), lines)
+                if row[1] == _SUMMARY:
+                    lines = _unpacked_summary(name, checksum, tuple(row), lines)
+                    if lines and at != START:
+                        raise Deleted
+                is_whole = (
+                    bool(lines) if row[1] == _SUMMARY else checksum == chained(at.checksum, name, tuple(row), lines)
+                )
                 at = Position(number, checksum, end.first)
                 if is_whole:
                     yield Batch(row[0], bool(row[1]), lines.split(b"\n"), bool(row[2]), at)
@@ -196,8 +212,9 @@ class Chains:
         if not 0 <= count <= len(waiting):
             return None
         return [
-            NewBatch(one.position.batch, name or None, one.received, one.is_own, one.of_guard, one.lines)
+            NewBatch(number, name or None, one.received, one.is_own, one.of_guard, one.lines, number == first)
             for name, one in waiting[len(waiting) - count :]
+            for number, _, first in [one.position]
         ]
 
     def read_all(self, after: int) -> Iterator[NewBatch]:
@@ -211,9 +228,23 @@ class Chains:
                 if number != after + 1 or checksum != chained(before or b"", mission, tuple(row), lines):
                     raise Unverified
                 after = number
-                yield NewBatch(number, mission or None, row[0], bool(row[1]), bool(row[2]), lines.split(b"\n"))
+                yield NewBatch(
+                    number, mission or None, row[0], bool(row[1]), bool(row[2]), lines.split(b"\n"), not before
+                )
         if after != last:
             raise Unverified
+
+
+def packed_summary(name: str, last: Batch, summary: bytes) -> tuple[int, int, bytes]:
+    """The columns `is_own`, `of_guard` and `lines` of the row that it overwrites."""
+    body = zlib.compress(summary)
+    return _SUMMARY, 0, chained(last.position.checksum, name, (float(last.received), _SUMMARY, 0), body) + body
+
+
+def _unpacked_summary(name: str, checksum: object, row: tuple[object, ...], stored: object) -> bytes:
+    """Empty if it is damaged."""
+    seal, body = (stored[:16], stored[16:]) if isinstance(stored, bytes) else (b"", b"")
+    return zlib.decompress(body) if seal == chained(checksum, name, row, body) else b""
 
 
 def _heading(batch: Batch) -> tuple[float, int, int]:

@@ -3,15 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
+from math import inf
 from pathlib import Path
 from typing import Any
 
 from teamwatch.evidence.remains import ANY_KIND, anything_before
+from teamwatch.evidence.summary import starts_summary
 from teamwatch.paths import FilePath
 from teamwatch.store.address import address_of
 from teamwatch.store.chains import START, Batch, Chains, Deleted, NewBatch, Position
 from teamwatch.store.checksums import NAMES_SUM, Damage, checked, sum_of_names, with_checksum
 from teamwatch.store.database import Database
+from teamwatch.store.expiry import Expiry
 from teamwatch.store.folder import Folder
 from teamwatch.store.inbox import InboxTable
 from teamwatch.store.judgements import Judgements, MissionRow
@@ -22,7 +25,17 @@ from teamwatch.wording import natural_order, plural, quote
 _POLICY = "policy "
 _OTHER_VALUES = {"settings": ["value"], "changes": ["change"], "tiers": ["verdict"], "inbox": ["body"]}
 _OTHER_VALUES["missions"] = ["memo", "status", "report", "warnings", "feedback"]
-_TABLES_BY_MISSION = ("batches", "boots", "tiers", "changes", "snapshots", "summaries", "approvals", "inbox", "answers")
+_TABLES_BY_MISSION: tuple[str, ...] = (
+    "batches",
+    "boots",
+    "tiers",
+    "changes",
+    "snapshots",
+    "approvals",
+    "inbox",
+    "answers",
+)
+_TABLES_BY_MISSION += ("snapshots_of_judges",)
 _LONGEST_KEY = 1_000
 """In bytes. PostgreSQL cannot index much more."""
 
@@ -60,6 +73,7 @@ class Store:
         self.where, self.chains = self.database.where, Chains(self.database)
         self.shared, self.inbox = SharedTables(self.where, self._run), InboxTable(self.database)
         self.judgements = Judgements(self.database, self._run)
+        self.expiry = Expiry(self.database, self._run, self.chains)
         self.policy_number: int | None = None
         """If it is set, no batch is added once the services' policy has another number."""
         try:
@@ -195,14 +209,16 @@ class Store:
         return self.chains.counters()["batches"]
 
     def missions(self) -> list[MissionRow]:
-        return self.judgements.rows()
+        """All but the dormant ones."""
+        return self.judgements.rows("WHERE review IS NOT NULL")
 
     def has_mission(self, mission: str | None) -> bool:
         return self.chains.ends([mission or ""])[mission or ""].position is not None
 
-    def mission_names(self) -> list[str | None]:
+    def mission_names(self, dormant: bool = True) -> list[str | None]:
         """With those that only their batches still show."""
-        names = self._run("SELECT name FROM missions UNION SELECT mission FROM batches")
+        awake = ("", "") if dormant else ("WHERE review IS NOT NULL", "WHERE is_own <> 2")
+        names = self._run(f"SELECT name FROM missions {awake[0]} UNION SELECT mission FROM batches {awake[1]}")
         return [name or None for name in sorted((str(name) for (name,) in names), key=natural_order)]
 
     def other_damage(self) -> Iterator[Damage]:
@@ -295,14 +311,28 @@ class Store:
         rows = self._run("SELECT id, change FROM changes WHERE id > ? ORDER BY id LIMIT ?", last, most)
         return [(number, change) for number, stored in rows if (change := checked(stored))]
 
+    def copy_expiry(self, mission: str | None, source: "Store") -> None:
+        """In a transaction, once the mission's batches have been copied from there: how far it had expired."""
+        before = source.expiry.expired_before(mission)
+        if before > -inf and (first := next(self.batches(mission), None)) and starts_summary(first.lines[0]):
+            self.expiry.replace_batches(mission, first, first.lines[0], int(before))
+            if source.expiry.is_dormant(mission):
+                self.expiry.make_dormant(mission)
+
     def end_of(self, mission: str | None) -> int:
         """Its last batch."""
         return int(self._value("SELECT max(id) FROM batches WHERE mission = ?", mission or "") or 0)
 
-    def delete(self, missions: Sequence[str | None], set_aside: Callable[[Deletions], None] | None = None) -> None:
-        """Overwrites what they held, and frees the space.
+    def delete(
+        self,
+        missions: Sequence[str | None],
+        set_aside: Callable[[Deletions], None] | None = None,
+        is_expiry: bool = False,
+    ) -> None:
+        """Overwrites what they held and, unless it is part of a larger transaction, frees the space.
 
         `set_aside` first keeps what rules still need of them, in the same transaction. Without it nothing is kept.
+        Missions expire all the time, so for those the services are not told to look again at once.
         """
         with self.transaction():
             deletions = self.shared.deletions()
@@ -317,5 +347,8 @@ class Store:
                 self._count_names([name for (name,) in gone], -1)
                 for table in _TABLES_BY_MISSION:
                     self._run(f"DELETE FROM {table} WHERE mission = ?", mission or "")
-            self.raise_counter("deletions", self.counters()["deletions"] + 1)
-        self.database.reclaim()
+            self.chains.forget_ends()
+            if not is_expiry:
+                self.raise_counter("deletions", self.counters()["deletions"] + 1)
+        if not self.database.in_transaction:
+            self.database.reclaim()

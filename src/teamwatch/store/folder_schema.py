@@ -69,7 +69,10 @@ CREATE INDEX inbox_by_time ON inbox (kind, at);
 CREATE INDEX inbox_by_mission ON inbox (mission, kind, at);
 CREATE INDEX inbox_by_state ON inbox (kind, state, severity, at) WHERE state IS NOT NULL;
 CREATE INDEX inbox_by_alert ON inbox (alert, kind, at) WHERE alert IS NOT NULL;
-CREATE TABLE summaries (mission TEXT PRIMARY KEY, batch INTEGER, checksum BLOB, first INTEGER, body BLOB, seal BLOB);
+CREATE TABLE snapshots_of_judges (
+    mission TEXT, batch INTEGER, checksum BLOB, first INTEGER, received REAL, final_before INTEGER, body BLOB,
+    seal BLOB, PRIMARY KEY (mission, batch)
+);
 CREATE TABLE answers (id TEXT PRIMARY KEY, mission TEXT NOT NULL, at REAL NOT NULL, answer BLOB NOT NULL) WITHOUT ROWID;
 CREATE INDEX deliveries_by_age ON deliveries (received);
 ALTER TABLE missions ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;
@@ -77,7 +80,10 @@ ALTER TABLE missions ADD COLUMN tier_revision INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE missions ADD COLUMN judged INTEGER NOT NULL DEFAULT -1;
 ALTER TABLE missions ADD COLUMN due REAL;
 ALTER TABLE missions ADD COLUMN feedback BLOB;
+ALTER TABLE missions ADD COLUMN review REAL DEFAULT 0;
+ALTER TABLE missions ADD COLUMN expired INTEGER;
 CREATE INDEX missions_by_revision ON missions (revision);
+CREATE INDEX missions_by_review ON missions (review) WHERE review IS NOT NULL;
 UPDATE missions SET policy_hash = NULL, status = NULL, report = NULL, warnings = NULL;
 PRAGMA user_version = 3
 """

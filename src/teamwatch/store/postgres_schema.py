@@ -22,9 +22,10 @@ CREATE TABLE missions (
     policy_hash TEXT, status BYTEA, report BYTEA, warnings BYTEA,
     first BIGINT NOT NULL DEFAULT 0, last BIGINT NOT NULL DEFAULT 0, checksum BYTEA NOT NULL DEFAULT '',
     revision BIGINT NOT NULL DEFAULT 0, tier_revision BIGINT NOT NULL DEFAULT 0, judged BIGINT NOT NULL DEFAULT -1,
-    due FLOAT8, feedback BYTEA
+    due FLOAT8, feedback BYTEA, review FLOAT8 DEFAULT 0, expired BIGINT
 );
 CREATE INDEX missions_by_revision ON missions (revision);
+CREATE INDEX missions_by_review ON missions (review) WHERE review IS NOT NULL;
 CREATE TABLE batches (
     id BIGINT, mission TEXT, received FLOAT8 NOT NULL, is_own INTEGER NOT NULL, lines BYTEA NOT NULL,
     of_guard INTEGER NOT NULL, checksum BYTEA, rowid BIGINT GENERATED ALWAYS AS (id) STORED UNIQUE,
@@ -38,7 +39,10 @@ CREATE TABLE tiers (mission TEXT, sender TEXT, verdict BYTEA NOT NULL, PRIMARY K
 CREATE TABLE changes (id BIGINT PRIMARY KEY, mission TEXT, change BYTEA NOT NULL);
 CREATE INDEX changes_by_mission ON changes (mission);
 CREATE TABLE snapshots (mission TEXT PRIMARY KEY, batch BIGINT, checksum BYTEA, first BIGINT, body BYTEA, seal BYTEA);
-CREATE TABLE summaries (mission TEXT PRIMARY KEY, batch BIGINT, checksum BYTEA, first BIGINT, body BYTEA, seal BYTEA);
+CREATE TABLE snapshots_of_judges (
+    mission TEXT, batch BIGINT, checksum BYTEA, first BIGINT, received FLOAT8, final_before BIGINT, body BYTEA,
+    seal BYTEA, PRIMARY KEY (mission, batch)
+);
 CREATE TABLE approvals (id TEXT PRIMARY KEY, mission TEXT NOT NULL, open_until FLOAT8 NOT NULL);
 CREATE INDEX approvals_by_mission ON approvals (mission);
 CREATE INDEX open_approvals ON approvals (open_until);

@@ -24,6 +24,10 @@ class Deletions(msgspec.Struct):
     sum: int
     dropped: dict[str, dict[str, Any]]
     """By kind."""
+    abandoned: int = 0
+    """How many open reservations have been deleted."""
+    lag: float | None = None
+    """The least age, in seconds, at which evidence has been taken as final."""
 
 
 class Kept(NamedTuple):
@@ -48,11 +52,14 @@ class SharedTables:
         rows = self._run("SELECT mission FROM approvals WHERE open_until > ?", now)
         return list({mission or None: None for (mission,) in rows})
 
-    def earliest_receipt(self, but: Iterable[str | None]) -> float | None:
-        """Of any line of the other missions."""
-        gone = {name or "" for name in but}
-        rows = self._run("SELECT name, batches.received FROM missions JOIN batches ON mission = name AND id = first")
-        return min((float(received) for name, received in rows if name not in gone), default=None)
+    def earliest_trigger(self, but: Iterable[str | None]) -> float | None:
+        """Roughly, of the other missions: the first receipt of each, or how far it has expired."""
+        gone, first = {name or "" for name in but}, "SELECT received FROM batches WHERE mission = name AND id = first"
+        rows = self._run(f"SELECT name, expired, ({first}) FROM missions WHERE review IS NOT NULL")
+        times = (
+            received if expired is None else expired / 10**6 for name, expired, received in rows if name not in gone
+        )
+        return min((float(time) for time in times if time is not None), default=None)
 
     def deletions(self) -> Deletions:
         stored = self._run("SELECT value FROM settings WHERE name = ?", DELETIONS)
@@ -88,7 +95,7 @@ class SharedTables:
         return [float(row[1]) for row in rows]
 
     def snapshot(self) -> tuple[int, int, bytes] | None:
-        """The last batch and the number of deletions that it is of, and its body. None if it is damaged."""
+        """The last batch and the number of abandoned reservations that it is of, and its body. None if it is damaged."""
         for *saved, seal in self._run("SELECT * FROM shared_snapshot"):
             if seal == _seal(*saved):
                 return saved[0], saved[1], saved[2]
