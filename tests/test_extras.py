@@ -19,6 +19,7 @@ USES = {
     "": f"run('demo'); run('check {SURVEY} --html OUT/page.html --junit OUT/junit.xml')",
     "live": "load('serve gateway up keygen status'); import teamwatch.sim.live_demo;"
     " teamwatch.load_policy('src/teamwatch/sim/live_policy.yaml')",
+    "postgres": "load('import_'); import teamwatch.store.postgres",
     "agents": "import teamwatch.integrations.otel",
     "robots": f"run('check {FLEET}'); load('bridge.mavlink'); import teamwatch.bridges.mavlink",
     "ros2": "load('bridge.ros2'); import teamwatch.bridges.ros2",

@@ -60,9 +60,11 @@ def verdicts(guard, rule="cap"):
     return {mission.mission: mission.rules[rule].verdict for mission in guard.report().missions}
 
 
-@pytest.fixture(params=["memory", "folder"])
+@pytest.fixture(params=["memory", "folder", "postgres"])
 def guard(request, tmp_path):
-    return Guard(CAPS, tmp_path / "data" if request.param == "folder" else None, clock=Clock())
+    data = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else tmp_path / "data"
+    with Guard(CAPS, None if request.param == "memory" else data, clock=Clock()) as made:
+        yield made
 
 
 def test_one_attempt_is_decided_against_rules_of_all_scopes(guard):

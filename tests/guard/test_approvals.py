@@ -49,11 +49,13 @@ class Desk:
         return {name: rule.verdict for name, rule in mission.rules.items() if rule.verdict != "no_violation"}
 
 
-@pytest.fixture(params=["memory", "folder", "snapshots"])
+@pytest.fixture(params=["memory", "folder", "snapshots", "postgres"])
 def desk(request, tmp_path, monkeypatch):
     if request.param == "snapshots":
         monkeypatch.setattr(snapshot, "FEWEST_LINES", 1)
         monkeypatch.setattr(decider.GuardState, "is_worth_saving", True)
+    if request.param == "postgres":
+        return Desk(request.getfixturevalue("postgres").new_database())
     return Desk(None if request.param == "memory" else tmp_path / "data")
 
 

@@ -13,8 +13,8 @@ def services(folder, policy_text, *own_flags):
     """Gives a function that starts the process, with `url`, `data`, `policy` and an HTTP client `http` added."""
     started = []
 
-    def start(*flags, **environment):
-        port, policy, data = free_port(), folder / "policy.yaml", folder / "data"
+    def start(*flags, data=folder / "data", **environment):
+        port, policy = free_port(), folder / "policy.yaml"
         policy.write_text(policy_text)
         command = teamwatch_command("serve", policy, "--data", data, "--port", port, *own_flags, *flags)
         started.append(service := Process(command, folder / "service.log", port, env=os.environ | environment))

@@ -16,12 +16,21 @@ _NAMES = frozenset({"mission", "agent", "agents", "who", "roster", "deleted"})
 
 def masked(data: Any, is_name: bool = False) -> Any:
     """JSON data with every card number, key and token masked, in keys too. A card given as a number becomes text."""
+    return _masked(data, is_name, {})
+
+
+def _masked(data: Any, is_name: bool, done: dict[tuple[str, bool], str]) -> Any:
+    """A report repeats the same few texts, so each is searched once."""
     if isinstance(data, str):
-        return mask_name(data) if is_name else mask(data)
-    if isinstance(data, Mapping):
-        return {masked(key, True): masked(value, key in _NAMES) for key, value in data.items()}
+        if (shown := done.get((data, is_name))) is None:
+            shown = done[data, is_name] = mask_name(data) if is_name else mask(data)
+        return shown
+    if data is None:
+        return None
+    if isinstance(data, dict | Mapping):
+        return {_masked(key, True, done): _masked(value, key in _NAMES, done) for key, value in data.items()}
     if isinstance(data, list | tuple):
-        return [masked(item, is_name) for item in data]
+        return [_masked(item, is_name, done) for item in data]
     is_number = isinstance(data, int | float) or (isinstance(data, Decimal) and data.is_finite())
     if is_number and (_SMALLEST_CARD <= data < 10**19 or -(10**19) < data <= -_SMALLEST_CARD):
         written = f"{Decimal(data):f}"

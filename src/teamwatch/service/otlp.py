@@ -41,7 +41,7 @@ class Receiver:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self._backend, self._limits = backend, limits
         self._spool: SpanSpool | None = None
-        self._lock, self._delivering = asyncio.Lock(), set[str]()
+        self._lock = asyncio.Lock()
 
     async def receive(self, request: Request) -> Response:
         """OTLP has forms of its own for answers and refusals."""
@@ -96,6 +96,7 @@ class Receiver:
                     async with self._lock:
                         spool = await asyncio.to_thread(self._open)
                         await asyncio.to_thread(spool.settle, time.time())
+                        await self._deliver(spool)
                     await self._deliver(spool, with_rosters=True)
                     self._backend.note_source("spans", "")
                 except (Unavailable, StoreError) as error:
@@ -104,18 +105,11 @@ class Receiver:
     async def _deliver(self, spool: SpanSpool, with_rosters: bool = False) -> list[str]:
         """Returns why lines were refused. A parcel of which nothing was stored is kept, and tried again.
 
-        A roster waits for the core, which may be busy with a report, so an exporter's request leaves those.
+        A roster waits for the core, which may be busy with a report, so those go apart from exporters' requests.
         """
         due = await asyncio.to_thread(spool.parcels, time.time())
-        if not (parcels := [one for one in due if one.id not in self._delivering and (with_rosters or not one.roster)]):
+        if not (parcels := [one for one in due if bool(one.roster) == with_rosters]):
             return []
-        self._delivering |= (ids := {parcel.id for parcel in parcels})
-        try:
-            return await self._hand_over(spool, parcels)
-        finally:
-            self._delivering -= ids
-
-    async def _hand_over(self, spool: SpanSpool, parcels: list[Parcel]) -> list[str]:
         outcomes = await asyncio.gather(*map(self._submit, parcels))
         done = [parcel for parcel, (left, _) in zip(parcels, outcomes, strict=True) if left is None]
         refused = [left for left, _ in outcomes if left]

@@ -60,10 +60,11 @@ async def serve(
     guard_secret: str | None = None,
     controls: Controls | None = None,
 ) -> None:
-    # The event loop must get to run while the core works, and a full collection walks every stored event.
-    sys.setswitchinterval(0.001)
+    # Evidence and decisions must get their turns while the core works. A collection stops every thread, so the young
+    # generations are kept small, and a full one, which walks every event in memory, is rare.
+    sys.setswitchinterval(0.0002)
     gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
+    gc.set_threshold(2_000, 1, 10_000)
     backend = Backend(core)
     attempts = Attempts(core, backend, access, guard_secret) if core.settings.guard else None
     api = Api(backend)

@@ -35,7 +35,7 @@ WRITING, DECIDING, DUTY, SHARE, MEMBER = range(0x746D7700, 0x746D7705)
 """The classes of our advisory locks."""
 SILENCE, LONG_SILENCE = 1, 3
 """Seconds after which a session is taken for frozen: if it holds up a write or a decision, and if it has a duty."""
-PING_EVERY, LONGEST_WAIT = 0.2, 30.0
+PING_EVERY, POLL_EVERY, LONGEST_WAIT = 0.2, 0.002, 30.0
 _DRIFT = 1e-4
 """The most by which two clocks part in a second."""
 _DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5, "application_name": "teamwatch"}
@@ -98,8 +98,8 @@ class Postgres(Database):
             raise StoreError(_BAD_URL)
         self.where = printable(f"postgresql://{host}{f':{port}' if port else ''}/{name}")
         self._busy, self._released = threading.Lock(), threading.Condition()
-        self._wanted: set[int] = set()
-        """The guards' locks that a thread of this process holds or waits for. A session can take its own again."""
+        self._wanted: dict[int, int] = {}
+        """The guards' locks that are held or waited for, each with its thread. A session could take its own again."""
         self._held: set[tuple[int, int]] = set()
         self._offset, self._offset_at, self._last_used, self._is_closed = -inf, 0.0, 0.0, False
         self._last_reading, self._messages = -inf, deque[str](maxlen=10_000)
@@ -200,10 +200,12 @@ class Postgres(Database):
 
     def _tries(self, kind: int, key: int, longest: float) -> Iterator[None]:
         """For as long as a lock is to be waited for. Between two tries, its holder is ended if it is frozen."""
-        deadline = time.monotonic() + longest
-        while time.monotonic() < deadline:
+        began = checked = time.monotonic()
+        while time.monotonic() < began + longest:
             yield
-            self.run(_END_FROZEN.format(f"classid = {kind} AND objid = ?"), SILENCE, key)
+            if time.monotonic() > checked + PING_EVERY / 4:
+                self.run(_END_FROZEN.format(f"classid = {kind} AND objid = ?"), SILENCE, key)
+                checked = time.monotonic()
         raise _Busy(f"{self.where}: another process has held a lock for {longest:.0f} s.")
 
     def lock_name(self, mission: str | None) -> str:
@@ -212,8 +214,8 @@ class Postgres(Database):
     def lock(self, names: Sequence[str]) -> None:
         keys = list(dict.fromkeys(map(_key, names)))
         with self._released:
-            self._released.wait_for(lambda: self._wanted.isdisjoint(keys))
-            self._wanted.update(keys)
+            self._released.wait_for(lambda: self._wanted.keys().isdisjoint(keys))
+            self._wanted |= dict.fromkeys(keys, threading.get_ident())
         try:
             while left := [key for key in keys if (DECIDING, key) not in self._held]:
                 if missed := self._try_in_order(left):
@@ -233,8 +235,13 @@ class Postgres(Database):
             return missed
 
     def _wait_for(self, key: int) -> None:
-        """In short waits, since this process's other threads need the connection too."""
+        """Waiting in the server's queue is fair, but takes the connection from this process's other threads."""
         for _ in self._tries(DECIDING, key, inf):
+            if not set(self._wanted.copy().values()) <= {threading.get_ident()}:
+                time.sleep(POLL_EVERY)
+                if not self._try_in_order([key]):
+                    return
+                continue
             with self.mutex:
                 try:
                     self.run(f"SET LOCAL lock_timeout = 50; SELECT pg_advisory_lock({DECIDING}, {key})")
@@ -249,7 +256,7 @@ class Postgres(Database):
         keys = set(map(_key, names))
         self._release(DECIDING, keys)
         with self._released:
-            self._wanted -= keys
+            self._wanted = {key: thread for key, thread in self._wanted.items() if key not in keys}
             self._released.notify_all()
 
     def _release(self, kind: int, keys: Collection[int]) -> None:
