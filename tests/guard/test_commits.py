@@ -129,6 +129,17 @@ def test_an_act_is_never_stored_without_its_answer(new_record, rules):
         assert guard.remaining("all", "a", "n", {}) == 250
 
 
+def test_a_stored_answer_holds_no_private_value(new_record):
+    text = "version: 1\nevents: {mail: {to: text, body: text}}\nprivate: {fields: [to]}\nrules:\n"
+    rules = parse_policy(text + "  polite: {when: mail, deny: 'contains(body, \"now\")'}")
+    request = Request("attempt", "a", "mail", "m", {"to": "ann@example.org", "body": "ann@example.org, pay now"})
+    with closing(LocalGuard(rules, new_record())) as guard:
+        first = guard.decide_once(request, "first")
+        assert (first.rule, guard.decide_once(request, "first")) == ("polite", first)
+        [(stored,)] = guard._shared.store.database.run("SELECT answer FROM answers")
+    assert b"polite" not in stored
+
+
 def test_a_guard_goes_on_after_the_database_has_dropped_it(postgres):
     with Guard(parse_policy(LIMITS), url := postgres.new_database()) as guard:
         for amount, is_allowed in (60, True), (41, False), (40, True):

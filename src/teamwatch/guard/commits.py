@@ -8,7 +8,8 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from pathlib import Path
 
 import msgspec
 
@@ -19,6 +20,7 @@ from teamwatch.guard.ledger import SharedStore
 from teamwatch.policy import Policy
 from teamwatch.policy.blocking import why_not_guarded
 from teamwatch.policy.kinds import kinds_read
+from teamwatch.privacy.cipher import Cipher
 from teamwatch.store import Damage, Disconnected, StoreError
 from teamwatch.store.database import ALL_MISSIONS_LOCK
 
@@ -121,6 +123,11 @@ class Commits:
             finally:
                 shared.thread.before_decision = None
 
+    @cached_property
+    def _cipher(self) -> Cipher:
+        """A reason may quote to an agent its own private values."""
+        return Cipher(Path("the stored answers"), bool(self._shared.hider))
+
     def _holds_across(self) -> bool:
         return ALL_MISSIONS_LOCK in self._shared.thread.locks
 
@@ -151,7 +158,7 @@ class Commits:
         new: list[tuple[str, str | None, bytes]] = []
         for job in jobs:
             if job.identity in answers:
-                job.outcome = msgspec.json.decode(answers[job.identity], type=Decision)
+                job.outcome = msgspec.json.decode(self._cipher.decrypt(answers[job.identity]), type=Decision)
                 continue
             try:
                 job.outcome = job.decider.decide(job.request)
@@ -162,6 +169,6 @@ class Commits:
                 job.outcome = error
                 continue
             if job.identity:
-                answers[job.identity] = msgspec.json.encode(job.outcome)
+                answers[job.identity] = self._cipher.encrypt(msgspec.json.encode(job.outcome))
                 new.append((job.identity, job.mission, answers[job.identity]))
         self._store.keep_answers(new, self._shared.clock())
