@@ -131,7 +131,7 @@ def test_an_act_is_never_stored_without_its_answer(new_record, rules):
 
 def test_a_stored_answer_holds_no_private_value(new_record):
     text = "version: 1\nevents: {mail: {to: text, body: text}}\nprivate: {fields: [to]}\nrules:\n"
-    rules = parse_policy(text + "  polite: {when: mail, deny: 'contains(body, \"now\")'}")
+    rules = parse_policy(text + "  polite: {when: mail, deny: 'matches(body, \"now\")'}")
     request = Request("attempt", "a", "mail", "m", {"to": "ann@example.org", "body": "ann@example.org, pay now"})
     with closing(LocalGuard(rules, new_record())) as guard:
         first = guard.decide_once(request, "first")
