@@ -1,5 +1,7 @@
 """Alerts, the paged lists, and each rule's last minute."""
 
+from contextlib import closing
+
 import pytest
 
 from teamwatch import Guard, parse_policy
@@ -7,8 +9,9 @@ from teamwatch.errors import TeamwatchError
 from teamwatch.service import listings
 from teamwatch.service.api import status_with_recent
 from teamwatch.service.errors import Conflict
+from teamwatch.service.recovery import recover
 from teamwatch.store import StoreError
-from tests.service.support import POLICY, START, body, line, marks, pay
+from tests.service.support import POLICY, START, Harness, body, line, marks, pay
 from tests.support import run
 
 REFUNDS = """
@@ -152,6 +155,17 @@ def test_a_full_disk_gives_no_empty_list_and_loses_nothing(open_harness, monkeyp
         with pytest.raises(StoreError):
             page(harness, "alert")
     assert [alert["count"] for alert in everything(harness, "alert")] == [1]
+
+
+def test_recovery_keeps_an_alerts_state_and_announces_nothing_again(open_harness, tmp_path):
+    harness = open_harness(REFUNDS)
+    harness.send(refund(1, 600))
+    moved = listings.move(harness.core, everything(harness, "alert")[0]["id"], "resolved", "on call", "seen", None)
+    recover(harness.core.store, tmp_path / "new")
+    with closing((new := Harness(tmp_path / "new", REFUNDS)).core.store):
+        new.wait(0.2)
+        assert [alert["history"] for alert in everything(new, "alert")] == [moved["history"]]
+        assert not new.changes("incident", "alert")
 
 
 def test_deleting_a_mission_deletes_its_alerts(open_harness):

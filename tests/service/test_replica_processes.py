@@ -5,11 +5,12 @@ import json
 import pytest
 
 from teamwatch import Agent, Guard
-from tests.gateway.processes import wait_for
+from tests.gateway.processes import free_port, wait_for
 from tests.guard.test_service import POLICY
 from tests.otlp import support as spans
 from tests.otlp.test_receiver import LEAD, PAYMENT, mission, post
 from tests.service.running import services
+from tests.service.support import pay
 from tests.support import run
 
 
@@ -37,6 +38,14 @@ def test_a_guard_gets_its_heartbeat_and_its_policy_through_another_replica(url, 
         said = [run("verify", url), run("diff", one.policy, one.policy, url), run("guard", "audit", "--data", url)]
         assert [done.returncode for done in said] == [0, 0, 0]
         assert "hunter2" not in one.output + "".join(done.stdout + done.stderr for done in said)
+
+
+def test_every_replica_shows_that_a_channel_fails(url, tmp_path):
+    with services(tmp_path, POLICY, "--alert", f"json://127.0.0.1:{free_port()}") as start:
+        one, two = start(data=url), start(data=url)
+        two.http.post("/v1/events", json=pay("a", 1, 101)).raise_for_status()
+        for service in one, two:
+            wait_for(lambda: "alert channel 1" in service.http.get("/healthz").text)  # noqa: B023
 
 
 def test_the_spans_of_a_trace_may_go_to_different_replicas(url, tmp_path):

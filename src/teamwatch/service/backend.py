@@ -100,14 +100,19 @@ class Backend:
             await asyncio.sleep(0.02)
         return await self.call(lambda core: work(core, revision))
 
-    async def as_sole(self, duty: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Runs the work in only one of the replicas that have it, and in another if that one goes."""
+    async def as_sole(self, duty: str, source: str, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Runs the work in only one of the replicas that have it, and in another if that one goes.
+
+        All of them show the problem that it notes under `source`.
+        """
         task: asyncio.Task[None] | None = None
         try:
             while True:
                 is_claimed = False
                 with suppress(Unavailable, StoreError):
                     is_claimed = await self.call(lambda core: core.store.database.claim(duty))
+                    if self.is_shared:
+                        await self._share_problem(f"problem of {duty}", source, is_claimed and task is not None)
                 if task and (task.done() or not is_claimed):
                     if not task.cancel():
                         with suppress(Unavailable, StoreError):
@@ -120,6 +125,13 @@ class Backend:
         finally:
             if task:
                 task.cancel()
+
+    async def _share_problem(self, setting: str, source: str, is_own: bool) -> None:
+        stored, own = await self.call(lambda core: core.store.setting(setting)) or "", self.problems.get(source, "")
+        if not is_own:
+            self.note_source(source, stored)
+        elif own != stored:
+            await self.call(lambda core: core.store.set_setting(setting, own))
 
     def _new_future(self) -> "asyncio.Future[Any]":
         if self._stopping:

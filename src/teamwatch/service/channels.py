@@ -89,7 +89,7 @@ class _Backlog:
 
 async def deliver(backend: Backend, channel: Channel, settings: Settings, first: int) -> None:
     """At least once. What comes while the channel is down, or over its rate, goes out as one message afterwards."""
-    await backend.as_sole(channel.cursor, lambda: _deliver(backend, channel, settings, first))
+    await backend.as_sole(channel.cursor, channel.name, lambda: _deliver(backend, channel, settings, first))
 
 
 async def _deliver(backend: Backend, channel: Channel, settings: Settings, first: int) -> None:

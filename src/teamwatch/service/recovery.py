@@ -3,7 +3,7 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -55,10 +55,20 @@ def recover(store: Store, folder: Path) -> list[str | None]:
                     new.add_batch(name, batch)
                     index_requests(new, name, (decode_json(line.decode()) for line in batch.lines if batch.of_guard))
                 new.copy_expiry(name, store)
+                _copy_inbox(store, new, name, is_whole=not damage)
         with new.transaction():
             _copy_remains(store, new)
         new.raise_counter("changes", time.time_ns() // 1000)
     return closed
+
+
+def _copy_inbox(store: Store, new: Store, name: str | None, is_whole: bool) -> None:
+    """So that alerts keep their states and notes, and nobody is told of them again."""
+    with suppress(Damage):
+        # A refusal's id follows from its place in the chain, which a hole changes. It is then found again.
+        new.inbox.put([row for row in store.inbox.of_mission(name) if is_whole or row.kind in ("alert", "incident")])
+        if notified := store.judgements.notified(name):
+            new.judgements.set_notified(name, notified)
 
 
 def _copy_remains(store: Store, new: Store) -> None:

@@ -25,7 +25,7 @@ def check_url(url: str) -> None:
 
 async def deliver(backend: Backend, url: str, first: int) -> None:
     """Goes on from the last change that was delivered or, if none ever was, from after `first`."""
-    await backend.as_sole(_CURSOR, lambda: _deliver(backend, url, first))
+    await backend.as_sole(_CURSOR, "webhook", lambda: _deliver(backend, url, first))
 
 
 async def _deliver(backend: Backend, url: str, first: int) -> None:

@@ -49,6 +49,12 @@ class InboxTable:
                 return Row(*row)._replace(body=body)
         return None
 
+    def of_mission(self, mission: str | None) -> list[Row]:
+        """Those that are whole, oldest first."""
+        select = f"SELECT {', '.join(Row._fields)} FROM inbox WHERE mission = ? ORDER BY number"
+        rows = (Row(*row) for row in self._run(select, mission or ""))
+        return [row._replace(body=body) for row in rows if (body := checked(row.body))]
+
     def has_any(self, entries: Sequence[tuple[Kind, str]]) -> bool:
         select = "WITH wanted (kind, id) AS (VALUES ...) SELECT 1 FROM wanted JOIN inbox USING (kind, id) LIMIT 1"
         return bool(self._database.run_with_rows(select, entries))
