@@ -160,11 +160,12 @@ def test_a_full_disk_gives_no_empty_list_and_loses_nothing(open_harness, monkeyp
 def test_recovery_keeps_an_alerts_state_and_announces_nothing_again(open_harness, tmp_path):
     harness = open_harness(REFUNDS)
     harness.send(refund(1, 600))
-    moved = listings.move(harness.core, everything(harness, "alert")[0]["id"], "resolved", "on call", "seen", None)
+    listings.move(harness.core, everything(harness, "alert")[0]["id"], "resolved", "on call", "seen", None)
     recover(harness.core.store, tmp_path / "new")
     with closing((new := Harness(tmp_path / "new", REFUNDS)).core.store):
         new.wait(0.2)
-        assert [alert["history"] for alert in everything(new, "alert")] == [moved["history"]]
+        assert everything(new, "alert") == everything(harness, "alert")
+        assert everything(new, "alert")[0]["history"][-1]["note"] == "seen"
         assert not new.changes("incident", "alert")
 
 
