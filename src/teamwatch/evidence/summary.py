@@ -155,6 +155,8 @@ class Summary(_Saved, kw_only=True):
     """The evidence stamped before this is final."""
     made: int = 0
     """When that was decided, on the clock of the receipts."""
+    lag: int = 0
+    """How long after its stamp the latest line was received."""
     old: list[str] = []
     """The lines from before then that some rule still needs."""
     spans: dict[int, tuple[int | None, int | None]] = {}

@@ -24,7 +24,7 @@ from teamwatch.service.journal import guard_marker
 from teamwatch.service.loaded_mission import LoadedMission
 from teamwatch.service.missions import PARTITIONS, Missions
 from teamwatch.service.notifications import notified_in
-from teamwatch.service.retention import Retention
+from teamwatch.service.retention import WORK_A_STEP, Retention
 from teamwatch.service.schedule import TICK
 from teamwatch.service.settings import Settings
 from teamwatch.service.span_spool import delete_spans
@@ -36,8 +36,8 @@ LEAST_COOLDOWN, COOLDOWN_FACTOR = 0.02, 4
 UPKEEP_EVERY, LOOK_ACROSS_EVERY = 10.0, 2.0
 LOOKS_A_SECOND = 20
 """At missions whose verdicts wait for others. It delays only the announcement of a change, and no report."""
-LEAST_TO_COLLECT = 200
-"""The garbage collector is run once this many missions have been evicted."""
+LEAST_TO_COLLECT, EVENTS_AS_A_MISSION = 1_000, 100
+"""The garbage collector is run once so many missions, or their worth in events, have been let go."""
 FURTHEST_AHEAD = 86400.0
 DELIVERIES_KEPT = 7 * 86400.0
 ANSWERS_KEPT = 600.0
@@ -66,7 +66,7 @@ class Judging:
         """By mission, the damage that has been met in its record."""
         self.outage = ""
         """While the database cannot be used, why not."""
-        self._next_upkeep, self._has_garbage, self._evicted = -inf, False, 0
+        self._next_upkeep, self._garbage = -inf, 0
         self._next_look_across = -inf
         self.across: CrossMissionJudge | None = None
         self.set_policy(policy)
@@ -116,7 +116,7 @@ class Judging:
         self.policy, self._sorter = policy, Sorter(policy)
         self.numbered_policy = policy, number
         """For other threads, which store nothing once the record's policy has another number."""
-        self.missions, self._has_garbage = Missions(policy, self.store, self._load), True
+        self.missions, self._garbage = Missions(policy, self.store, self._load), LEAST_TO_COLLECT
         if self.across:
             self.across.stop_rebuilding()
         self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
@@ -235,9 +235,7 @@ class Judging:
         if is_urgent or now >= loaded.refresh_due:
             self._refresh(loaded)
         self.changes.add_from(loaded, now)
-        if now >= loaded.unload_due and self._unload(loaded):
-            self._has_garbage = True
-        else:
+        if not (now >= loaded.unload_due and self._unload(loaded)):
             missions.schedule.add(name, min(loaded.refresh_due, max(loaded.unload_due, now + TICK)))
 
     def _unload(self, loaded: LoadedMission) -> bool:
@@ -248,6 +246,7 @@ class Judging:
         self.changes.add_from(loaded, self.now())
         if self.changes.save():
             with suppress(StoreError):
+                self._note_garbage(loaded.live.event_count)
                 return self.missions.unload(loaded, self.now())
         return False
 
@@ -259,9 +258,15 @@ class Judging:
             excess, self.missions.loaded.values(), lambda one: (one.falls_silent < inf, one.last_used)
         ):
             self._unload(loaded)
-        self._evicted += excess
-        if self._evicted >= max(self.settings.most_missions, LEAST_TO_COLLECT):
-            self._evicted = 0
+        self._collect_garbage()
+
+    def _note_garbage(self, events: int) -> None:
+        self._garbage += 1 + events // EVENTS_AS_A_MISSION
+
+    def _collect_garbage(self) -> None:
+        """A mission's parts refer to one another, so only the collector frees them. It stops every thread meanwhile."""
+        if self._garbage >= max(LEAST_TO_COLLECT, len(self.missions.loaded)):
+            self._garbage = 0
             gc.collect()
 
     def note_damage(self, name: str | None, damage: str) -> None:
@@ -285,7 +290,10 @@ class Judging:
                 self._record(loaded, lambda at: self._due_lines(loaded, at) if exists() else [])
                 now = self.now()
             is_journal_current = True
+        index = loaded.live.driver.index
         loaded.refresh(now, is_journal_current)
+        if index is not loaded.live.driver.index:
+            self._note_garbage(index.event_count)
         self.missions.note_refresh(loaded)
         if loaded.damage:
             self.damaged[loaded.name] = loaded.damage
@@ -314,6 +322,8 @@ class Judging:
     def _expire(self, now: float) -> None:
         if self.across:
             self.across.let_go_of_expired(now)
+        if self.has_backlog:
+            self._note_garbage(WORK_A_STEP)
         if deleted := self._retention.step(now) if self._retention else []:
             self._note_deleted(deleted)
             delete_spans(self.store.address, deleted)
@@ -335,10 +345,7 @@ class Judging:
             self.store.forget_deliveries(now - DELIVERIES_KEPT)
             self.store.forget_answers(now - ANSWERS_KEPT)
             self.damaged = {name: damage for name, damage in self.damaged.items() if name in self.missions}
-            if self._has_garbage:
-                # A mission's parts refer to one another, so only the collector frees them.
-                self._has_garbage = False
-                gc.collect()
+            self._collect_garbage()
 
     def _note_deleted(self, names: Sequence[str | None]) -> None:
         for name in names:

@@ -104,7 +104,7 @@ class Summariser:
         self.previous: Summary | None = None
         self.may_shrink = False
         """For an idle mission: whether its windows will move on with time, and nothing holds them back."""
-        self._new_count, self._due_at = 0, LEAST_LINES
+        self._new_count, self._due_at, self._lag = 0, LEAST_LINES, 0
 
     def take(self, batch: Batch) -> Iterator[int]:
         """It pauses now and then, and gives the number of lines that it has taken."""
@@ -119,9 +119,11 @@ class Summariser:
                 self.live.advance()
             yield len(lines)
         if (resumed := self.live.evidence.resumed) and not self.previous:
-            self.previous, self.before = resumed.summary, resumed.summary.before
+            self.previous, self.before, self._lag = resumed.summary, resumed.summary.before, resumed.summary.lag
         elif starts_summary(batch.lines[0]):
             raise ValueError("its summary cannot be read")
+        if abs(stamp := reach_of(batch._replace(lines=batch.lines[-1:]), self._policy).stamp) < inf:
+            self._lag = round(batch.received * MICROSECONDS - stamp)
         self.last_received = batch.received
 
     @property
@@ -159,8 +161,8 @@ class Summariser:
         reached = max(evidence.progress(), min(evidence.last_stamp, received))
         reached = received if reached == -inf else reached
         # Clocks that told the time of day have gone on while it was idle, and windows have moved with them.
-        self.may_shrink = is_idle and abs(evidence.last_stamp - received) < self._keep
-        return reached + 1 + (cutoff * MICROSECONDS - received if self.may_shrink else 0)
+        self.may_shrink = is_idle and abs(self._lag) < self._keep
+        return max(reached + 1, cutoff * MICROSECONDS - max(self._lag, 0) if self.may_shrink else -inf)
 
     def _note_complete(self, before: float) -> None:
         acts, time = self.live.evidence.acts, int(before) / MICROSECONDS
@@ -183,7 +185,7 @@ class Summariser:
         unapproved = (one for one in everything if one.writer and f'"{UNAPPROVED}"' in line_of(one))
         live.let_go(before, keep=set(filter(live.driver.may_permit, unapproved)))
         summary = live.summary()
-        summary.made, summary.notes = round(now * MICROSECONDS), self.notes.lines
+        summary.made, summary.lag, summary.notes = round(now * MICROSECONDS), self._lag, self.notes.lines
         summary.journal = self.journal.saved(self.refusals.count)
         previous, self.previous, self.before = self.previous, summary, before
         self._new_count, self._due_at = 0, max(LEAST_LINES, len(summary.old) + len(summary.recent))

@@ -95,7 +95,7 @@ class SharedTables:
         return [float(row[1]) for row in rows]
 
     def snapshot(self) -> tuple[int, int, bytes] | None:
-        """The last batch and the number of abandoned reservations that it is of, and its body. None if it is damaged."""
+        """The last batch and the count of abandoned reservations then, and its body. None if it is damaged."""
         for *saved, seal in self._run("SELECT * FROM shared_snapshot"):
             if seal == _seal(*saved):
                 return saved[0], saved[1], saved[2]
