@@ -22,7 +22,9 @@ def services(folder, policy_text, *own_flags):
         service.http = httpx.Client(base_url=service.url, trust_env=False, timeout=60)
         return service.start()
 
-    yield start
-    for service in started:
-        service.http.close()
-        service.kill()
+    try:
+        yield start
+    finally:
+        for service in started:
+            service.http.close()
+            service.kill()
