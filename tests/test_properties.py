@@ -13,7 +13,7 @@ MISSIONS = 250
 LOSSY_MISSIONS = 40
 LONG = [(seed, 150) for seed in range(6)]
 """Seeds, each with a number of events."""
-RARE = (8568, 19801, 22825, 24004, 30035, 61836, 1003800, 3040978, 3041510, 3044300, 3049840)
+RARE = (8568, 19801, 22825, 24004, 30035, 61836, 1003800, 3029700, 3040978, 3041510, 3044300, 3049840)
 """Missions that test what the first few thousand do not."""
 
 

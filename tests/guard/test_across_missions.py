@@ -18,6 +18,8 @@ from teamwatch.guard import snapshot, whole_record
 from teamwatch.guard.deleting import delete_missions
 from teamwatch.service.recovery import recover, verify
 from teamwatch.store import Store
+from teamwatch.store.folder import set_mark
+from teamwatch.store.folder_schema import _VERSION_1, to_version_2
 from tests.oracle.guarded import act_line, breaks, is_needless_refusal
 from tests.oracle.missions import with_scope
 from tests.oracle.scenarios import STRANGER, scenario
@@ -205,14 +207,11 @@ def test_a_later_policy_that_needs_what_is_gone_cannot_tell(tmp_path, deny, outc
 
 
 def test_missions_deleted_by_an_earlier_version_are_a_hole(tmp_path):
-    refund(Guard(CAPS, tmp_path), "a", 1)
-    with closing(Store(tmp_path, for_guard=True)) as store:
-        store.delete(["a"])
-    with closing(sqlite3.connect(tmp_path / "evidence.db")) as database:
-        database.executescript(
-            "DROP TABLE approvals; DROP TABLE kept; DROP TABLE shared_snapshot; DROP TABLE inbox;"
-            "DELETE FROM settings WHERE name = 'deletions'; PRAGMA user_version = 2"
-        )
+    with closing(sqlite3.connect(tmp_path / "evidence.db", isolation_level=None)) as database:
+        database.executescript(f"{_VERSION_1}; PRAGMA application_id = {int.from_bytes(b'tmwE')}")
+        database.executescript("INSERT INTO batches VALUES (1, 'a', 0.5, 0, x'', 1); DELETE FROM batches")
+        to_version_2(database)
+    set_mark(tmp_path, 1)
     guard = Guard(CAPS, tmp_path, clock=(clock := Clock()))
     assert "was deleted" in refund(guard, "b", 1).reason
     clock.now += 3700

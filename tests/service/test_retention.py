@@ -398,6 +398,42 @@ def test_an_export_is_checked_and_replayed_from_its_summary(opened, source):
     assert (attempts.count, [one.rule for one in attempts.changed], attempts.is_whole) == (1, ["total"], False)
 
 
+def test_the_judge_of_all_missions_lets_go_of_what_has_expired(opened, new_record, monkeypatch):
+    monkeypatch.setattr(across, "LEAST_TO_REBUILD", 0)
+    monkeypatch.setattr(across, "LINES_A_STEP", 2)
+    service = opened(DAILY, new_record())
+    for number in range(12):
+        assert service.act(f"m{number}", "verify", customer="ada")
+        assert service.refund(f"m{number}", 35)
+        service.pass_days(1)
+    assert len(service.core.across._reading.missions.parts) <= 4
+    assert "daily" in service.refund("m0", 81, how="record").alerts
+    assert service.outcome("daily", "m0") == "violation/sound"
+
+
+def test_a_guard_goes_on_with_what_agents_have_reported(opened):
+    policy = DESK.replace("events:", "agents: {bot: {emits: []}, clerk: {}}\nreported: [verify]\nevents:")
+    service = opened(policy, guard=True)
+    service.send(line("clerk", 1, "verify", customer="ada"), line("clerk", 1, "heartbeat", service.now + 60))
+    service.wait(5)
+    assert service.refund("m", 60)
+    service.pass_days(2)
+    service.restart()
+    assert service.rows("batches") == 1
+    service.send(line("clerk", 1, "heartbeat", service.now + 60))
+    assert [service.refund("m", *act).rule for act in ([1, "eve"], [41], [40])] == ["verified", "total", None]
+
+
+def test_outages_that_have_expired_still_count(opened):
+    service = opened(POLICY + '  often: {when: link_lost, deny: "count(link_lost, per=who) > 2"}\n')
+    service.send(*marks("end", b=0, c=0))
+    for verdict in ("no_violation", "no_violation", "violation"):
+        team_is_heard(service, a=0)
+        service.pass_days(2)
+        service.restart()
+        assert (service.rows("batches"), service.mission()["rules"]["often"]["verdict"]) == (1, verdict)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_decisions_and_verdicts_equal_those_of_a_service_that_forgets_nothing(opened, monkeypatch, seed):
     monkeypatch.setattr(summarising, "LEAST_LINES", 4)

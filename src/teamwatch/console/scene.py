@@ -90,7 +90,7 @@ class _Scene:
         self._left_out += cut + thinned
         self._note_cut(len(self._holes), len(self._all_holes), "holes are drawn, first those that a verdict waits for")
         self._note_cut(len(report.get("refusals", ())), report.get("refusal_count", 0), "refusals are listed, the last")
-        if forgotten := self._driver.dropped:
+        if forgotten := self._driver.event_count - self._driver.index.event_count:
             self._left_out.append(f"Behind the service's horizon, and not drawn: {plural(forgotten, 'event')}.")
         apart = ("rules", "gaps", "links", "roster", "tiers", "refusals")
         return {key: masked(value, key == "mission") for key, value in report.items() if key not in apart} | {

@@ -77,13 +77,8 @@ class LookupCall:
             self.evaluate = self._by_stretch(self._stretch_finders(index, scope)[0])
         elif has_stretches and self.operator.exact_by_rank and index.ordered:
             self.evaluate = self._by_stretches(self._stretch_finders(index, scope))
-        if self.folded:
-            self.evaluate = self._with_folded(self.evaluate)
         if node.function in TOTALS and (optional := [ours for ours, _ in node.per if ours.optional]):
             self.evaluate = self._unknown_without(optional, self.evaluate)
-
-    def _with_folded(self, of_kept: Evaluate) -> Evaluate:
-        return lambda trigger, context: self._plus_fold(of_kept(trigger, context), context)
 
     def _plus_fold(self, value: Any, context: Context) -> Any:
         more = self.fold_at(context).total
@@ -151,14 +146,14 @@ class LookupCall:
         return [uncancelled(index, find, find_cancellers) for find in finds]
 
     def _by_stretch(self, find: FindStretch) -> Evaluate:
-        exact, carefully = self.operator.exact, self._carefully
+        exact, carefully, plus_fold = self.operator.exact, self._carefully, self._plus_fold if self.folded else None
         assert exact
 
         def evaluate(trigger: Event, context: Context) -> Any:
             if (stretch := find(trigger, context)) is None:
                 return carefully(trigger, context)
             series, start, stop = stretch
-            return exact(series, start, stop)
+            return plus_fold(exact(series, start, stop), context) if plus_fold else exact(series, start, stop)
 
         return evaluate
 
@@ -217,7 +212,7 @@ class LookupCall:
 
     def _bounds(self, context: Context) -> Any:
         found = self.select(context)
-        value = self.operator.bounds(*found)
+        value = self.value_of(found, context)
         if context.fine and isinstance(value, Unknown) and any(selection.lumped for selection in found):
             narrower = self._key_by_key(context, found)
             return value if narrower is _TOO_MANY else narrower
@@ -246,6 +241,11 @@ class LookupCall:
                     guess = tuple((str(slot), other[index]) for index, slot in unknown)
                     if all(value is not None for _, value in guess):
                         guesses[guess] += size
+            for other, fold in self.folded.by_key.items() if self.folded else ():
+                if all(isinstance(part, Unknown) or part == its for part, its in zip(key, other, strict=True)):
+                    if (guess := tuple((str(slot), other[index]) for index, slot in unknown)) not in guesses:
+                        return _TOO_MANY  # Its witness is out of view.
+                    guesses[guess] += fold.events
         why = tuple(reason for selection in found for reason in selection.why)
         so_far = with_new_key = self._bounds(replace(context, new_key=True))
         for tried, (guess, size) in enumerate(guesses.most_common()):

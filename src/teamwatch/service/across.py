@@ -173,8 +173,10 @@ class CrossMissionJudge:
             )
             self._next = self._read_again() if has_grown and deletions.count != reading.deletions else None
         steps, self._next = self._next, None
-        for _ in islice(steps or (), 1):
-            self._next = steps
+        # If the store fails, the reading that it has goes on serving.
+        with self._contained(), suppress(StoreError):
+            for _ in islice(steps or (), 1):
+                self._next = steps
 
     def _read_again(self) -> Generator[None, None, None]:
         reading = _Reading(self._policy)

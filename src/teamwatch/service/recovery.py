@@ -13,7 +13,7 @@ from teamwatch.evidence.remains import ANY_KIND, anything_before
 from teamwatch.evidence.summary import is_summary, read_summary, unfolded
 from teamwatch.guard.ledger import POLICY, index_requests
 from teamwatch.service.journal import Journal
-from teamwatch.store import Batch, Damage, Store
+from teamwatch.store import Batch, Damage, Deleted, Store
 from teamwatch.store.shared import Deletions
 from teamwatch.wording import quote
 
@@ -32,8 +32,18 @@ def verify(store: Store) -> Findings:
     found = Findings(damage=[*filter(None, [store.damage]), *store.other_damage()])
     for name in store.mission_names():
         found.missions += 1
-        deque(_whole_batches(store, name, found), maxlen=0)
+        one = _verified(store, name)
+        found.lines, found.damage = found.lines + one.lines, found.damage + one.damage
+        found.acts_by_policy += one.acts_by_policy
     return found
+
+
+def _verified(store: Store, name: str | None) -> Findings:
+    """A running service may delete or expire what is being read, and the reading then starts again."""
+    while True:
+        with suppress(Deleted):
+            deque(_whole_batches(store, name, found := Findings()), maxlen=0)
+            return found
 
 
 def recover(store: Store, folder: Path) -> list[str | None]:

@@ -28,7 +28,7 @@ from teamwatch.store.shared import Deletions
 LOOK_EVERY = 10.0
 STEPS_IN_KEEP = 8
 """A running mission's lines expire in steps, so some are kept for up to 1/8 longer."""
-WORK_A_STEP, COST_OF_MISSION, SCANNED_FOR_ONE = 400, 50, 4
+WORK_A_STEP, COST_OF_MISSION, SCANNED_FOR_ONE = 400, 100, 4
 """In lines judged. Looking only at a line's stamp costs a fraction of that."""
 MOST_DUE = 200
 Work = Generator[int, None, None]

@@ -170,7 +170,7 @@ class Summariser:
         service = self.live.evidence.streams.get(SERVICE)
         if reads_links(self._policy) and not (service and service.latest()[1] >= before):
             lines += self.journal.heartbeat(time)
-        self.live.add(lines, self.last_received)
+        self.live.add(lines, time)
 
     def expire(self, before: int, now: float) -> Expired:
         live, since = self.live, self.before
