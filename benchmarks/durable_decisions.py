@@ -117,6 +117,7 @@ def cases(clients):
     yield "Guard, 1 client", "one mission", 0, 1, 1
     for workload in WORKLOADS:
         yield f"Guard, {clients} threads, {workload}", workload, 0, 1, clients
+    for workload in ("a mission each", "scope: all"):
         yield f"Guard, {clients} processes, {workload}", workload, 0, clients, clients
         yield f"HTTP, {clients} threads, {workload}", workload, 1, 1, clients
         yield f"HTTP, {clients} threads, {workload}, two replicas", workload, 2, 1, clients

@@ -34,7 +34,7 @@ def show_waits(rounds, journal):
             waits = [longest(own, journal, kind) for kind in ("guard", "agent")]
             over = sum(max(pair) > TARGET for pair in zip(*waits, strict=True))
             undecided = sum(not is_answered for one in own for _, is_answered in one.waits(journal, "guard"))
-            figures = "".join(f"{median(one):>15.2f}{max(one):>6.2f}" for one in waits)
+            figures = "".join(f"{median(one):>15.2f}{max(one):>6.2f}" if any(one) else " " * 21 for one in waits)
             print(f"{name:<30}{len(own):>7}{figures}{over:>10}{undecided:>13}")
 
 
@@ -43,7 +43,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--fault", choices=FAULTS, help="only this one")
-    parser.add_argument("--all-guarded", action="store_true", help="record readings too, so that commits are shared")
+    parser.add_argument("--all-guarded", action="store_true", help="send the readings through the guard too")
     options = parser.parse_args()
     logging.getLogger("teamwatch").setLevel(logging.ERROR)
     folder, random, rounds = Path(tempfile.mkdtemp(prefix="replica-faults-")), Random(options.seed), []

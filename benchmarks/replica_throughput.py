@@ -7,6 +7,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from http.client import HTTPConnection
 from statistics import median
 
@@ -17,7 +18,7 @@ from replica_rig import PostgresServer, cpu_seconds, services
 import teamwatch
 
 MISSIONS, CONNECTIONS = 50, 50
-WORKLOADS = {"batches": (50, 150_000), "trickle": (1, 20_000)}
+WORKLOADS = {"batches": (50, 100_000), "trickle": (1, 10_000)}
 """Events to a body, and in all. In a trickle each travels with a heartbeat, as from agents that act once a second."""
 
 
@@ -27,8 +28,8 @@ def log_of(events, agents):
 
 
 def bodies_of(log, size):
-    """For each connection. An agent keeps to one, and a mission's agents are spread over the replicas."""
-    bodies, waiting, counts = [[] for _ in range(CONNECTIONS)], defaultdict(list), defaultdict(Counter)
+    """In the order of their stamps."""
+    bodies, waiting, counts = [], defaultdict(list), defaultdict(Counter)
     for event in log:
         (lines := waiting[sender := (event["mission"], event["agent"])]).append(event)
         counts[sender][event["kind"]] += 1
@@ -36,8 +37,7 @@ def bodies_of(log, size):
             if event["kind"] != "end":
                 header = {key: event[key] for key in ("mission", "agent", "seq", "time")}
                 lines.append(header | {"kind": "heartbeat", "counts": counts[sender]})
-            connection = sum(int(name[1:]) for name in sender) % CONNECTIONS
-            bodies[connection].append("".join(json.dumps(line) + "\n" for line in waiting.pop(sender)).encode())
+            bodies.append("".join(json.dumps(line) + "\n" for line in waiting.pop(sender)).encode())
     return bodies
 
 
@@ -60,8 +60,10 @@ def measure(postgres, policy, bodies, expected, count):
         time.sleep(3)  # For them to divide the missions.
         processes, size = [*replicas, postgres.process], "SELECT pg_database_size(current_database())"
         [(empty,)], before, start = postgres.run(size, database), list(map(cpu_seconds, processes)), time.monotonic()
+        # Each connection takes the next body, so that agents stay in step as they do in real time.
+        ports = [replicas[number % count].port for number in range(CONNECTIONS)]
         with ThreadPoolExecutor(CONNECTIONS) as pool:
-            list(pool.map(send, [replicas[number % count].port for number in range(CONNECTIONS)], bodies))
+            list(pool.map(partial(send, bodies=iter(bodies)), ports))
         while [one["state"] for one in get(f"{replicas[0].url}/v1/status")["missions"]] != ["ended"] * MISSIONS:
             time.sleep(0.1)
         seconds = time.monotonic() - start

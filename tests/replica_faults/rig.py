@@ -61,8 +61,8 @@ def get(url):
 
 
 class Rig(ExitStack):
-    def __init__(self, folder, is_reported, durable=True):
-        """Unless `is_reported`, readings go through the guard, whose decisions then share commits."""
+    def __init__(self, folder, is_reported=True, durable=True):
+        """Unless `is_reported`, readings go through the guard too."""
         super().__init__()
         self.is_reported = is_reported
         self.folder, self.policy, self._durable = folder, folder / "policy.yaml", durable

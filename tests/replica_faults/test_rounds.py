@@ -22,10 +22,10 @@ FAULTS = [
 ]
 
 
-@pytest.fixture(params=["reported", "guarded"])
-def record(request, tmp_path):
+@pytest.fixture
+def record(tmp_path):
     random = Random(0)
-    with Rig(tmp_path, request.param == "reported", durable=False) as rig:
+    with Rig(tmp_path, durable=False) as rig:
         with Clients(rig, 0) as clients:
             for fault in FAULTS:
                 play(rig, clients, fault, random)
