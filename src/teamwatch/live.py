@@ -10,7 +10,7 @@ from teamwatch.engine.compaction import lasting_kinds
 from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
 from teamwatch.engine.scan import Findings
-from teamwatch.evidence.event import Event
+from teamwatch.evidence.event import Cause, Event
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.mission import Mission
@@ -163,11 +163,14 @@ class LiveMission:
         return min([self.evidence.lateness.earliest, *(lo for lo, *_ in changed)])
 
     def _holes_behind(self) -> set[tuple[float, float, float, str, bool]]:
+        """Inferred ones are left out: they change only with these, or with lines that come late."""
         lateness = self.evidence.lateness
-        holes = (
-            hole for hole in self.evidence.holes() if hole.lo < lateness.before and hole.hi >= lateness.expired_before
-        )
-        return {(hole.lo, hole.hi, hole.size, str(hole.agent), hole.pool is None) for hole in holes}
+        return {
+            (hole.lo, hole.hi, hole.size, str(hole.agent), hole.pool is None)
+            for hole in self.evidence.holes()
+            if hole.lo < lateness.before and hole.hi >= lateness.expired_before
+            if not (hole.origin or hole.cause is Cause.OVERDUE)
+        }
 
     def note_horizon(self) -> None:
         """Call it once evidence has been let go, or a snapshot read. See `judge_again_from`."""

@@ -28,7 +28,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--alert-rate", metavar="N", type=options.positive, default=6, help="messages a minute to each (%(default)s)")
     add("--console-url", metavar="URL", help="the address in alerts' links, if people reach it by another")
     add("--signed-only", action="store_true", help="refuse every agent that has no key on the roster")
-    add("--keep", metavar="AGE", type=options.age, default=inf, help="delete missions that are over after, say, 30d")
+    add("--keep", metavar="AGE", type=options.age, default=inf, help="expire what no rule needs after, say, 30d")
     add(
         "--max-rate", metavar="N", type=options.positive, default=250_000, help="lines a second over HTTP (%(default)s)"
     )

@@ -62,9 +62,9 @@ class Archive:
         """Whether `extend` would leave a doubt for good, where there is none yet."""
         trial = copy(self)
         trial.claimed = set(self.claimed)
-        if not self.has_doubts:
+        if not self._found.undecided:
             trial.extend(judge, final_before)
-        return trial.has_doubts and not self.has_doubts
+        return trial._found.undecided > self._found.undecided
 
     def add(self, found: Findings, until: float) -> None:
         """What was found at the triggers up to then."""
@@ -126,8 +126,8 @@ class Archive:
 
     @property
     def has_doubts(self) -> bool:
-        """Whether it has any that only judging the dropped evidence again could settle."""
-        return bool(self._found.undecided)
+        """Whether it has any that judging the dropped evidence again might settle."""
+        return bool(self._found.undecided or self._waits)
 
     def saved(self, numbers: Mapping[Event, int]) -> SavedArchive:
         """`numbers` are those of the events that the summary keeps."""

@@ -311,8 +311,8 @@ class Mission:
 
         The last agent that is running moves it alone, and so does a guard.
         """
-        if self.is_all_guarded:
-            return self.last_stamp
+        if self.acts and self.is_all_guarded:
+            return self.acts.stream.latest()[0]
         members = self.members()
         stamps = nlargest(2, (stream.latest()[0] for stream in members))
         running = [stream for stream in members if stream.tail and (stream.heard or not self.assume_complete)]

@@ -9,6 +9,6 @@ class Settings:
     signed_only: bool = False
     most_missions: int = 2_000
     keep: float = inf
-    """Seconds after its last line at which a mission that is over is deleted."""
+    """Seconds after its receipt at which a line expires."""
     horizon: float = inf
     guard: bool = False
