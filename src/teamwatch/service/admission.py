@@ -89,15 +89,10 @@ class Admission:
 
     def _count_forgeries(self, policy: Policy, bodies: Sequence[Sorted]) -> None:
         if forgeries := [pair for found in bodies for pair in found.forged.items()]:
-            forged = forged_in(self.store)
+            forged = self.store.forgeries()
             for (_, agent), count in forgeries:
                 forged[agent if agent in policy.public_keys else _OTHERS] += count
-            self.store.set_setting("forged", msgspec.json.encode(forged).decode())
-
-
-def forged_in(store: Store) -> Counter[str]:
-    """By agent, the lines that have failed the check of identity."""
-    return Counter(msgspec.json.decode(store.setting("forged") or "{}"))
+            self.store.set_forgeries(forged)
 
 
 class _Writing:

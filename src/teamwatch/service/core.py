@@ -12,7 +12,7 @@ from teamwatch.guard.deleting import delete_missions
 from teamwatch.hiding import check_names
 from teamwatch.report.model import FORMAT_VERSION
 from teamwatch.service.across import with_rules
-from teamwatch.service.admission import Admission, Submission, forged_in
+from teamwatch.service.admission import Admission, Submission
 from teamwatch.service.errors import Conflict, NoSuchMission
 from teamwatch.service.journal import guard_marker
 from teamwatch.service.judging import Judging
@@ -32,7 +32,7 @@ class Core(Judging):
 
     @property
     def forged(self) -> Counter[str]:
-        return forged_in(self.store)
+        return self.store.forgeries()
 
     def admit(self, submissions: Sequence[Submission]) -> list[Reply]:
         """Returns once they are on disk. `step` then judges them. A server does this on another thread."""

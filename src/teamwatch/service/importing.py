@@ -10,7 +10,6 @@ import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.remains import widened
-from teamwatch.service.admission import forged_in
 from teamwatch.service.notifications import Notified, notified_in
 from teamwatch.service.span_spool import SpanSpool, may_hold_spans
 from teamwatch.service.worker_folders import joined
@@ -123,8 +122,8 @@ def _copy_rest(source: Store, target: Store, divided: set[str | None]) -> None:
         target.set_policy(digest, text)
     if last_used:
         target.set_setting("policy", last_used)
-    if forged := forged_in(source) + forged_in(target):
-        target.set_setting("forged", msgspec.json.encode(forged).decode())
+    if forged := source.forgeries() + target.forgeries():
+        target.set_forgeries(forged)
     deletions = target.shared.deletions()
     deletions.count += 1
     deletions.lag = min(filter(None, [deletions.lag, source.shared.deletions().lag]), default=None)

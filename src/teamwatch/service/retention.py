@@ -96,10 +96,10 @@ class Retention:
                 yield COST_OF_MISSION
         while self._store.expiry.drop_changes(self._cutoff):
             yield WORK_A_STEP
-        # Freeing the space waits for readers, and the judge of all missions may be one.
+        # A reader keeps the write-ahead file from being freed, and the judge of all missions may be one.
         if self._has_freed and not (self._across and self._across.is_rebuilding):
             self._has_freed = False
-            self._store.database.reclaim()
+            self._store.database.reclaim(waits=False)
 
     def _contained(self, name: str | None) -> Work:
         """One mission that cannot expire must not hold up the others. Its evidence stays."""

@@ -128,8 +128,8 @@ class Database(ABC):
         """What the engine finds wrong with its files, if anything."""
         return ""
 
-    def reclaim(self) -> None:  # noqa: B027 - a server does it by itself
-        """Frees the space of what was deleted."""
+    def reclaim(self, waits: bool = True) -> None:  # noqa: B027 - a server does it by itself
+        """Frees the space of what was deleted. While it `waits` for readers, nobody can write."""
 
     @abstractmethod
     def close(self) -> None: ...

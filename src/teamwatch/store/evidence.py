@@ -1,5 +1,7 @@
 """What a record holds: batches of lines in their order of receipt, with their reports and notifications."""
 
+import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
@@ -161,6 +163,13 @@ class Store:
         rows = self._run("SELECT name, value FROM settings WHERE name LIKE ? ORDER BY rowid", _POLICY + "%")
         texts = ((name.removeprefix(_POLICY), checked(value)) for name, value in rows)
         return {digest: text.decode(errors="surrogatepass") for digest, text in texts if text is not None}
+
+    def forgeries(self) -> Counter[str]:
+        """By agent, the lines that have failed the check of identity."""
+        return Counter(json.loads(self.setting("forged") or "{}"))
+
+    def set_forgeries(self, forgeries: Counter[str]) -> None:
+        self.set_setting("forged", json.dumps(forgeries))
 
     def _count_names(self, names: Iterable[str], sign: int) -> None:
         self.set_setting(NAMES_SUM, str(int(self.setting(NAMES_SUM) or 0) + sign * sum_of_names(names)))

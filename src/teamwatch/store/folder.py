@@ -94,10 +94,16 @@ class SqliteFile(Database):
         [(said,)] = self.run("PRAGMA integrity_check(1)")
         return "" if said == "ok" else f"SQLite's own check fails ({' '.join(str(said).split())})"
 
-    def reclaim(self) -> None:
+    def reclaim(self, waits: bool = True) -> None:
         """It also overwrites what the write-ahead file held."""
         self.run("PRAGMA incremental_vacuum")
-        self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self.mutex:
+            [(timeout,)] = self.run("PRAGMA busy_timeout")
+            self.run(f"PRAGMA busy_timeout = {timeout if waits else 0}")
+            try:
+                self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self.run(f"PRAGMA busy_timeout = {timeout}")
 
     def close(self) -> None:
         self._connection.close()
