@@ -3,8 +3,10 @@
 import argparse
 import logging
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -48,10 +50,12 @@ def main():
     logging.getLogger("teamwatch").setLevel(logging.ERROR)
     folder, random, rounds = Path(tempfile.mkdtemp(prefix="replica-faults-")), Random(options.seed), []
     print(f"The replicas' logs are in {folder}, which is kept if anything fails.", file=sys.stderr)
+    is_stopped = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: is_stopped.set())  # The rounds so far are still audited.
     with Rig(folder, not options.all_guarded) as rig:
         began = time.monotonic()
         with Clients(rig, options.seed) as clients:
-            for number in range(options.rounds):
+            while (number := len(rounds)) < options.rounds and not is_stopped.is_set():
                 rounds.append(last := play(rig, clients, Fault.drawn(random, options.fault), random))
                 waits = " and ".join(f"{longest([last], clients.journal, kind)[0]:.2f}" for kind in ("guard", "agent"))
                 print(f"round {number}, at {time.monotonic() - began:.0f} s: {last.fault}, {waits} s", file=sys.stderr)

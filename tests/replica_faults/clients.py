@@ -13,7 +13,8 @@ PAYERS, SENSORS = 6, 3
 ATTEMPTS_TO_A_POOL = 80
 """Shared by two missions. They ask for about twice what the limits allow."""
 ROUNDS_TO_A_SURVEY = 10
-_PAUSE = 0.2
+_PAUSE = 1.0
+"""Between faults. A replica that starts reads the whole record, so a faster pace makes every later round longer."""
 
 
 @dataclass

@@ -13,6 +13,9 @@ from tests.gateway.processes import teamwatch_command, wait_for
 from tests.replica_faults.audit import Record, audit
 from tests.replica_faults.rig import Fault, get
 
+HURRY_FOR = 0.1
+"""Seconds after a fault for which the clients still do not pause."""
+
 
 @dataclass
 class Round:
@@ -33,8 +36,9 @@ def play(rig, clients, fault, random):
     wait_for(lambda: clients.all_served_since(began), "every client to be served before the fault")
     time.sleep(random.uniform(0, 0.05))
     struck, remedies = time.monotonic(), rig.strike(fault)
+    time.sleep(HURRY_FOR)
     clients.hurry.clear()
-    time.sleep(fault.seconds)
+    time.sleep(max(0, fault.seconds - HURRY_FOR))
     # A short freeze is one that the replica comes back from in the middle of its work.
     if not fault.is_of_database and not ("freeze" in fault.name and fault.seconds < 1):
         wait_for(lambda: clients.all_served_since(struck), "every client to fail over")
