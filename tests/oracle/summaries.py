@@ -66,7 +66,7 @@ def require_true(scenario, rules, said):
 
 
 def summaries_change_no_verdict(trial):
-    """Where no evidence comes too late."""
+    """Where no line comes too late, and no loss shows only once its time has expired."""
     scenario, rng = trial.scenario, random.Random(f"summaries {trial.scenario.seed}")
     if not is_served(scenario) or scenario.may_withdraw:
         return False
@@ -75,6 +75,8 @@ def summaries_change_no_verdict(trial):
     rules, whole = (final_rules(summarised([trial.policy], lines, one, is_patient=True)) for one in (cuts, {}))
     require_true(scenario, rules, f"cut at {cuts},")
     for name, rule in rules.items():
+        if any(" lost" in doubt["message"] for doubt in rule["doubts"]) and not whole[name]["doubts"]:
+            continue
         ours, theirs = ([one[key] for key in FIGURES] for one in (rule, whole[name]))
         require(ours == theirs, f"cut at {cuts}, {name} has {ours} for {FIGURES}, and {theirs} if nothing is forgotten")
     return True
