@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
@@ -146,6 +147,17 @@ def test_every_replica_finds_a_breach_across_missions_and_it_is_announced_once(r
         replica.core._follow_across(replica.now)
     replicas.wait(0.1, 0.1)
     assert ([alert["count"] for alert in alerts(two)], len(one.changes("incident"))) == ([1], 1)
+
+
+def test_a_lost_connection_loses_no_breach_across_missions_and_reads_nothing_again(replicas):
+    one = replicas.add(POLICY.replace("    when: pay", "    scope: all\n    when: pay"))
+    for name in "mn":
+        one.admit(pay("a", 1, 60, START + ord(name), name), *marks("end", START + 200, name, a=1, b=0, c=0))
+    one.core._follow_across(one.now)
+    replicas.cut_off(one)
+    with patch.object(one.core.across, "rebuild", side_effect=AssertionError):
+        replicas.wait(0.3, 0.3, 0.3)
+    assert ([alert["count"] for alert in alerts(one)], len(one.changes("incident"))) == ([1], 1)
 
 
 def test_an_operator_may_ask_any_replica(replicas, pair):

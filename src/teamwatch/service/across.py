@@ -128,6 +128,7 @@ class CrossMissionJudge:
         try:
             yield
         except Disconnected:
+            self._is_interrupted = True
             raise
         except Exception as error:
             logger().exception("the rules of `scope: all` cannot be judged")
@@ -138,9 +139,16 @@ class CrossMissionJudge:
         incidents, self._reading.incidents = self._reading.incidents, []
         return incidents
 
+    def resume(self, unannounced: list[tuple[str | None, Incident]]) -> None:
+        """After the connection was lost. What it has read still holds, unless that happened while it was reading."""
+        self.stop_rebuilding()
+        self._reading.incidents[:0] = unannounced
+        if self._is_interrupted or self._fault:
+            self.rebuild()
+
     def rebuild(self) -> None:
         """Deleting a mission needs it, since what stays of that mission is then less than was read."""
-        self._fault = None
+        self._fault, self._is_interrupted = None, False
         with self._contained():
             self._read_all()
 

@@ -17,6 +17,7 @@ from teamwatch.policy import Policy, parse_policy
 from teamwatch.policy.model import SOURCE_KEYS
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.privacy.key import hiding_key
+from teamwatch.report import Incident
 from teamwatch.service.across import CrossMissionJudge
 from teamwatch.service.changes import ChangeLog
 from teamwatch.service.inbox import FoundIncident
@@ -69,6 +70,8 @@ class Judging:
         self._next_upkeep, self._garbage = -inf, 0
         self._next_look_across = -inf
         self.across: CrossMissionJudge | None = None
+        self._unannounced: list[tuple[str | None, Incident]] = []
+        """Those that `across` has handed over, until they are saved."""
         self.set_policy(policy)
 
     def now(self) -> float:
@@ -116,11 +119,19 @@ class Judging:
         self.policy, self._sorter = policy, Sorter(policy)
         self.numbered_policy = policy, number
         """For other threads, which store nothing once the record's policy has another number."""
-        self.missions, self._garbage = Missions(policy, self.store, self._load), LEAST_TO_COLLECT
         if self.across:
             self.across.stop_rebuilding()
-        self.across = CrossMissionJudge(policy, self.store) if policy.cross_mission_rules else None
-        keep = self.settings.keep
+        self.across = None
+        self._judge_afresh()
+
+    def _judge_afresh(self) -> None:
+        policy, keep = self.policy, self.settings.keep
+        self.missions, self._garbage = Missions(policy, self.store, self._load), LEAST_TO_COLLECT
+        unannounced, self._unannounced = self._unannounced, []
+        if self.across:
+            self.across.resume(unannounced)
+        elif policy.cross_mission_rules:
+            self.across = CrossMissionJudge(policy, self.store)
         self._retention = Retention(policy, self.store, keep, self.across, self._announce) if keep < inf else None
         self.missions.set_partitions(self._database.share_of(PARTITIONS))
         self._next_sharing = self.now() + TICK
@@ -133,10 +144,10 @@ class Judging:
         """Judges what has come, and notices silence. Returns how many seconds may pass before the next step."""
         try:
             if self.outage or not self._database.is_connected:
-                # Another replica may have judged its missions since, so nothing in memory can be trusted.
+                # Another replica may have judged its missions since, so what was to be announced is worked out again.
                 self.changes.forget_unsaved()
                 self._database.reconnect()
-                self._judge_by(*self.numbered_policy)
+                self._judge_afresh()
             pause, self.outage = self._step(), ""
         except StoreError as error:
             if not self._database.is_shared:
@@ -153,6 +164,7 @@ class Judging:
         for name in list(self.missions.schedule.take_due(now)):
             self._attend(name, now)
         if self.changes.save():
+            self._unannounced = []
             with suppress(StoreError):
                 self.missions.save()
                 self._expire(now)
@@ -197,18 +209,19 @@ class Judging:
             missions.revision = counters["revision"]
 
     def _follow_deletions(self, count: int) -> None:
-        self.deletions = count
         self.missions.forget_deleted()
         self.damaged = {name: damage for name, damage in self.damaged.items() if name in self.missions}
         if self.across:
             self.across.rebuild()
+        self.deletions = count
 
     def _follow_across(self, now: float) -> None:
         """Announces the incidents of rules of `scope: all`, and looks again at missions that wait for others."""
         if not (across := self.across):
             return
         across.advance(now)
-        for name, incident in across.take_incidents():
+        self._unannounced += (incidents := across.take_incidents())
+        for name, incident in incidents:
             if not self.missions.owns(name):
                 # Its own replica may die before it does so. The inbox takes an incident once.
                 is_announced = notified_in(self.store, name).had_announced(incident)
