@@ -82,7 +82,7 @@ def _findings(judge: Judge, parts: Sequence[Part], span: Span | None, list_all: 
             findings.undecided, findings.reasons = 1, [NOTHING_JUDGED]
     # An archive that is empty still adds the doubt for evidence that came behind a mission's horizon.
     return [
-        _archive(judge, part, part.mission.resumed and part.mission.resumed.summary).before(findings, judge)
+        _archive(judge, part, part.mission.resumed.summary if part.mission.resumed else None).before(findings, judge)
         for part, findings in zip(parts, found, strict=True)
     ]
 

@@ -71,13 +71,17 @@ class Crossings:
         if not self._is_cut:
             return None
         return [
-            (certain, since is not None, None if since is None else finite(since), cause and saved_hole(cause))
+            (certain, since is not None, None if since is None else finite(since), saved_hole(cause) if cause else None)
             for certain, since, cause in self._legs[0].sides
         ]
 
     def resume(self, saved: list[tuple[int, bool, int | None, SavedHole | None]]) -> None:
         sides = tuple(
-            _Side(certain, or_earliest(since) if is_doubted else None, cause and restored_hole(cause, self._agent, {}))
+            _Side(
+                certain,
+                or_earliest(since) if is_doubted else None,
+                restored_hole(cause, self._agent, {}) if cause else None,
+            )
             for (certain, is_doubted, since, cause), _ in zip(saved, self._zones, strict=True)
         )
         self._legs, self._is_cut = [_Leg(sides, (), ())], True

@@ -152,7 +152,8 @@ def saved_event(event: Event) -> SavedEvent:
 def restored_event(saved: SavedEvent, make: Callable[..., Event] | None = None, **more: Any) -> Event:
     """Without `make`, one that has no fields."""
     lo, hi = saved.span or (saved.time, saved.time)
-    values = {"agent": saved.agent, "time": saved.time, "lo": or_earliest(lo), "hi": or_latest(hi), "seq": saved.seq}
+    values: dict[str, Any] = {"agent": saved.agent, "time": saved.time}
+    values |= {"lo": or_earliest(lo), "hi": or_latest(hi), "seq": saved.seq}
     values |= {"boot": saved.boot, "place": read_place(saved.place), "writer": saved.writer}
     values |= {"flawed": INEXACT_TIME * (saved.span is not None), **more}
     return make(**values) if make else Undeclared(name=saved.kind, **values)
@@ -210,7 +211,7 @@ def resume(mission: Mission, summary: Summary, read: ReadLine) -> Resumed:
     ]
     old += crossings
     resumed.numbered = [one if isinstance(one, Event) else None for one in (*old, *recent)]
-    sources = [one for number in summary.sources if is_alike and (one := resumed.numbered[number])]
+    sources = [source for number in summary.sources if is_alike and (source := resumed.numbered[number])]
 
     mission.clock.ordered, mission.is_closed = False, mission.is_closed or summary.is_closed
     if summary.roster is not None:

@@ -51,7 +51,9 @@ class Notes:
         if sort in self._lines or sum(key[0] == MISSING for key in self._lines) < MOST_HOLES:
             self._lines.setdefault(sort, text)
         else:
-            plain = {name: line[name] for name in ("agent", "mission", "time", "kind") if name in line}
+            plain: dict[str, object] = {
+                name: line[name] for name in ("agent", "mission", "time", "kind") if name in line
+            }
             self._lines.setdefault((MISSING,), encode_line(plain).decode())
 
     @property
