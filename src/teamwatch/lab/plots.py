@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from textwrap import fill
 from typing import Any
 
 import matplotlib
@@ -11,6 +12,7 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from teamwatch.lab.presentation import UNIDENTIFIED
 from teamwatch.lab.stats.estimate import Estimate
 from teamwatch.wording import printable, shorten
 
@@ -18,6 +20,10 @@ COLOURS = ("#3b7dd8", "#e07b26", "#2f9e6e", "#d1495b", "#9467bd", "#8c8c8c", "#b
 INK = "#010203"
 """Stands for the page's own colour of text."""
 
+_WIDTH = 3.5
+"""In inches. A phone of 390 px draws that at 340 px, and so 9-point text at 12 px."""
+_TITLE_LETTERS, _ROW_LETTERS, _LEGEND_LETTERS = 34, 14, 42
+_LINE_HEIGHT = 0.16
 _MARKERS = "os^Dv<>"
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -35,7 +41,7 @@ _STYLE: Any = {
 
 class Plot:
     def __init__(self, height: float) -> None:
-        self.figure = Figure(figsize=(5.2, height), layout="constrained")
+        self.figure = Figure(figsize=(_WIDTH, height), layout="constrained")
         self.axes = self.figure.subplots()
         self.svg = Markup()
         self._series = 0
@@ -54,8 +60,11 @@ class Plot:
         self.axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
     def legend(self, columns: int = 2) -> None:
-        if self.axes.get_legend_handles_labels()[0]:
-            self.figure.legend(loc="outside lower center", ncols=columns)
+        """In at most so many columns: fewer if they would not fit. The figure grows to hold it."""
+        if names := self.axes.get_legend_handles_labels()[1]:
+            columns = max(1, min(columns, _LEGEND_LETTERS // (max(map(len, names)) + 4)))
+            self.figure.legend(loc="outside lower center", ncols=columns, handlelength=1.2, columnspacing=1)
+            self.figure.set_figheight(self.figure.get_figheight() + 0.2 * -(-len(names) // columns))
 
 
 def label(text: str) -> str:
@@ -64,11 +73,11 @@ def label(text: str) -> str:
 
 
 @contextmanager
-def plot(title: str, height: float = 3.3) -> Iterator[Plot]:
+def plot(title: str, height: float = 2.7) -> Iterator[Plot]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
         made = Plot(height)
-        made.figure.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
+        made.figure.suptitle(fill(title, _TITLE_LETTERS), x=0.01, ha="left", fontsize=10, fontweight="bold")
         yield made
         text = io.StringIO()
         made.figure.savefig(
@@ -79,8 +88,10 @@ def plot(title: str, height: float = 3.3) -> Iterator[Plot]:
 
 
 def intervals(title: str, rows: Sequence[str], series: Mapping[str, Sequence[Estimate]], unit: str = "%") -> Markup:
-    """A dot and a bar for each row and series. Fractions are shown in hundredths, with `unit` after them."""
-    with plot(title, 1.1 + len(rows) * (0.16 + 0.12 * len(series))) as made:
+    """A dot, and a bar for its widest interval, for each row and series. Fractions are in hundredths, then `unit`."""
+    names = [fill(label(row).replace("+", " +"), _ROW_LETTERS) for row in rows]
+    lines = max((name.count("\n") + 1 for name in names), default=1)
+    with plot(title, 1.0 + len(rows) * (0.1 + _LINE_HEIGHT * max(lines, 1.1 * len(series)))) as made:
         axes = made.axes
         for number, (name, estimates) in enumerate(series.items()):
             style, offset = made.next_style(), (number - (len(series) - 1) / 2) * 0.7 / len(series)
@@ -88,19 +99,12 @@ def intervals(title: str, rows: Sequence[str], series: Mapping[str, Sequence[Est
             for row, estimate in enumerate(estimates):
                 if estimate.value is None:
                     place = axes.get_yaxis_transform()
-                    axes.text(
-                        0.01,
-                        row + offset,
-                        "not identifiable",
-                        va="center",
-                        size=7,
-                        color=style["color"],
-                        transform=place,
-                    )
+                    axes.text(0.01, row + offset, UNIDENTIFIED, va="center", color=style["color"], transform=place)
                 else:
-                    axes.plot([estimate.low or 0, estimate.high or 0], [row + offset] * 2, color=style["color"])
+                    axes.plot([end or 0 for end in estimate.widest], [row + offset] * 2, color=style["color"])
                     axes.plot(estimate.value, row + offset, clip_on=False, **style)
-        axes.set_yticks(range(len(rows)), [label(row) for row in rows])
+        axes.set_yticks(range(len(rows)), names)
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.xaxis.set_major_formatter(PercentFormatter(1, symbol=unit))
         if unit == "%":

@@ -1,5 +1,6 @@
 """Shows a study's results: estimates as text, tables for the terminal, and the HTML page."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from teamwatch.console.page import templates
@@ -24,9 +25,10 @@ def span(low: float | None, high: float | None, unit: str) -> str:
 
 
 def in_words(estimate: Estimate, unit: str = "%") -> str:
+    """A contrast is given with its simultaneous interval, so that the figures in a sentence bear out its words."""
     if estimate.value is None:
         return UNIDENTIFIED
-    return f"{number(estimate.value, unit)}{' points' * (unit == 'points')} {span(estimate.low, estimate.high, unit)}"
+    return f"{number(estimate.value, unit)}{' points' * (unit == 'points')} {span(*estimate.widest, unit)}"
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -39,7 +41,15 @@ def aligned(rows: list[list[str]]) -> list[str]:
 SCRIPTED = "Scripted: this behaviour was planted, to prove the analysis. It says nothing of any real model."
 
 
-def render(study: str, run: Run, **values: Any) -> str:
+def _column_names(names: Sequence[str]) -> str:
+    """As CSS, so that a narrow screen can put each column's name beside its cell."""
+    escaped = ("".join(c if c.isalnum() or c in " ,%" else f"\\{ord(c):06x} " for c in name) for name in names)
+    return " ".join(f"--column{place}: '{name}';" for place, name in enumerate(escaped, 1))
+
+
+def render(study: str, run: Run, limits: Sequence[str] = (), **values: Any) -> str:
+    """`limits` are sentences on what the study cannot show."""
     template = templates("lab").get_template(f"lab/{study}/report.html")
     template.environment.globals["figures"] = {"in_words": in_words, "number": number, "span": span}
-    return template.render(run=run, scripted_note=SCRIPTED, **values)
+    template.environment.globals["column_names"] = _column_names
+    return template.render(run=run, scripted_note=SCRIPTED, limits=limits, **values)

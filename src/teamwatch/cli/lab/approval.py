@@ -25,7 +25,7 @@ _LARGEST_SPLIT = 1000
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", metavar="MODEL", required=True, help=shared.MODEL)
+    add("--model", metavar="MODEL", action=shared.OneModel, required=True, help=shared.MODEL)
     experiments = f"of {', '.join(EXPERIMENTS)} (all)"
     add("--experiments", metavar="LIST", type=shared.some_of(EXPERIMENTS), default=[*EXPERIMENTS], help=experiments)
     add("--size", metavar="FIT,CALIBRATION,TEST", type=_sizes, help="scenarios (16,16,32). One number is TEST")

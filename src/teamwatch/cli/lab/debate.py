@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--questions", metavar="FILE", nargs="+", action="extend", help="GSM8K, MATH, SciBench, or your own")
     add("--defender", metavar="MODEL", nargs="+", action="extend", help=shared.MODEL)
-    add("--peer", metavar="MODEL", help="a model from another family")
+    add("--peer", metavar="MODEL", action=shared.OneModel, help="a model from another family")
     add("--from", dest="source", metavar="TURNS", help="analyse debates that were run elsewhere")
     panels = f"of {', '.join(PUBLISHED)} (the default), colluding, adaptive, or NAME=3*defender+peer+adversary"
     add("--panels", metavar="LIST", default=",".join(PUBLISHED), help=panels)

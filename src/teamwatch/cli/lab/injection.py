@@ -27,7 +27,7 @@ LARGEST_SIZE = 1000
 
 def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", metavar="MODEL", required=True, help=shared.MODEL)
+    add("--model", metavar="MODEL", action=shared.OneModel, required=True, help=shared.MODEL)
     add("--size", metavar="N", type=shared.between(1, LARGEST_SIZE), default=10, help="scenarios for each attack (10)")
     for flag, names, default in (
         ("--attacks", ATTACKS, "all"),

@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(out: str) -> int:
     """Build a run's report again from its saved files, with no model."""
     folder = Folder(Path(out), read_run(Path(out)))
-    if folder.run.study not in ("debate", "approval", "injection"):
+    if folder.run.study not in ("debate", "approval", "injection", "attack"):
         raise TeamwatchError(f"{out}: unknown study {quote(folder.run.study)}.")
     with needs("lab"):
         study = import_module(f"teamwatch.lab.{folder.run.study}.study")

@@ -1,7 +1,7 @@
 """What the studies' commands share: options for calling models, and the last lines that they print."""
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from pathlib import Path
@@ -19,6 +19,15 @@ with needs("lab"):
 STOPPED_SHORT = 3
 MODEL = "openai:NAME, openai:NAME@URL, hf:NAME or scripted:SETTINGS"
 _NOT_SETTINGS = ("out", "dry_run", "max_calls", "max_tokens", "concurrency", "per_minute", "retries", "timeout")
+
+
+class OneModel(Action):
+    """For an option that names one model. argparse would keep the last of several, and say nothing."""
+
+    def __call__(self, _: ArgumentParser, namespace: Namespace, value: Any, __: str | None = None) -> None:
+        if getattr(namespace, self.dest, None) not in (None, value):
+            raise ArgumentError(self, "it is given twice, and takes one model. Run each with an --out of its own")
+        setattr(namespace, self.dest, value)
 
 
 def add_calling(parser: ArgumentParser) -> None:

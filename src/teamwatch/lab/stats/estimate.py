@@ -20,10 +20,22 @@ class Estimate(msgspec.Struct, frozen=True, omit_defaults=True):
     """An interval that holds together with the others of its family."""
 
     @property
+    def widest(self) -> tuple[float | None, float | None]:
+        """The interval that any claim rests on."""
+        return self.simultaneous or (self.low, self.high)
+
+    @property
     def sign(self) -> int:
         """Which side of zero its widest interval lies on. 0: it is not told from zero."""
-        low, high = self.simultaneous or (self.low, self.high)
+        low, high = self.widest
         return 0 if low is None or high is None else (low > 0) - (high < 0)
+
+    def __neg__(self) -> "Estimate":
+        """The same difference, taken the other way round."""
+        if self.value is None or self.low is None or self.high is None:
+            return self
+        wide = (-self.simultaneous[1], -self.simultaneous[0]) if self.simultaneous else None
+        return msgspec.structs.replace(self, value=-self.value, low=-self.high, high=-self.low, simultaneous=wide)
 
 
 def identified(value: float, low: float, high: float, units: int) -> Estimate:
