@@ -78,11 +78,13 @@ def main():
     parser.add_argument("--agents", type=int, default=1_000, help=f"in all; a multiple of {MISSIONS}")
     parser.add_argument("--replicas", type=int, default=2, help="how many to hold against one")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--workload", choices=WORKLOADS, action="append", help="by default, all")
     options = parser.parse_args()
     policy = POLICY.format(skew=0, agents=options.agents // MISSIONS)
     print("Medians. CPU is in microseconds an event: of all replicas, of the busiest, and of the database.")
     with PostgresServer() as postgres:
-        for name, (size, events) in WORKLOADS.items():
+        for name in options.workload or WORKLOADS:
+            size, events = WORKLOADS[name]
             log = log_of(events, options.agents)
             expected, runs = (
                 incidents(teamwatch.check(teamwatch.parse_policy(policy), log).to_dict()),
