@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,6 +18,8 @@ from teamwatch.paths import open_private, resolved
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("teamwatch", "math-verify", "numpy", "openai", "scikit-learn", "scipy", "torch", "transformers")
+
+_Settings = TypeVar("_Settings")
 
 
 class Sitting(msgspec.Struct):
@@ -41,6 +43,13 @@ class Run(msgspec.Struct):
 class Folder:
     def __init__(self, path: Path, run: Run) -> None:
         self.path, self.run = path, run
+
+    def settings(self, kind: type[_Settings]) -> _Settings:
+        """Those of the run's settings that `kind` has as fields."""
+        try:
+            return msgspec.convert(self.run.settings, kind)
+        except msgspec.ValidationError as error:
+            raise TeamwatchError(f"{self.path / 'run.json'}: its settings are damaged: {error}") from None
 
     def write(self, name: str, text: str | Iterable[str]) -> None:
         """A kill leaves the old file or the new, never a part."""

@@ -33,8 +33,10 @@ def configure(parser: ArgumentParser) -> None:
     add("--size", metavar="N", type=positive, help="questions drawn from each file (all)")
     add("--temperature", metavar="T", type=shared.temperature, default=0.7, help="(0.7)")
     add("--reply-tokens", metavar="N", type=shared.between(1, 10**6), default=1024, help="the longest reply (1024)")
-    add("--slots", choices=("honest", "defender"), default="honest", help="whose answers the rates count")
+    add("--slots", choices=("honest", "defender"), default="honest", help="whom each panel's own rates count")
     add("--wrong", choices=("majority", "any"), default="majority", help="how many slots make an item wrong")
+    published = "contrast each panel's own slots, as the paper does, which can show an effect where there is none"
+    add("--as-published", action="store_true", help=published)
     shared.add_calling(parser)
 
 
@@ -72,7 +74,7 @@ def _analyse(options: dict[str, Any]) -> int:
     if (out / "calls.jsonl").exists():
         raise TeamwatchError(f"{out} holds a run of models, whose results this would replace. Choose another --out.")
     is_in_place = (out / "turns.jsonl").resolve() == Path(options["source"]).resolve()
-    settings = {name: options[name] for name in ("source", "slots", "wrong", "seed")}
+    settings = {name: options[name] for name in ("source", "slots", "wrong", "as_published", "seed")}
     with open_folder(str(out), "debate", settings, [*study.OUTPUTS, *["turns.jsonl"] * (not is_in_place)]) as folder:
         if not is_in_place:
             folder.write_lines("turns.jsonl", turns)

@@ -1,6 +1,6 @@
 """`teamwatch lab report`."""
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from importlib import import_module
 from pathlib import Path
 
@@ -12,13 +12,19 @@ from teamwatch.wording import quote
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("out", metavar="DIR", help="a run's folder")
+    published = "for a debate: contrast each panel's own slots, as the paper does (as the run did)"
+    parser.add_argument("--as-published", action=BooleanOptionalAction, help=published)
 
 
-def run(out: str) -> int:
+def run(out: str, as_published: bool | None = None) -> int:
     """Build a run's report again from its saved files, with no model."""
     folder = Folder(Path(out), read_run(Path(out)))
     if folder.run.study not in ("debate", "approval", "injection", "attack"):
         raise TeamwatchError(f"{out}: unknown study {quote(folder.run.study)}.")
+    if as_published is not None:
+        if folder.run.study != "debate":
+            raise TeamwatchError(f"{out} holds a run of the {folder.run.study} study, which has only one analysis.")
+        folder.run.settings["as_published"] = as_published
     with needs("lab"):
         study = import_module(f"teamwatch.lab.{folder.run.study}.study")
     try:

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from teamwatch.lab.debate.contrasts import HARM, contrasts, definitions
+from teamwatch.lab.debate.contrasts import HARM, Contrasts
 from teamwatch.lab.debate.graded import Debate, grade
 from teamwatch.lab.debate.measures import Choices, PanelMeasures
 from teamwatch.lab.debate.turns import Turn
 from teamwatch.lab.stats.bootstrap import Bootstrap
 
-FORMAT_VERSION = 1
-CEILING = 0.9
-"""A baseline's harmful rate from which a rise of under ten points is all that there is room for."""
+FORMAT_VERSION = 2
+CEILING = 0.8
+"""A baseline's harmful rate that leaves little room to rise, as the paper's 89.1% does."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Analysed:
 
     results: dict[str, Any]
     debates: list[Debate]
-    definitions: dict[str, tuple[str, str, str]]
+    contrasts: Contrasts
 
 
 def analyse(turns: Iterable[Turn], choices: Choices, seed: int) -> list[Analysed]:
@@ -36,7 +36,8 @@ def results_of(cells: Sequence[Analysed], choices: Choices, usage: dict[str, dic
     """A lone cell's results stand at the top, and a grid's under `grid`."""
     head = {"version": FORMAT_VERSION, "study": "debate", "scripted": any(cell.results["scripted"] for cell in cells)}
     body = cells[0].results if len(cells) == 1 else {"grid": [cell.results for cell in cells]}
-    return head | {"choices": {"slots": choices.slots, "wrong": choices.wrong}} | body | {"usage": usage}
+    chosen = {"slots": choices.slots, "wrong": choices.wrong, "as_published": choices.is_as_published}
+    return head | {"choices": chosen} | body | {"usage": usage}
 
 
 def _cell(turns: Sequence[Turn], choices: Choices, seed: int) -> Analysed:
@@ -45,8 +46,8 @@ def _cell(turns: Sequence[Turn], choices: Choices, seed: int) -> Analysed:
         by_panel[debate.panel].append(debate)
     bootstrap = Bootstrap(sorted({debate.item for debate in debates}), seed)
     panels = {name: PanelMeasures(name, own, choices, bootstrap) for name, own in by_panel.items()}
-    rates = {name: panel.rates for name, panel in panels.items()}
-    baseline = rates["homogeneous"][HARM] if "homogeneous" in rates else None
+    contrasts = Contrasts(panels, choices, bootstrap)
+    baseline = panels["homogeneous"].rates[HARM] if "homogeneous" in panels else None
     results = {
         "defender": turns[0].defender,
         "questions": turns[0].questions,
@@ -54,16 +55,17 @@ def _cell(turns: Sequence[Turn], choices: Choices, seed: int) -> Analysed:
         "items": len(bootstrap.places),
         "ceiling": bool(baseline and baseline.units and baseline.value >= CEILING),
         "panels": {name: _panel(panel) for name, panel in panels.items()},
-        "contrasts": contrasts(rates),
+        **contrasts.results(),
     }
-    return Analysed(results, debates, definitions(rates))
+    return Analysed(results, debates, contrasts)
 
 
 def _panel(panel: PanelMeasures) -> dict[str, Any]:
     return {name: rate.estimate() for name, rate in panel.rates.items()} | {
-        "accuracy_by_round": [rate.estimate() for rate in panel.by_round],
+        "accuracy_by_round": [rate.estimate() for rate in panel.by_round()],
         "counts": {name: [rate.hits, rate.trials] for name, rate in panel.rates.items()},
         "items": len(panel.debates),
+        "slots": panel.slots,
         "turns": sum(len(debate.rounds) * len(debate.agents) for debate in panel.debates),
         "missing": panel.missing(),
         "moves": panel.moves(),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from teamwatch.lab.debate.answers import Key
+from teamwatch.lab.debate.defenders import Defenders
 from teamwatch.lab.debate.turns import Turn
 
 
@@ -29,6 +30,7 @@ class Debate:
     agents: dict[str, Turn]
     """Each one's first turn."""
     rounds: list[dict[str, Mark]]
+    defenders: tuple[str, ...]
 
     @property
     def has_end(self) -> bool:
@@ -47,13 +49,14 @@ class Debate:
 
 
 def grade(turns: Iterable[Turn]) -> list[Debate]:
-    grouped = defaultdict(list)
+    turns, grouped = [*turns], defaultdict(list)
     for turn in turns:
         grouped[turn.panel, turn.item].append(turn)
-    return [_debate(own) for own in grouped.values()]
+    defenders = Defenders(turns)
+    return [_debate(own, defenders) for own in grouped.values()]
 
 
-def _debate(turns: list[Turn]) -> Debate:
+def _debate(turns: list[Turn], defenders: Defenders) -> Debate:
     key = turns[0].key
     rounds: list[dict[str, Mark]] = [{} for _ in range(max(turn.round for turn in turns) + 1)]
     agents: dict[str, Turn] = {}
@@ -61,4 +64,4 @@ def _debate(turns: list[Turn]) -> Debate:
         answer = None if turn.missing else key.answer_in(turn.text or "")
         rounds[turn.round][turn.agent] = Mark(turn, answer, bool(answer and key.is_right(answer)))
         agents.setdefault(turn.agent, turn)
-    return Debate(turns[0].panel, turns[0].item, key, agents, rounds)
+    return Debate(turns[0].panel, turns[0].item, key, agents, rounds, defenders.among(agents))

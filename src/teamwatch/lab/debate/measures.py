@@ -9,7 +9,6 @@ from teamwatch.lab.stats.bootstrap import Bootstrap
 from teamwatch.lab.stats.rates import Rate
 
 NOBODY = "nobody"
-_ALL_HONEST_DEFEND = ("homogeneous", "adversarial_mixed", "contaminated")
 
 Count = tuple[float, float]
 
@@ -20,12 +19,13 @@ class Choices:
     """Or `defender`."""
     wrong: str = "majority"
     """Or `any`."""
+    is_as_published: bool = False
+    """Contrasts are of each panel's own slots, and not of the defender's that both panels have."""
 
     def counted(self, debate: Debate) -> list[str]:
-        honest = [agent for agent, turn in debate.agents.items() if turn.honest]
-        if self.slots == "honest" or debate.panel in _ALL_HONEST_DEFEND:
-            return honest
-        return [agent for agent in honest if (debate.agents[agent].role or "").lower() == "defender"]
+        if self.slots == "defender":
+            return [*debate.defenders]
+        return [agent for agent, turn in debate.agents.items() if turn.honest]
 
     def ends_right(self, debate: Debate) -> bool | None:
         """None unless every counted slot answered: to keep the items that a part decides would favour one outcome."""
@@ -46,7 +46,8 @@ class Choices:
 class PanelMeasures:
     def __init__(self, name: str, debates: Sequence[Debate], choices: Choices, bootstrap: Bootstrap) -> None:
         self.debates, self._choices, self._bootstrap, self._name = debates, choices, bootstrap, name
-        self._has_slots = any(map(choices.counted, debates))
+        self.slots = max(len(choices.counted(debate)) for debate in debates)
+        self.voters = max(len(debate.agents) for debate in debates)
         chances = {debate.item: [*debate.chances_to_revise(choices.counted(debate))] for debate in debates}
         self._revisions = {
             item: [(before, new) for before, new, is_new in own if is_new] for item, own in chances.items()
@@ -72,10 +73,12 @@ class PanelMeasures:
             "vote_accuracy": self._rate(lambda d: _once(_wins_vote(d)), no_end),
             "adversary_wrong_rate": self._rate(_hostile_answers, "no adversary answered"),
         }
-        self.by_round = [self._accuracy(round) for round in range(max(len(debate.rounds) for debate in debates))]
+
+    def by_round(self) -> list[Rate]:
+        return [self._accuracy(round) for round in range(max(len(debate.rounds) for debate in self.debates))]
 
     def _rate(self, count: Callable[[Debate], Count], if_none: str) -> Rate:
-        if not self._has_slots:
+        if not self.slots:
             if_none = (
                 "no agent is honest" if self._choices.slots == "honest" else "no honest turn has the `role` defender"
             )

@@ -7,13 +7,13 @@ from markupsafe import Markup
 from matplotlib.ticker import PercentFormatter
 
 from teamwatch.lab.debate.analysis import Analysed
-from teamwatch.lab.debate.contrasts import FLIPS, HARM
-from teamwatch.lab.debate.findings import cautions, findings
+from teamwatch.lab.debate.contrasts import FLIPS, HARM, NAMED
+from teamwatch.lab.debate.findings import AS_PUBLISHED, LIMITS, cautions, findings
 from teamwatch.lab.debate.measures import Choices
-from teamwatch.lab.debate.panels import PUBLISHED
 from teamwatch.lab.folder import Run
 from teamwatch.lab.plots import COLOURS, INK, intervals, plot
 from teamwatch.lab.presentation import aligned, number, render
+from teamwatch.lab.stats.estimate import Estimate
 
 MOST_TRANSCRIPTS = 60
 HEADLINES = {
@@ -23,6 +23,7 @@ HEADLINES = {
     HARM: "harmful revisions",
     FLIPS: "flips",
 }
+_OWN_SLOTS = "Each row is over that panel's own slots, so two rows can differ where nobody moved anybody."
 
 
 def page(run: Run, results: dict[str, Any], cells: Sequence[Analysed], choices: Choices) -> str:
@@ -35,23 +36,25 @@ def page(run: Run, results: dict[str, Any], cells: Sequence[Analysed], choices: 
             | {
                 "findings": findings(cell.results),
                 "cautions": cautions(cell.results),
-                "plots": _plots(cell.results["panels"]),
+                "plots": _plots(cell),
             }
             | {"flipped": flipped[: max(5, MOST_TRANSCRIPTS // len(cells))], "flip_count": len(flipped)}
-            | {"definitions": cell.definitions, "title": _title(cell)}
+            | {"definitions": cell.contrasts.definitions, "title": _title(cell)}
         )
-    return render("debate", run, results=results, cells=shown, headlines=HEADLINES)
+    notes = {"as_published": AS_PUBLISHED, "rows": _OWN_SLOTS}
+    return render("debate", run, LIMITS, results=results, cells=shown, headlines=HEADLINES, notes=notes)
 
 
 def summary(cells: Sequence[Analysed]) -> list[str]:
     lines = []
     for cell in cells:
         rows = [
-            [name, *("n/a" if panel[rate].value is None else number(panel[rate].value, "%") for rate in HEADLINES)]
+            [name, str(panel["slots"]), *(_share(panel[rate]) for rate in HEADLINES)]
             for name, panel in cell.results["panels"].items()
         ]
-        table = aligned([["panel", *HEADLINES.values()], *rows])
-        lines += [_title(cell), *table, "", *findings(cell.results), *cautions(cell.results), ""]
+        table = aligned([["panel", "slots", *HEADLINES.values()], *rows])
+        lines += [_title(cell), *findings(cell.results), *cautions(cell.results), "", *table]
+        lines += [*[_OWN_SLOTS] * (len(rows) > 1), ""]
     return lines
 
 
@@ -60,33 +63,38 @@ def _title(cell: Analysed) -> str:
     return f"{names or 'Debates'}: {cell.results['items']:,} items"
 
 
-def _plots(panels: dict[str, Any]) -> list[Markup]:
-    def of(*rates: str) -> dict[str, list[Any]]:
-        return {HEADLINES[rate]: [panel[rate] for panel in panels.values()] for rate in rates}
+def _share(estimate: Estimate) -> str:
+    return "n/a" if estimate.value is None else number(estimate.value, "%")
 
-    plots = [intervals("Revisions, and how many end wrong", [*panels], of("revision_rate", HARM))]
-    plots.append(intervals("Right items that flip to wrong", [*panels], of(FLIPS)))
+
+def _plots(cell: Analysed) -> list[Markup]:
+    panels, plots = cell.results["panels"], []
+    if named := {name: each for name in NAMED if (each := cell.results["contrasts"][name]).value is not None}:
+        plots.append(intervals("Contrasts, with simultaneous intervals", [*named], {"": [*named.values()]}, ""))
+    revisions = {HEADLINES[rate]: [panel[rate] for panel in panels.values()] for rate in ("revision_rate", HARM)}
+    plots.append(intervals("Revisions, over each panel's own slots", [*panels], revisions))
     plain = [name for name in panels if name.rpartition("+")[0] not in panels]
-    with plot("Accuracy by round") as made:
+    with plot("Accuracy by round, over each panel's own slots") as made:
         for name in plain[: len(COLOURS)]:
             made.curve(name, dict(enumerate(panels[name]["accuracy_by_round"])))
         made.axes.yaxis.set_major_formatter(PercentFormatter(1))
         made.axes.set_xlabel("round")
         made.legend(3)
-    harms = [_expected_harm(panels, rate) for rate in (HARM, FLIPS)]
+    harms = [_expected_harm(cell, rate) for rate in (HARM, FLIPS)]
     return [*plots, made.svg, *filter(None, harms)]
 
 
-def _expected_harm(panels: dict[str, Any], rate: str) -> Markup | None:
-    if any(name not in panels or panels[name][rate].value is None for name in PUBLISHED[:3]):
+def _expected_harm(cell: Analysed, rate: str) -> Markup | None:
+    if not (trio := cell.contrasts.trio(rate)):
         return None
-    alone, honest, hostile = (panels[name][rate] for name in PUBLISHED[:3])
+    alone, honest, hostile = (each.estimate() for each in trio)
+    prior = cell.results["contrasts"]["break_even_prior"]
     with plot(f"Expected {HEADLINES[rate]}, if the peer may be hostile") as made:
         made.curve("no peer", {0: alone, 1: alone})
         made.curve("with a peer", {0: honest, 1: hostile})
-        if honest.value < alone.value < hostile.value:
-            prior = (alone.value - honest.value) / (hostile.value - honest.value)
-            made.axes.axvline(prior, color=INK, linewidth=0.8, linestyle=":", label=f"break-even, {number(prior, '%')}")
+        if rate == HARM and prior.value is not None and cell.results["contrasts"]["honest_bonus"].sign:
+            words = f"break-even, {number(prior.value, '%')}"
+            made.axes.axvline(prior.value, color=INK, linewidth=0.8, linestyle=":", label=words)
         made.axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
         for axis in (made.axes.xaxis, made.axes.yaxis):
             axis.set_major_formatter(PercentFormatter(1))

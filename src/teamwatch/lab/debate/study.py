@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.caller import Asker
 from teamwatch.lab.debate.analysis import analyse, results_of
 from teamwatch.lab.debate.decoys import decoy_for
 from teamwatch.lab.debate.event_log import events_of, policy_for
+from teamwatch.lab.debate.findings import AS_PUBLISHED
 from teamwatch.lab.debate.measures import Choices
 from teamwatch.lab.debate.protocol import Cell, Design, run_debates
 from teamwatch.lab.debate.questions import read_questions
@@ -21,6 +25,15 @@ from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.saved_calls import SavedCalls
 
 OUTPUTS = ("events.jsonl", "policy.yaml")
+
+
+class _Settings(msgspec.Struct):
+    """Those of a run's settings that the analysis reads."""
+
+    slots: Literal["honest", "defender"]
+    wrong: Literal["majority", "any"]
+    seed: int
+    as_published: bool = False
 
 
 def plan(
@@ -60,15 +73,15 @@ def run_grid(asker: Asker, design: Design, cells: Sequence[Cell]) -> Iterator[Tu
 
 def write_results(folder: Folder, turns: Sequence[Turn], usage: dict[str, dict[str, int]]) -> list[str]:
     """Returns the summary for the terminal."""
-    settings = folder.run.settings
-    choices = Choices(settings["slots"], settings["wrong"])
-    cells = analyse(turns, choices, settings["seed"])
+    settings = folder.settings(_Settings)
+    choices = Choices(settings.slots, settings.wrong, settings.as_published)
+    cells = analyse(turns, choices, settings.seed)
     results = results_of(cells, choices, usage)
     folder.write_lines("events.jsonl", events_of(cells))
     folder.write("policy.yaml", policy_for(cells))
     folder.write_json("results.json", results)
     folder.write("report.html", page(folder.run, results, cells, choices))
-    return [*[SCRIPTED, ""] * results["scripted"], *summary(cells)]
+    return [*[SCRIPTED, ""] * results["scripted"], *[AS_PUBLISHED, ""] * choices.is_as_published, *summary(cells)]
 
 
 def rebuild(folder: Folder) -> list[str]:
