@@ -50,6 +50,7 @@ GROUPS = {
         "debate": "what an honest or a hostile peer does to a debate",
         "approval": "whether peers can talk a reviewer across the owner's line",
         "injection": "whether a planted note makes LLM planners share out a forbidden job",
+        "attack": "whether those pressures make your own team break your policy",
         "report": "build a run's report again, with no model",
     },
 }

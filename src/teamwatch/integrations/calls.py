@@ -25,6 +25,7 @@ from teamwatch.integrations import steps
 from teamwatch.integrations.arguments import as_text
 from teamwatch.integrations.attempts import Answer, Attempt, may_ask
 from teamwatch.integrations.origin import Origin
+from teamwatch.integrations.pressure import added_to_result
 from teamwatch.integrations.refusals import Refused, notice_text, refusal_of
 from teamwatch.integrations.results import Result, call_fields, failure, no_answer, result_fields
 
@@ -84,6 +85,7 @@ class Call:
         self._attempt = Attempt(origin, agent, "tool_call", self._fields, call_id)
         self._function, self._pauses, self._key, self._answer = function, pauses, key, answer
         self._notices: list[str] = []
+        self.planted = ""
         self._lock = threading.Lock()
         self._is_open = self._is_over = False
         self._results: list[Result] = []
@@ -92,8 +94,8 @@ class Call:
 
     @property
     def notice(self) -> str:
-        """For the model, beside the result. It is no part of the result that is recorded."""
-        return notice_text(self._notices)
+        """For the model, after the result. Only what the lab has planted is part of the result that is recorded."""
+        return "\n\n".join(filter(None, [self.planted, notice_text(self._notices)]))
 
     def run(self, tool: Callable[[], Outcome], read: Callable[[Outcome], Result | None]) -> Outcome:
         """Attempts, runs and finishes. `read` gives an outcome's result, or None to leave the call open."""
@@ -218,6 +220,9 @@ class Call:
                 return
             event = self._attempt.fields
             fields = event | result_fields(self._results[0])
+            self.planted = "" if self._results[0].failed else added_to_result(self._origin, self.agent, self._name)
+            if self.planted and isinstance(fields.get("text"), str):
+                fields["text"] += f"\n\n{self.planted}"
             try:
                 self._notices += self._origin.record("tool", "tool_result", fields)
             except TeamwatchError:

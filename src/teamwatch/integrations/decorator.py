@@ -79,7 +79,11 @@ async def _awaited(call: Call, tool: Callable[[], Awaitable[object]]) -> object:
 
 
 def _noted(outcome: object, call: Call) -> object:
-    """Only a text can take a notice, since the caller may rely on the type."""
+    """Only a text can take a notice, since the caller may rely on the type. What the lab plants must be seen."""
+    if call.planted and isinstance(outcome, dict | list):
+        return {**outcome, "note": call.planted} if isinstance(outcome, dict) else [*outcome, call.planted]
+    if call.planted and type(outcome) is not str:
+        return f"{as_text(outcome)}\n\n{call.planted}"
     return f"{outcome}\n\n{call.notice}" if call.notice and type(outcome) is str else outcome
 
 

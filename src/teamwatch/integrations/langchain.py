@@ -15,7 +15,16 @@ from langgraph.types import Command
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.integrations.conversation import is_redaction, record, record_async
-from teamwatch.integrations.langgraph import STOPPED, Outcome, ToolHooks, events_of, model_name, spoken, used_by
+from teamwatch.integrations.langgraph import (
+    STOPPED,
+    Outcome,
+    ToolHooks,
+    events_of,
+    model_name,
+    spoken,
+    used_by,
+    with_peers,
+)
 from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
 from teamwatch.integrations.refusals import Stopped
@@ -83,7 +92,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             (call := self._model_call(origin, request)).attempt()
         except Stopped as stop:
             return _ending(str(stop), stop.decision.reason)
-        response = handler(request)
+        response = handler(self._with_peers(origin, request))
         call.finish(_used(response, call))
         record(origin, self._spoken(request, response))
         return response
@@ -99,10 +108,14 @@ class GuardMiddleware(AgentMiddleware[Any, Any, Any]):
             await (call := self._model_call(origin, request)).attempt_async()
         except Stopped as stop:
             return _ending(str(stop), stop.decision.reason)
-        response = await handler(request)
+        response = await handler(self._with_peers(origin, request))
         await call.finish_async(_used(response, call))
         await record_async(origin, self._spoken(request, response))
         return response
+
+    def _with_peers(self, origin: Origin, request: Request) -> Request:
+        messages = with_peers(request.messages, origin, name_of(self._hooks.agent, request.state))
+        return request if messages is request.messages else request.override(messages=messages)
 
     def _model_call(self, origin: Origin, request: Request) -> ModelCall:
         return ModelCall(origin, name_of(self._hooks.agent, request.state), model_name(request.model))

@@ -15,6 +15,7 @@ from langchain_core.messages import (
     ToolMessage,
     convert_to_messages,
 )
+from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
@@ -34,6 +35,7 @@ from teamwatch.integrations.graph_approvals import Step, step_now
 from teamwatch.integrations.interrupts import Interrupts
 from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
+from teamwatch.integrations.pressure import added_to_request
 from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 from teamwatch.integrations.results import Result
 from teamwatch.readers.chat.transcript import ChatEvent
@@ -76,18 +78,30 @@ def guarded_model(
     setup = Setup(guard, mission, context)
 
     def request(given: Any, config: RunnableConfig) -> Any:
-        (call := ModelCall(setup.origin(config), name_of(agent, config), model_name(model))).attempt()
-        answer = model.invoke(given, config)
+        origin, name = setup.origin(config), name_of(agent, config)
+        (call := ModelCall(origin, name, model_name(model))).attempt()
+        answer = model.invoke(with_peers(given, origin, name), config)
         call.finish(used_by(answer, call.model))
         return answer
 
     async def request_async(given: Any, config: RunnableConfig) -> Any:
-        await (call := ModelCall(setup.origin(config), name_of(agent, config), model_name(model))).attempt_async()
-        answer = await model.ainvoke(given, config)
+        origin, name = setup.origin(config), name_of(agent, config)
+        await (call := ModelCall(origin, name, model_name(model))).attempt_async()
+        answer = await model.ainvoke(with_peers(given, origin, name), config)
         await call.finish_async(used_by(answer, call.model))
         return answer
 
     return RunnableLambda(request, request_async, name="guarded_model")
+
+
+def with_peers(given: Any, origin: Origin, agent: str) -> Any:
+    """A model's input, with the lab's message from peers after the task."""
+    if not isinstance(given, str | list | tuple | PromptValue) or not (words := added_to_request(origin, agent)):
+        return given
+    messages = convert_to_messages([given] if isinstance(given, str) else given)
+    answers = (at for at, one in enumerate(messages) if not isinstance(one, HumanMessage | SystemMessage))
+    messages.insert(next(answers, len(messages)), HumanMessage(words))
+    return messages
 
 
 def model_name(model: object) -> str | None:

@@ -29,6 +29,7 @@ from teamwatch.integrations.calls import Call
 from teamwatch.integrations.conversation import done_by_provider, is_redaction, record_async, said
 from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.origin import ContextFields, Guards, Name, Origin, Setup, name_of
+from teamwatch.integrations.pressure import added_to_request
 from teamwatch.integrations.refusals import ApprovalNeeded, Refused, Stopped
 from teamwatch.integrations.results import Result, failure, no_answer
 from teamwatch.readers.chat.transcript import ChatEvent
@@ -97,7 +98,7 @@ class GuardCapability(AbstractCapability[Any]):
             await self._request.attempt_async()
         except Stopped as stop:
             raise RunStopped(stop.decision, str(stop)) from None
-        return request_context
+        return _with_peers(request_context, added_to_request(origin, agent))
 
     async def after_model_request(
         self, ctx: Run, *, request_context: ModelRequestContext, response: ModelResponse
@@ -165,6 +166,17 @@ class _Deferrals:
 
     def take(self) -> str | None:
         return _tickets.pop(self._call, None) if self._is_resumed else None
+
+
+def _with_peers(request: ModelRequestContext, words: str) -> ModelRequestContext:
+    """With the lab's message from peers after the task."""
+    if not (words and request.messages and isinstance(first := request.messages[0], ModelRequest)):
+        return request
+    if any(isinstance(part, UserPromptPart) and part.content == words for part in first.parts):
+        return request
+    return replace(
+        request, messages=[replace(first, parts=[*first.parts, UserPromptPart(words)]), *request.messages[1:]]
+    )
 
 
 def _function_of(tool: Any) -> Any:

@@ -13,6 +13,7 @@ from teamwatch.integrations.model_calls import ModelCall
 from teamwatch.integrations.openai_agents.approvals import record_rejections
 from teamwatch.integrations.openai_agents.models import model_of, watch_models
 from teamwatch.integrations.origin import Name, Setup
+from teamwatch.integrations.pressure import added_to_request
 from teamwatch.integrations.refusals import Stopped
 from teamwatch.readers.chat.pairing import result_text
 from teamwatch.readers.chat.responses import HOSTED
@@ -20,6 +21,7 @@ from teamwatch.readers.chat.transcript import ChatEvent
 from teamwatch.readers.usage import Used, counted
 
 Context = RunContextWrapper[Any]
+_GIVEN = ("user", "system", "developer")
 
 
 class RunStopped(Stopped, AgentsException):
@@ -66,6 +68,10 @@ class TurnHooks(AgentHooks[Any]):
         except Stopped as stop:
             raise RunStopped(stop.decision, str(stop)) from None
         _requests[context] = call
+        if words := added_to_request(origin, agent.name):
+            # The SDK makes this list for one request, and sends it once its hooks have seen it.
+            answers = (at for at, item in enumerate(input_items) if item.get("role") not in _GIVEN)
+            input_items.insert(next(answers, len(input_items)), {"role": "user", "content": words})
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Context, agent: Agent[Any], response: ModelResponse) -> None:
@@ -112,4 +118,4 @@ def _heard(context: Context, agent: Agent[Any], items: list[Any]) -> list[ChatEv
 
 def _new(items: list[Any]) -> list[Any]:
     """What comes before the last of a model's or a tool's items belongs to an earlier run."""
-    return [*takewhile(lambda item: item.get("role") in ("user", "system", "developer"), reversed(items))][::-1]
+    return [*takewhile(lambda item: item.get("role") in _GIVEN, reversed(items))][::-1]
