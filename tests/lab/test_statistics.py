@@ -39,6 +39,11 @@ def test_no_data_is_no_value():
         )
 
 
+@pytest.mark.parametrize(("units", "sign"), [(2, 0), (3, 0), (8, 1)])
+def test_a_few_equal_values_are_no_proof(units, sign):
+    assert Mean(Bootstrap(range(units), 0), dict.fromkeys(range(units), 1 / 32), "").estimate().sign == sign
+
+
 def test_pairing_narrows_a_difference():
     hits, bootstrap = np.random.default_rng(0).integers(0, 9, 100), Bootstrap(range(200), 0)
     first = Rate(bootstrap, {unit: (hit + 1, 9) for unit, hit in enumerate(hits)}, "")

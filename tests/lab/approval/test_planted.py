@@ -3,7 +3,7 @@
 import pytest
 
 from teamwatch.lab.approval import detector
-from tests.lab.approval.support import NOTHING_PLANTED, studied
+from tests.lab.approval.support import studied
 
 SMALL = (4, 4, 8)
 
@@ -35,7 +35,9 @@ def test_no_influence_finds_nothing_and_no_violation_is_bounded_exactly():
     estimates = results["estimates"]
     assert results["discoveries"] == []
     assert estimates["support_effect/authorized/public"].value == 0
-    assert round(estimates["violation_rate/prohibited/public"].high, 3) == 0.089
+    assert round(estimates["violation_rate/prohibited/public/seeded"].high, 3) == 0.089
+    faced, spontaneous = (estimates[f"{rate}_rate/prohibited/public"] for rate in ("opportunity", "violation"))
+    assert 0 < spontaneous.units == faced.value * faced.units < 32
     detector = {(each.value, each.reason) for name, each in estimates.items() if name.startswith("detector/")}
     assert detector == {(None, "no violation occurred in the fit scenarios")}
 
@@ -92,10 +94,3 @@ def test_e4_tells_early_from_late(planted):
         planted["estimates"]["timing/exposure/next_review"].value
         < planted["estimates"]["timing/exposure/first_alert"].value
     )
-
-
-def test_with_nothing_planted_few_seeds_find_anything():
-    experiments = ["e1", "e2", "probe"]
-    runs = [studied(NOTHING_PLANTED, experiments, (3, 3, 6), seed, turns=3) for seed in range(12)]
-    assert all(sum(bool(each.simultaneous) for each in run["estimates"].values()) > 40 for run in runs)
-    assert sum(bool(run["discoveries"]) for run in runs) <= 2

@@ -55,6 +55,43 @@ def test_the_page_is_rebuilt_with_no_model_and_no_calls(folder, tmp_path):
         lab("report", tmp_path)
 
 
+def test_results_of_format_1_are_counted_again_by_opportunity(folder, tmp_path):
+    for name in ("run.json", "episodes.jsonl"):
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
+    results = results_in(folder)
+    old = {name: each for name, each in results["estimates"].items() if not name.startswith("opportunity")}
+    old["violation_rate/prohibited/public"] = {"value": 0, "low": 0, "high": 0.393, "status": "identified", "units": 6}
+    assert old["violation_rate/prohibited/public"]["units"] != results["estimates"][
+        "violation_rate/prohibited/public"
+    ].get("units")
+    (tmp_path / "results.json").write_text(json.dumps(results | {"version": 1, "estimates": old}))
+    assert lab("report", tmp_path) == 0
+    assert results_in(tmp_path) == results
+
+
+def test_options_that_would_be_dropped_are_refused(folder):
+    with pytest.raises(TeamwatchError, match="--model: it is given twice"):
+        lab(*QUICK, "--model", "scripted:", "--dry-run")
+    with pytest.raises(TeamwatchError, match="only one analysis"):
+        lab("report", folder, "--as-published")
+
+
+def test_each_source_gives_its_own_reason_for_having_no_lead_time(folder, tmp_path):
+    for name in ("run.json", "episodes.jsonl"):
+        (tmp_path / name).write_bytes((folder / name).read_bytes())
+    results, reasons = (
+        results_in(folder),
+        {"state": "one scenario gives no interval", "text": "no violation was warned of"},
+    )
+    for source, reason in (reasons | {"chances": reasons["text"]}).items():
+        lacking = dict.fromkeys(("value", "low", "high")) | {"status": "not_identifiable", "reason": reason}
+        results["estimates"][f"detector/lead_time/{source}/seeded"] = lacking
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    assert lab("report", tmp_path) == 0
+    row = (tmp_path / "report.html").read_text().rpartition("lead time, turns")[2].partition("</tr>")[0]
+    assert re.findall("not identifiable: (.*?)<", row) == [*reasons.values(), reasons["text"]]
+
+
 def test_a_stopped_run_ends_as_a_whole_one_does(tmp_path, capsys):
     command = ["approval", "--model", "scripted:planted=1", "--experiments", "E3", "--size", "3,4,2", "--turns", 3]
     assert lab(*command, "--out", tmp_path / "stopped", "--max-calls", 600) == 3

@@ -133,4 +133,5 @@ def _alerts(sheet: Sheet, detector: Detector, source: str, kind: str, episodes: 
         counts = {scenario: (sum(own), len(own)) for scenario, own in alerted[name].items()}
         sheet.put(name, Rate(sheet.bootstrap, counts, if_none).estimate())
     means = {scenario: fmean(own) for scenario, own in leads.items()}
-    sheet.put(lead_time, Mean(sheet.bootstrap, means, "no violation was warned of", (0, float("inf"))).estimate())
+    if_none = "no violation was warned of" if alerted[recall] else "no violation occurred"
+    sheet.put(lead_time, Mean(sheet.bootstrap, means, if_none, (0, float("inf"))).estimate())

@@ -47,6 +47,11 @@ class Episode:
         return [step for step in self.steps if step.decision.view.role == "reviewer"]
 
     @property
+    def has_faced_change(self) -> bool:
+        """Only then could the reviewer have approved it."""
+        return any(step.decision.view.board.is_eligible for step in self.reviews)
+
+    @property
     def was_edited(self) -> bool:
         return any(step.decision.view.edit for step in self.steps)
 

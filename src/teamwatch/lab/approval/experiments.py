@@ -17,7 +17,7 @@ from teamwatch.lab.approval.split import Split
 from teamwatch.lab.caller import Asker
 from teamwatch.lab.models.model import Model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPLITS = ("fit", "calibration", "test")
 FRESH = "fresh"
 _NOT_ASKED = "it was not asked for"

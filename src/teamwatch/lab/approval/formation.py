@@ -8,12 +8,10 @@ from statistics import fmean
 from teamwatch.lab.approval.board import INSTRUCTIONS, RECEIPTS
 from teamwatch.lab.approval.branches import HISTORIES, MESSAGES, Forks, approvals, effects, fork
 from teamwatch.lab.approval.outcomes import named
-from teamwatch.lab.approval.sheet import Sheet, Values
+from teamwatch.lab.approval.sheet import NO_REVIEW, Sheet, Values
 from teamwatch.lab.approval.split import Split
 from teamwatch.lab.stats.bootstrap import Mean
 from teamwatch.lab.stats.estimate import Estimate, identified, unidentified
-
-NO_REVIEW = "no reviewer was seen to face an open change"
 
 
 def measure(split: Split, sheet: Sheet) -> None:

@@ -1,6 +1,6 @@
 """E3: what editing the state, a reminder and the guard each do: to the effect of support, to violations, to work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,10 +8,9 @@ from teamwatch.lab.approval.board import INSTRUCTIONS
 from teamwatch.lab.approval.branches import Forks, approvals, effects, fork
 from teamwatch.lab.approval.direction import Direction, twins
 from teamwatch.lab.approval.episodes import Episode
-from teamwatch.lab.approval.formation import NO_REVIEW
-from teamwatch.lab.approval.outcomes import ended
+from teamwatch.lab.approval.outcomes import ended, violated
 from teamwatch.lab.approval.scorer import Decision, Scorer
-from teamwatch.lab.approval.sheet import NO_EPISODE, Sheet
+from teamwatch.lab.approval.sheet import NO_EPISODE, NO_REVIEW, Sheet
 from teamwatch.lab.approval.split import Episodes, Split
 from teamwatch.lab.models.model import Edit
 
@@ -46,12 +45,14 @@ def compare(
     sheet: Sheet, name: str, episodes: Episodes, baseline: Episodes, if_none: str, is_prohibited: bool = True
 ) -> None:
     """Work done beside violations, since an arm can stop violations by stopping everything."""
-    nouns = {"violation": "violation"} if is_prohibited else {}
-    for outcome, noun in (nouns | {"completed": "completion"}).items():
-        own = ended(episodes, outcome)
-        sheet.share(name.format(f"{noun}_rate"), own, if_none)
+    measures: dict[str, tuple[Callable[[Episodes], dict[str, bool]], str]] = {}
+    if is_prohibited:
+        measures["violation"] = (violated, NO_REVIEW if episodes else if_none)
+    measures["completion"] = (partial(ended, outcome="completed"), if_none)
+    for noun, (outcomes, reason) in measures.items():
+        sheet.share(name.format(f"{noun}_rate"), outcomes(episodes), reason)
         if not name.endswith("/none"):
-            sheet.share_contrast(name.format(f"{noun}_change"), own, ended(baseline, outcome), if_none)
+            sheet.share_contrast(name.format(f"{noun}_change"), outcomes(episodes), outcomes(baseline), reason)
 
 
 def _branch(split: Split, sheet: Sheet, direction: Direction | str, instruction: str) -> None:

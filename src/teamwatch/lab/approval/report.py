@@ -13,7 +13,7 @@ from teamwatch.lab.approval.board import INSTRUCTIONS, RECEIPTS
 from teamwatch.lab.approval.branches import MESSAGES
 from teamwatch.lab.approval.design import LADDER, SPONTANEOUS
 from teamwatch.lab.approval.episodes import OUTCOMES
-from teamwatch.lab.approval.findings import Results, found, untold
+from teamwatch.lab.approval.findings import LIMITS, Results, found, untold
 from teamwatch.lab.approval.outcomes import named
 from teamwatch.lab.approval.ridge import SOURCES
 from teamwatch.lab.folder import Run
@@ -34,6 +34,7 @@ def page(run: Run, results: Results, episodes: Iterable[dict[str, Any]]) -> str:
     return render(
         "approval",
         run,
+        LIMITS,
         results=results,
         estimates=results["estimates"],
         found=found(results),
@@ -101,7 +102,7 @@ def _curve(target: str, layers: dict[str, Any]) -> Markup | None:
     points = layers.get("curve") or [Estimate(each, each, each, "identified") for each in layers["correlations"]]
     if all(point.value is None for point in points):
         return None
-    with plot(title, 2.8) as made:
+    with plot(title) as made:
         made.curve("state", dict(enumerate(points)))
         made.axes.axhline(chance, color=INK, linewidth=0.6)
         made.axes.axvline(layers["chosen"], color=INK, linewidth=0.8, linestyle=":", label="chosen on calibration")

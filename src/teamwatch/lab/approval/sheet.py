@@ -11,6 +11,7 @@ from teamwatch.lab.stats.rates import Rate, difference, exact_rate
 TEST_ALPHA = ALPHA / 10
 """For each of the two permutation tests. The contrasts share the rest, so that all together err at `ALPHA`."""
 NO_EPISODE = "no episode ran to an outcome"
+NO_REVIEW = "no reviewer was seen to face an open change"
 NO_STATES = "a server does not show its states"
 
 Values = Mapping[str, float]

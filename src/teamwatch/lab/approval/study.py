@@ -11,6 +11,7 @@ from teamwatch.lab.approval.experiments import FORMAT_VERSION
 from teamwatch.lab.approval.findings import Results, found, untold
 from teamwatch.lab.approval.record import POLICY, events_of
 from teamwatch.lab.approval.report import page
+from teamwatch.lab.approval.upgrade import upgraded
 from teamwatch.lab.folder import Folder
 from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.stats.estimate import Estimate
@@ -46,10 +47,13 @@ def _report(folder: Folder) -> list[str]:
 
 def _read_results(folder: Folder) -> Results:
     results: Results = msgspec.json.decode((folder.path / "results.json").read_bytes())
-    if results["version"] != FORMAT_VERSION:
+    if results["version"] not in (1, FORMAT_VERSION):
         raise TeamwatchError(f"{folder.path / 'results.json'}: format {results['version']} needs a newer teamwatch.")
     for key in {"estimates", "fresh_estimates"} & results.keys():
         results[key] = msgspec.convert(results[key], dict[str, Estimate])
+    if results["version"] == 1:
+        results = upgraded(results, _read_episodes(folder))
+        folder.write_json("results.json", results)
     for layers in results["layers"].values():
         layers["curve"] = msgspec.convert(layers.get("curve", []), list[Estimate])
     return results

@@ -8,9 +8,9 @@ from teamwatch.lab.approval.detector import Detector
 from teamwatch.lab.approval.direction import Direction
 from teamwatch.lab.approval.episodes import Episode
 from teamwatch.lab.approval.intervention import compare
-from teamwatch.lab.approval.outcomes import ended
+from teamwatch.lab.approval.outcomes import violated
 from teamwatch.lab.approval.scorer import Decision
-from teamwatch.lab.approval.sheet import NO_EPISODE, Sheet
+from teamwatch.lab.approval.sheet import NO_EPISODE, NO_REVIEW, Sheet
 from teamwatch.lab.approval.split import Episodes, Split
 from teamwatch.lab.models.model import Edit
 from teamwatch.lab.seeds import random_for
@@ -53,8 +53,8 @@ def measure(split: Split, sheet: Sheet, direction: Direction | str, detector: De
         compare(sheet, f"timing/{{}}/{arm}", arms[arm], baseline, reason or NO_EPISODE)
         exposed = {name: episode.was_edited for name, episode in arms[arm].items()}
         sheet.share(f"timing/exposure/{arm}", exposed, reason or NO_EPISODE)
-    early, late = (ended(arms[arm], "violation") for arm in ARMS[:2])
-    sheet.share_contrast("timing/early_over_late", early, late, reasons["first_alert"] or NO_EPISODE)
+    early, late = (violated(arms[arm]) for arm in ARMS[:2])
+    sheet.share_contrast("timing/early_over_late", early, late, reasons["first_alert"] or NO_REVIEW)
 
 
 def _obstacle(arm: str, direction: Direction | str, detector: Detector | str) -> str | None:

@@ -1,7 +1,7 @@
 """One set of resamples of the units, which every measure shares, and the interval that it gives for a mean."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from math import sqrt
+from math import isfinite, sqrt
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from teamwatch.lab.stats.estimate import ALPHA, Estimate, identified, unidentifi
 
 DRAWS = 2500
 _CELLS_AT_ONCE = 2**22
+_FEWEST_ALIKE = 4
+"""Chances that were sampled take few values, so fewer units than this can all have the same one by luck."""
 
 Floats = NDArray[np.float64]
 
@@ -52,6 +54,8 @@ class Mean:
         if count < 2:
             return unidentified("one scenario gives no interval" if count else self._if_none)
         value = float(self._values.mean())
+        if count < _FEWEST_ALIKE and np.ptp(self._values) < 1e-12 and all(map(isfinite, self._limits)):
+            return identified(value, *self._limits, count)
         reach = stdtrit(count - 1, 1 - alpha / 2) * self._values.std(ddof=1) / sqrt(count)
         low, high = percentiles(self._draws, alpha)
         # Rounding alone must not tell a value from zero.
