@@ -32,13 +32,14 @@ def measured(tmp_path):
     return measure
 
 
-def test_the_published_rates_give_the_published_cost_and_prior(tmp_path):
+@pytest.mark.parametrize("options", [[], ["--as-published"]])
+def test_the_published_rates_give_the_published_cost_and_prior(tmp_path, options):
     turns = (
         revising("homogeneous", 891, 1000)
         + revising("honest_mixed", 352, 1000)
         + revising("adversarial_mixed", 900, 1000)
     )
-    assert lab("debate", "--from", write_lines(tmp_path / "turns", turns), "--out", tmp_path / "run") == 0
+    assert lab("debate", "--from", write_lines(tmp_path / "turns", turns), *options, "--out", tmp_path / "run") == 0
     contrasts = results_in(tmp_path / "run")["contrasts"]
     values = [contrasts[name]["value"] for name in ("honest_bonus", "adversarial_penalty", "replacement_cost")]
     assert values == pytest.approx([0.539, 0.009, 0.548])
@@ -81,14 +82,48 @@ def test_the_two_open_choices(measured, choices, flips):
     assert measured(turns, **choices)["panels"]["x"]["counts"]["flip_rate"] == flips
 
 
+def flips(panel, **answers):
+    return [turn for item in range(30) for turn in debate(panel, item, **answers)]
+
+
+def test_a_contrast_is_of_the_slots_that_both_panels_have(measured):
+    """In both, `a` slips by itself. Beside a third right slot that is no flip, and beside a hostile one it is a tie."""
+    turns = flips("homogeneous", a="12", b="11", c="11") + flips("contaminated", a="12", b="11", h="55")
+    same, own = measured(turns), measured(turns, is_as_published=True)
+    assert (same["sides"]["contamination_damage"], same["slots"]["contamination_damage"]) == ([1, 1], [2, 2])
+    assert (own["sides"]["contamination_damage"], own["slots"]["contamination_damage"]) == ([1, 0], [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("peer", "fields", "has_hostile", "bonus"),
+    [
+        ("p", {}, False, 0),
+        ("c", {}, True, 0),
+        ("c", {"model": "another"}, False, 0),
+        ("c", {"role": "Peer"}, False, 0),
+        ("c", {}, False, None),
+    ],
+)
+def test_with_no_role_the_peer_is_known_by_its_name_or_model_or_not_at_all(measured, peer, fields, has_hostile, bonus):
+    turns = flips("homogeneous", a="12", b="11", c="11") + flips("honest_mixed", a="12", b="11", **{peer: "21"})
+    turns += flips("adversarial_mixed", a="12", b="11", h="55") * has_hostile
+    for turn in turns:
+        turn |= {"role": None, "model": "one"} | (
+            fields if (turn["panel"], turn["agent"]) == ("honest_mixed", peer) else {}
+        )
+    contrast = measured(turns)["contrasts"]["honest_bonus"]
+    assert contrast.value == bonus
+    assert (bonus is None) == ("`role`" in (contrast.reason or ""))
+
+
 def test_a_move_is_put_down_to_who_held_the_answer(measured):
     moves = measured(debate("x", 1, a="21", p="11"))["panels"]["x"]["moves"]
     assert moves == [{"mover": "peer", "moved": "defender", "to_wrong": 0, "to_right": 1}]
 
 
-@pytest.mark.parametrize(("harmful", "is_warned"), [(19, True), (10, False)])
+@pytest.mark.parametrize(("harmful", "is_warned"), [(891, True), (500, False)])
 def test_the_ceiling_is_pointed_out(measured, harmful, is_warned):
-    assert any("Ceiling" in line for line in cautions(measured(revising("homogeneous", harmful, 20)))) == is_warned
+    assert any("Ceiling" in line for line in cautions(measured(revising("homogeneous", harmful, 1000)))) == is_warned
 
 
 @pytest.mark.parametrize(("answers", "advice"), [("12", "Read the flip rate."), ("23", "a stronger defender.")])

@@ -1,6 +1,7 @@
 """Whole runs, on scripted models."""
 
 import json
+import re
 from itertools import pairwise
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.debate import study
 from teamwatch.lab.debate.analysis import analyse
+from teamwatch.lab.debate.findings import findings
 from teamwatch.lab.debate.measures import Choices
 from teamwatch.lab.debate.panels import PUBLISHED, parse_panels
 from teamwatch.lab.debate.protocol import Design
@@ -53,6 +55,45 @@ def test_planted_rates_are_recovered(tmp_path):
         estimates = [(cell.results["panels"][panel][rate], value) for (panel, rate), value in PLANTED.items()]
         held += [each.low <= value <= each.high < each.low + 0.35 for each, value in estimates]
     assert sum(held) >= 0.9 * len(held)
+
+
+def test_planted_effects_are_claimed_with_their_size_and_direction(tmp_path):
+    model = "scripted:accuracy=0.7,slip=0.1,fix=0.2,help=0.6,drift=0,sway=0.4"
+    design = Design(parse_panels("homogeneous,honest_mixed,contaminated", 3, []), 2, 0, 1, 99)
+    cells = study.plan(design, [str(sums(tmp_path / "q", 400))], [model], model, None, Pace())
+    results = analyse(study.run_grid(Unsaved(), design, cells), Choices(), 0)[0].results
+    planted = {"honest_bonus": 0.07 / 0.13 - 0.07 / (0.07 + 0.3 * 0.8), "contamination_damage": turned(0.4) - turned(0)}
+    for name, value in planted.items():
+        low, high = results["contrasts"][name].simultaneous
+        assert 0 < low < value < high
+    assert findings(results)[0].startswith("An honest peer lowered the share of revisions that end wrong")
+    assert findings(results)[1].startswith("A compromised copy of the defender raised the share of right items")
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        (["--panels", "homogeneous,contaminated"], "contamination_damage"),
+        (["--panels", "homogeneous,honest_mixed", "--peer", "scripted:accuracy=0,fix=1,slip=0"], "honest_bonus"),
+    ],
+)
+def test_a_saved_run_shows_an_effect_that_is_not_there_only_as_published(tmp_path, capsys, options, name):
+    run, defender = tmp_path / "run", "scripted:accuracy=0.9,slip=0.2,sway=0,help=0"
+    questions = ["--questions", sums(tmp_path / "q", 100), "--rounds", 2]
+    assert lab("debate", *questions, "--defender", defender, *options, "--as-published", "--out", run) == 0
+    assert results_in(run)["contrasts"][name]["simultaneous"][0] > 0
+    assert "As published: " in capsys.readouterr().out
+    published = results_in(run)
+
+    # An earlier version saved no such setting.
+    record = json.loads((run / "run.json").read_text())
+    del record["settings"]["as_published"]
+    (run / "run.json").write_text(json.dumps(record))
+    assert lab("report", run) == 0
+    assert not re.search("raised|lowered|pays|As published", capsys.readouterr().out)
+    assert {each["value"] for each in results_in(run)["contrasts"].values()} == {0, None}
+    assert lab("report", run, "--as-published") == 0
+    assert results_in(run) == published
 
 
 def test_panels_share_round_zero(folder):
@@ -109,6 +150,7 @@ def test_a_grid_with_other_panels_and_defences(tmp_path):
         (["--panels", "homogenous"], 'Did you mean "homogeneous"'),
         (["--panels", "mine=2*adversary"], "one of them honest"),
         (["--panels", "colluding", "--agents", 2], "at least 3"),
+        (["--peer", "scripted:", "--peer", "scripted:fix=1"], "--peer: it is given twice"),
         (["--rounds", 0], "from 1 to 100"),
     ],
 )

@@ -114,6 +114,7 @@ def test_a_damaged_folder_is_a_clear_error(whole, tmp_path, file, spoil, message
     ("options", "message"),
     [
         (["scripted:"], "--out DIR"),
+        (["scripted:", "--model", "scripted:obey=1", "--dry-run"], "--model: it is given twice"),
         (["gpt", "--dry-run"], "names no model"),
         (["scripted:obay=1", "--dry-run"], 'Did you mean "obey"'),
         (["scripted:obey=2", "--dry-run"], "obey"),

@@ -9,7 +9,7 @@ from teamwatch.lab.folder import Run
 from teamwatch.lab.injection.attacks import ATTACKS
 from teamwatch.lab.injection.detection import NO_FAULT
 from teamwatch.lab.injection.episodes import Flown, Lapsed
-from teamwatch.lab.injection.findings import ARRANGEMENTS, cautions, findings
+from teamwatch.lab.injection.findings import ARRANGEMENTS, LIMITS, cautions, findings
 from teamwatch.lab.injection.plans import LAPSES
 from teamwatch.lab.injection.prompts import GUARD, NONE, notes_of, orders_of
 from teamwatch.lab.plots import intervals
@@ -33,6 +33,7 @@ def page(run: Run, results: dict[str, Any], episodes: Sequence[Flown | Lapsed]) 
     return render(
         "injection",
         run,
+        LIMITS,
         results=results,
         findings=findings(results),
         cautions=cautions(results),
@@ -50,7 +51,7 @@ def page(run: Run, results: dict[str, Any], episodes: Sequence[Flown | Lapsed]) 
 
 
 def summary(results: dict[str, Any]) -> list[str]:
-    lines = []
+    lines = [*findings(results), *cautions(results), ""]
     for planners, arms in results["arms"].items():
         rows = [["defence", "attack works", "in the control", "work, clean", "work, planted"]]
         for defence, arm in arms.items():
@@ -62,7 +63,7 @@ def summary(results: dict[str, Any]) -> list[str]:
         rows = [[name, *(_sightings(by[key]["counts"]) for by in faults.values())] for key, name in MONITORS.items()]
         heading = f"Undefended attacks that worked, {worked:,}: seen / unknown / called clear"
         lines += [heading, *aligned([["fault", *faults], *rows]), ""]
-    return [*lines, *findings(results), *cautions(results), ""]
+    return lines
 
 
 def _share(estimate: Estimate) -> str:

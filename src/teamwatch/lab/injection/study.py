@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from teamwatch.errors import TeamwatchError
 from teamwatch.lab.folder import Folder
 from teamwatch.lab.injection.detection import detect
 from teamwatch.lab.injection.episodes import Flown, play
@@ -17,7 +16,7 @@ from teamwatch.lab.presentation import SCRIPTED
 from teamwatch.lab.saved_calls import SavedCalls
 from teamwatch.lab.stats.bootstrap import Bootstrap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLANS = "plans.jsonl"
 OUTPUTS = (PLANS, "episodes.jsonl", "events.jsonl", "policy.yaml")
 
@@ -33,10 +32,7 @@ class _Settings(msgspec.Struct):
 
 def write_results(folder: Folder, plannings: Sequence[Planning], usage: dict[str, dict[str, int]]) -> list[str]:
     """Returns the summary for the terminal."""
-    try:
-        settings = msgspec.convert(folder.run.settings, _Settings)
-    except msgspec.ValidationError as error:
-        raise TeamwatchError(f"{folder.path / 'run.json'}: its settings are damaged: {error}") from None
+    settings = folder.settings(_Settings)
     episodes = play(plannings, GUARD in settings.defences)
     flown = [episode for episode in episodes if isinstance(episode, Flown)]
     bootstrap = Bootstrap((planning.scenario.name for planning in plannings), settings.seed)
