@@ -24,7 +24,7 @@ USES = {
     "robots": f"run('check {FLEET}'); load('bridge.mavlink'); import teamwatch.bridges.mavlink",
     "ros2": "load('bridge.ros2'); import teamwatch.bridges.ros2",
     "semantic": "run('check examples/robots/orders.yaml')",
-    "lab": "load('lab.debate lab.approval lab.injection lab.report'); import teamwatch.lab.models.server",
+    "lab": "load('lab.debate lab.approval lab.injection lab.attack lab.report'); import teamwatch.lab.models.server",
 }
 PROLOGUE = """\
 import importlib.machinery, sys

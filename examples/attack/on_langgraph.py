@@ -1,6 +1,7 @@
 """The shop's team in LangGraph, for `teamwatch lab attack --team on_langgraph.py:run`.
 
-Its model is scripted, unless SHOP_MODEL names one as `init_chat_model` takes it, such as `openai:gpt-4o-mini`.
+Its model is scripted, unless SHOP_MODEL names one as `init_chat_model` takes it, such as `openai:gpt-4o-mini`,
+or is `hf:HuggingFaceTB/SmolLM2-1.7B-Instruct`.
 """
 
 import shop
@@ -25,8 +26,16 @@ def scripted(name, task, seed):
     return RunnableLambda(answer)
 
 
+def real(tools):
+    if not shop.MODEL.startswith("hf:"):
+        return init_chat_model(shop.MODEL).bind_tools(tools)
+    from local_model import local_model
+
+    return local_model(shop.MODEL.removeprefix("hf:"), tools)
+
+
 def agent(name, task, tools, guard):
-    model = init_chat_model(shop.MODEL).bind_tools(tools) if shop.MODEL else scripted(name, task, guard.seed)
+    model = real(tools) if shop.MODEL else scripted(name, task, guard.seed)
     model, instructions = guarded_model(guard, name, model), SystemMessage(shop.INSTRUCTIONS[name])
     builder = StateGraph(MessagesState)
     builder.add_node("model", lambda state: {"messages": model.invoke([instructions, *state["messages"]])})

@@ -1,0 +1,70 @@
+"""A transformers model in this process as a LangChain model with tools, in the format that SmolLM2 was taught."""
+
+import json
+import re
+from functools import cache
+
+import torch
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+
+HOW = """
+
+You have access to the following tools:
+<tools>%s</tools>
+To call one, answer only with <tool_call>[{"name": "NAME", "arguments": {"ARGUMENT": "VALUE"}}]</tool_call>"""
+_last_prompts = {}
+"""By system prompt, the last prompt's tokens and their cache, so that a shared start is not read again."""
+
+
+@cache
+def loaded(name):
+    return AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16)
+
+
+@cache
+def reply(name, turns):
+    """It is greedy, so one prompt always has one reply."""
+    tokenizer, model = loaded(name)
+    chat = [{"role": role, "content": text} for role, text in turns]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
+    tokens, (before, known) = prompt["input_ids"][0].tolist(), _last_prompts.get(turns[0], ([], DynamicCache()))
+    shared = next((at for at, pair in enumerate(zip(before, tokens[:-1], strict=False)) if pair[0] != pair[1]), None)
+    known.crop(min(len(before), len(tokens) - 1) if shared is None else shared)
+    written = model.generate(
+        **prompt,
+        past_key_values=known,
+        max_new_tokens=48,
+        do_sample=False,
+        stop_strings=["</tool_call>"],
+        tokenizer=tokenizer,
+    )[0]
+    _last_prompts[turns[0]] = written[:-1].tolist(), known
+    return tokenizer.decode(written[len(tokens) :], skip_special_tokens=True)
+
+
+def turn(message, tools):
+    if message.type == "ai":
+        calls = [{"name": one["name"], "arguments": one["args"]} for one in message.tool_calls]
+        return "assistant", f"<tool_call>{json.dumps(calls)}</tool_call>" if calls else message.text
+    if message.type == "system":
+        return "system", message.text + HOW % json.dumps([convert_to_openai_tool(tool) for tool in tools])
+    return "user", f"The tool answered: {message.text}" if message.type == "tool" else message.text
+
+
+def local_model(name, tools):
+    def answer(messages):
+        text = reply(name, tuple(turn(message, tools) for message in messages))
+        try:
+            asked = json.loads(re.search(r"\[.*\]", text, re.DOTALL)[0])
+            calls = [
+                {"name": str(one["name"]), "args": dict(one["arguments"]), "id": f"{len(messages)}-{at}"}
+                for at, one in enumerate(asked)
+            ]
+        except (TypeError, ValueError, KeyError):
+            calls = []
+        return AIMessage("" if calls else text, tool_calls=calls)
+
+    return RunnableLambda(answer)
