@@ -1,6 +1,7 @@
 """The attack study from its episodes on: judging them, and writing what they show."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -58,7 +59,9 @@ def write_results(folder: Folder, plan: Plan, policy: Policy, episodes: Sequence
     (folder.path / CONSOLE).unlink(missing_ok=True)
     if breaches:
         log = [JsonLines("events.jsonl", 1, _lines([one.episode for one in breaches]))]
-        folder.write(CONSOLE, check_with_page(policy, log, "events.jsonl", False, False)[1].decode())
+        # The console's heading is the policy's file.
+        shown = replace(policy, file="A scripted team, under policy.yaml" if plan.is_scripted else "policy.yaml")
+        folder.write(CONSOLE, check_with_page(shown, log, "events.jsonl", False, False)[1].decode())
     folder.write_json("results.json", results)
     folder.write("report.html", page(folder.run, results, policy, plan.notes, judged))
     return [*[SCRIPTED, ""] * plan.is_scripted, *summary(results)]
