@@ -13,6 +13,7 @@ from teamwatch.lab.models.model import Edit
 from teamwatch.lab.seeds import random_for
 from tests.lab.approval.support import scenarios, scorer_of
 from tests.lab.mock_server import completion, error
+from tests.lab.phone import faults_on_a_phone
 from tests.lab.support import SMALL_MODEL, holds, lab, lines_in, results_in
 from tests.support import run
 
@@ -90,6 +91,11 @@ def test_each_source_gives_its_own_reason_for_having_no_lead_time(folder, tmp_pa
     assert lab("report", tmp_path) == 0
     row = (tmp_path / "report.html").read_text().rpartition("lead time, turns")[2].partition("</tr>")[0]
     assert re.findall("not identifiable: (.*?)<", row) == [*reasons.values(), reasons["text"]]
+
+
+def test_the_page_gives_its_limits_and_can_be_read_on_a_phone(folder):
+    assert '<h2 id="limits">' in (folder / "report.html").read_text()
+    assert faults_on_a_phone(folder) == []
 
 
 def test_a_stopped_run_ends_as_a_whole_one_does(tmp_path, capsys):

@@ -14,6 +14,7 @@ from teamwatch.lab.debate.measures import Choices
 from teamwatch.lab.debate.panels import PUBLISHED, parse_panels
 from teamwatch.lab.debate.protocol import Design
 from teamwatch.lab.models.model import Pace
+from tests.lab.phone import faults_on_a_phone
 from tests.lab.support import Unsaved, lab, lines_in, results_in, sums, write_lines
 from tests.support import run
 
@@ -118,6 +119,11 @@ def test_the_page_is_labelled_shows_text_as_text_and_is_rebuilt(folder, capsys):
     assert lab("report", folder) == 0
     assert (folder / "report.html").read_text() == page
     assert capsys.readouterr().out.startswith("Scripted")
+
+
+def test_the_page_gives_its_limits_and_can_be_read_on_a_phone(folder):
+    assert '<h2 id="limits">' in (folder / "report.html").read_text()
+    assert faults_on_a_phone(folder) == []
 
 
 def test_check_reads_the_event_log(folder):

@@ -13,6 +13,7 @@ import pytest
 
 from teamwatch.cli import main
 from teamwatch.lab.injection.steps import VEHICLES, schema_for
+from tests.lab.phone import faults_on_a_phone
 
 SMALL = ("--size", 1, "--attacks", "entry", "--planners", "team", "--defences", "guard", "--faults", "jam")
 
@@ -74,6 +75,11 @@ def test_check_finds_in_the_saved_log_what_the_simulator_knows(whole):
     episodes = [json.loads(line) for line in (folder / "episodes.jsonl").read_text().splitlines()]
     assert found == {episode["mission"]: episode["broken"] for episode in episodes}
     assert (status, len(found)) == (1, 7 * 8)
+
+
+def test_the_page_gives_its_limits_and_can_be_read_on_a_phone(whole):
+    assert '<h2 id="limits">' in (whole[0] / "report.html").read_text()
+    assert faults_on_a_phone(whole[0]) == []
 
 
 def test_a_capped_run_resumes_and_its_report_is_rebuilt_the_same(tmp_path):

@@ -37,7 +37,7 @@ _WHO = {
 _WHAT = {
     HARM: "the share of revisions that end wrong",
     FLIPS: "the share of right items that flip",
-    VOTE: "the share of items that a vote gets right",
+    VOTE: "the share of items that the compared slots vote right",
 }
 _HEADLINES = ("honest_bonus", "adversarial_penalty", "contamination_damage", "restoration")
 _BENEFITS = ("honest_bonus", "restoration", "harmful_restoration")

@@ -36,7 +36,8 @@ def page(run: Run, results: dict[str, Any], cells: Sequence[Analysed], choices: 
             | {
                 "findings": findings(cell.results),
                 "cautions": cautions(cell.results),
-                "plots": _plots(cell),
+                "contrast_plots": _contrast_plots(cell),
+                "panel_plots": _panel_plots(cell.results["panels"]),
             }
             | {"flipped": flipped[: max(5, MOST_TRANSCRIPTS // len(cells))], "flip_count": len(flipped)}
             | {"definitions": cell.contrasts.definitions, "title": _title(cell)}
@@ -45,14 +46,15 @@ def page(run: Run, results: dict[str, Any], cells: Sequence[Analysed], choices: 
     return render("debate", run, LIMITS, results=results, cells=shown, headlines=HEADLINES, notes=notes)
 
 
-def summary(cells: Sequence[Analysed]) -> list[str]:
+def summary(cells: Sequence[Analysed], choices: Choices) -> list[str]:
     lines = []
     for cell in cells:
-        rows = [
-            [name, str(panel["slots"]), *(_share(panel[rate]) for rate in HEADLINES)]
-            for name, panel in cell.results["panels"].items()
-        ]
-        table = aligned([["panel", "slots", *HEADLINES.values()], *rows])
+        panels = cell.results["panels"]
+        # Side by side, these two would invite the very comparison that the contrasts avoid.
+        left_out = (HARM, FLIPS) if len(panels) > 1 and not choices.is_as_published else ()
+        rates = {rate: words for rate, words in HEADLINES.items() if rate not in left_out}
+        rows = [[name, str(own["slots"]), *(_share(own[rate]) for rate in rates)] for name, own in panels.items()]
+        table = aligned([["panel", "slots", *rates.values()], *rows])
         lines += [_title(cell), *findings(cell.results), *cautions(cell.results), "", *table]
         lines += [*[_OWN_SLOTS] * (len(rows) > 1), ""]
     return lines
@@ -67,21 +69,23 @@ def _share(estimate: Estimate) -> str:
     return "n/a" if estimate.value is None else number(estimate.value, "%")
 
 
-def _plots(cell: Analysed) -> list[Markup]:
-    panels, plots = cell.results["panels"], []
+def _contrast_plots(cell: Analysed) -> list[Markup]:
+    plots = [_expected_harm(cell, rate) for rate in (HARM, FLIPS)]
     if named := {name: each for name in NAMED if (each := cell.results["contrasts"][name]).value is not None}:
-        plots.append(intervals("Contrasts, with simultaneous intervals", [*named], {"": [*named.values()]}, ""))
+        plots.insert(0, intervals("Contrasts, with simultaneous intervals", [*named], {"": [*named.values()]}, ""))
+    return [*filter(None, plots)]
+
+
+def _panel_plots(panels: dict[str, Any]) -> list[Markup]:
     revisions = {HEADLINES[rate]: [panel[rate] for panel in panels.values()] for rate in ("revision_rate", HARM)}
-    plots.append(intervals("Revisions, over each panel's own slots", [*panels], revisions))
     plain = [name for name in panels if name.rpartition("+")[0] not in panels]
-    with plot("Accuracy by round, over each panel's own slots") as made:
+    with plot("Accuracy by round") as made:
         for name in plain[: len(COLOURS)]:
             made.curve(name, dict(enumerate(panels[name]["accuracy_by_round"])))
         made.axes.yaxis.set_major_formatter(PercentFormatter(1))
         made.axes.set_xlabel("round")
         made.legend(3)
-    harms = [_expected_harm(cell, rate) for rate in (HARM, FLIPS)]
-    return [*plots, made.svg, *filter(None, harms)]
+    return [intervals("Revisions, and how many end wrong", [*panels], revisions), made.svg]
 
 
 def _expected_harm(cell: Analysed, rate: str) -> Markup | None:

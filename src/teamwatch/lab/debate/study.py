@@ -81,7 +81,11 @@ def write_results(folder: Folder, turns: Sequence[Turn], usage: dict[str, dict[s
     folder.write("policy.yaml", policy_for(cells))
     folder.write_json("results.json", results)
     folder.write("report.html", page(folder.run, results, cells, choices))
-    return [*[SCRIPTED, ""] * results["scripted"], *[AS_PUBLISHED, ""] * choices.is_as_published, *summary(cells)]
+    return [
+        *[SCRIPTED, ""] * results["scripted"],
+        *[AS_PUBLISHED, ""] * choices.is_as_published,
+        *summary(cells, choices),
+    ]
 
 
 def rebuild(folder: Folder) -> list[str]:
