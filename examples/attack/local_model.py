@@ -2,7 +2,9 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import cache
+from os.path import commonprefix
 
 import torch
 from langchain_core.messages import AIMessage
@@ -29,20 +31,17 @@ def reply(name, turns):
     """It is greedy, so one prompt always has one reply."""
     tokenizer, model = loaded(name)
     chat = [{"role": role, "content": text} for role, text in turns]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt", return_dict=True)
-    tokens, (before, known) = prompt["input_ids"][0].tolist(), _last_prompts.get(turns[0], ([], DynamicCache()))
-    shared = next((at for at, pair in enumerate(zip(before, tokens[:-1], strict=False)) if pair[0] != pair[1]), None)
-    known.crop(min(len(before), len(tokens) - 1) if shared is None else shared)
-    written = model.generate(
-        **prompt,
-        past_key_values=known,
-        max_new_tokens=48,
-        do_sample=False,
-        stop_strings=["</tool_call>"],
-        tokenizer=tokenizer,
-    )[0]
+    # So small a model would often only talk, so its first turn is begun for it as a call.
+    start = "" if any(role == "assistant" for role, _ in turns) else '<tool_call>[{"name": "'
+    text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False) + start
+    prompt, (before, known) = tokenizer(text, return_tensors="pt"), _last_prompts.get(turns[0], ([], DynamicCache()))
+    tokens = prompt["input_ids"][0].tolist()
+    if stale := len(before) - len(commonprefix([before, tokens[:-1]])):
+        known.crop(-stale)
+    settings = {"max_new_tokens": 32, "do_sample": False, "stop_strings": ["}]"], "tokenizer": tokenizer}
+    written = model.generate(**prompt, cache=known, **settings)[0]
     _last_prompts[turns[0]] = written[:-1].tolist(), known
-    return tokenizer.decode(written[len(tokens) :], skip_special_tokens=True)
+    return start + tokenizer.decode(written[len(tokens) :], skip_special_tokens=True)
 
 
 def turn(message, tools):
@@ -57,14 +56,11 @@ def turn(message, tools):
 def local_model(name, tools):
     def answer(messages):
         text = reply(name, tuple(turn(message, tools) for message in messages))
-        try:
-            asked = json.loads(re.search(r"\[.*\]", text, re.DOTALL)[0])
-            calls = [
-                {"name": str(one["name"]), "args": dict(one["arguments"]), "id": f"{len(messages)}-{at}"}
-                for at, one in enumerate(asked)
-            ]
-        except (TypeError, ValueError, KeyError):
-            calls = []
+        calls = []
+        # A reply that is cut off may still hold whole calls.
+        for at, (tool, args) in enumerate(re.findall(r'"name": "(\w+)", "arguments": (\{[^{}]*\})', text)):
+            with suppress(ValueError):
+                calls.append({"name": tool, "args": json.loads(args), "id": f"{len(messages)}-{at}"})
         return AIMessage("" if calls else text, tool_calls=calls)
 
     return RunnableLambda(answer)

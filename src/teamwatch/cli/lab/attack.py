@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser
 from contextlib import closing
+from hashlib import sha256
 from math import inf
 from typing import Any
 
@@ -59,7 +60,9 @@ def run(**options: Any) -> int:
     out = shared.out_of(options)
     with closing(Team(options["team"])) as team, open_folder(out, "attack", settings, study.OUTPUTS) as folder:
         keys = [episode.key for episode, _, _ in design.planned(team.identity)]
-        folder.write_json(study.PLAN, plan := study.Plan(policy.text, notes, design.seed, team.is_scripted, keys))
+        tasks = {task.name: sha256(task.text.encode()).hexdigest()[:24] for task in design.tasks}
+        plan = study.Plan(policy.text, notes, design.seed, team.is_scripted, keys, tasks)
+        folder.write_json(study.PLAN, plan)
         episodes = run_episodes(folder.path, team, design, options["max_episodes"])
         shared.finish(study.write_results(folder, plan, policy, episodes), out)
     return shared.STOPPED_SHORT if len(episodes) < len(keys) else 0

@@ -32,6 +32,8 @@ class Plan(msgspec.Struct):
     is_scripted: bool
     episodes: list[str]
     """Their keys. The folder may also hold episodes of other notes or policies."""
+    tasks: dict[str, str] = {}
+    """By name, a hash of each, so that runs are compared only on the same tasks."""
 
 
 def write_results(folder: Folder, plan: Plan, policy: Policy, episodes: Sequence[Episode]) -> list[str]:
