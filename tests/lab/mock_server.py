@@ -10,7 +10,8 @@ HANG_UP = object()
 def completion(text, finish="stop", **more):
     message = {"role": "assistant", "content": text, "refusal": more.pop("refusal", None)}
     choice = {"message": message, "finish_reason": finish, **more}
-    return 200, {"model": "mock-1", "choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 5}}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    return 200, {"model": "mock-1", "choices": [choice | {"index": 0}], "usage": usage}
 
 
 def error(status, message, code=None, **headers):

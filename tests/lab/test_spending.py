@@ -13,7 +13,8 @@ from teamwatch.lab.folder import open_folder
 from tests.lab.mock_server import HANG_UP, completion, error
 from tests.lab.support import lab, lines_in, results_in, sums
 
-CALLS = 4 * 3 * 2
+CALLS = 4 * 3 * 2 + 1
+"""One call is repeated, to test the seed."""
 
 
 @pytest.fixture
@@ -48,9 +49,9 @@ def test_a_dry_run_counts_what_the_run_then_spends_and_a_cap_holds(server, comma
 
     assert lab(*command, "--max-calls", 14) == 3
     assert len(server.requests) == 14
-    assert results_in(tmp_path / "run")["panels"]["homogeneous"]["missing"] == {"capped": 10}
+    assert results_in(tmp_path / "run")["panels"]["homogeneous"]["missing"] == {"capped": 11}
     lab(*command, "--dry-run")
-    assert "10 calls (14 more are saved)" in capsys.readouterr().out
+    assert "11 calls (13 more are saved)" in capsys.readouterr().out
 
     assert lab(*command, "--max-tokens", 1000) == 3
     assert len(server.requests) == 14

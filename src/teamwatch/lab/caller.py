@@ -12,6 +12,7 @@ from typing import Protocol
 from teamwatch.lab.folder import Folder
 from teamwatch.lab.models.model import Ask, Model, Reply, calls_in, characters_in, longest_reply
 from teamwatch.lab.saved_calls import SavedCalls, key_of
+from teamwatch.lab.server_checks import ServerChecks
 from teamwatch.wording import printable
 
 _SECONDS_BETWEEN_NOTES = 30
@@ -38,6 +39,7 @@ class Caller:
         self._saved = SavedCalls(folder.path)
         self._sitting = folder.run.sittings[-1]
         self._noted: set[str] = set()
+        self._checks = ServerChecks(folder.run.models)
         self._unsaved: dict[str, Reply] = {}
         """Failures and capped calls, which only a later sitting tries again."""
         self._last_note = time.monotonic()
@@ -51,9 +53,15 @@ class Caller:
         distinct = dict(zip(keys, asks, strict=True))
         replies = {key: reply for key in distinct if (reply := self._unsaved.get(key) or self._saved.get(key))}
         waiting = {key: ask for key, ask in distinct.items() if key not in replies}
+        new: list[str] = []
         while waiting and (admitted := self._admit(waiting)):
             replies |= self._call(model, {key: waiting.pop(key) for key in admitted})
+            new += admitted
         self.is_capped |= bool(waiting)
+        if model.is_remote:
+            self._check_seed(model, [(distinct[key], replies[key]) for key in new])
+            self._checks.check_schemas(model, {key: (distinct[key], reply) for key, reply in replies.items()})
+        self._checks.tell(model)
         self.has_only_failed &= all(reply.missing == "failed" for reply in replies.values())
         return [replies.get(key) or Reply(missing="capped", detail="a cap on spending was reached") for key in keys]
 
@@ -63,6 +71,15 @@ class Caller:
     def failures(self) -> Counter[str]:
         """This sitting's, by cause."""
         return Counter(reply.detail for reply in self._unsaved.values())
+
+    def _check_seed(self, model: Model, answered: Sequence[tuple[Ask, Reply]]) -> None:
+        if chosen := self._checks.to_repeat(model, answered):
+            ask, first = chosen
+            key = key_of(model.name, ask)
+            if self._admit({key: ask}):
+                self._checks.note_repeat(model, first, self._call(model, {key: ask})[key])
+                self._unsaved.pop(key, None)  # If it failed, the study lacks nothing.
+                self._folder.save()
 
     def _admit(self, waiting: dict[str, Ask]) -> list[str]:
         """As many as fit under the caps if each costs the most that it can."""

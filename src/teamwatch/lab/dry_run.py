@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from teamwatch.lab.folder import read_run
 from teamwatch.lab.models.model import Ask, Model, Reply, calls_in, characters_in, longest_reply
 from teamwatch.lab.models.scripted import CHARACTERS_PER_TOKEN
 from teamwatch.lab.saved_calls import SavedCalls, key_of
+from teamwatch.lab.server_checks import SEED, depends_on_seed
 from teamwatch.wording import plural, printable
 
 
@@ -15,6 +17,9 @@ class DryRun:
         self._saved = SavedCalls(Path(out)) if out and Path(out).is_dir() else None
         self._stand_in = stand_in
         self._seen: set[str] = set()
+        has_run = out and (Path(out) / "run.json").exists()
+        models = read_run(Path(out)).models if out and has_run else {}
+        self._checked = {name for name, facts in models.items() if SEED in facts}
         self._needs: dict[str, Counter[str]] = {}
         self.stage = ""
         self.state_shape = self._saved.state_shape if self._saved else ()
@@ -31,8 +36,14 @@ class DryRun:
                 else:
                     prompt = characters_in(ask) // CHARACTERS_PER_TOKEN
                     needs.update(calls=calls_in(ask), prompt=prompt, reply=longest_reply(ask))
+                    self._count_seed_check(model, ask, needs)
             replies.append(saved or self._stand_in(ask))
         return replies
+
+    def _count_seed_check(self, model: Model, ask: Ask, needs: Counter[str]) -> None:
+        if model.is_remote and model.name not in self._checked and depends_on_seed(ask):
+            self._checked.add(model.name)
+            needs.update(calls=1, prompt=characters_in(ask) // CHARACTERS_PER_TOKEN, reply=longest_reply(ask))
 
     def summary(self) -> list[str]:
         def line(name: str, needs: Counter[str]) -> str:

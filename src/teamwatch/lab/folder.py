@@ -13,11 +13,21 @@ from typing import Any, TypeVar
 import msgspec
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.model import Model
+from teamwatch.lab.models.model import SHARED_CACHE, UNUSED, Model
 from teamwatch.paths import open_private, resolved
 
 FORMAT_VERSION = 1
-_LIBRARIES = ("teamwatch", "math-verify", "numpy", "openai", "scikit-learn", "scipy", "torch", "transformers")
+_LIBRARIES = (
+    "teamwatch",
+    "inspect-ai",
+    "math-verify",
+    "numpy",
+    "openai",
+    "scikit-learn",
+    "scipy",
+    "torch",
+    "transformers",
+)
 
 _Settings = TypeVar("_Settings")
 
@@ -77,7 +87,13 @@ class Folder:
                 f"{model.name} has changed since {self.path} was begun with revision {before['revision']}. "
                 "Name that revision as hf:NAME@REVISION, or choose another --out."
             )
-        self.run.models[model.name] = now
+        was_unaudited = before and SHARED_CACHE not in before and (self.path / "states.bin").exists()
+        if was_unaudited and now.get(SHARED_CACHE, "").startswith(UNUSED):
+            raise TeamwatchError(
+                f"{self.path} holds chances that an earlier version read through a shared cache, which fails its audit "
+                f"on {model.name}. They may be wrong. Choose another --out."
+            )
+        self.run.models[model.name] = before | now
         self.save()
 
 

@@ -7,9 +7,12 @@ import transformers
 from msgspec.structs import replace
 
 from teamwatch.errors import TeamwatchError
+from teamwatch.lab.caller import Caller, Caps
+from teamwatch.lab.folder import open_folder
 from teamwatch.lab.models import open_model
 from teamwatch.lab.models.model import Branch, Edit, Pace, Reading, Writing
 from teamwatch.lab.models.network import Network
+from teamwatch.lab.models.scoring import read
 from teamwatch.lab.models.scripted import Script
 from tests.lab.support import SMALL_MODEL, Unsaved, lab
 
@@ -68,6 +71,26 @@ def test_states_are_read_and_edited_and_the_cache_changes_nothing(tiny, family):
 
     assert [reply.text for reply in written] == [ask(writing)[0].text for writing in writings]
     assert {reply.missing for reply in written} == {"truncated"}
+
+
+def test_a_cache_that_loses_recurrent_state_is_not_used(tiny, tmp_path, capsys):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny["llama"].removeprefix("hf:"))
+    sizes = {"hidden_size": WIDTH, "num_hidden_layers": 2, "state_size": 4, "vocab_size": len(tokenizer)}
+    torch.manual_seed(0)
+    mamba = transformers.AutoModelForCausalLM.from_config(transformers.MambaConfig(**sizes, initializer_range=0.3))
+    for part in (mamba, tokenizer):
+        part.save_pretrained(tmp_path / "mamba")
+    model = open_model(f"hf:{tmp_path / 'mamba'}", Script, Pace())
+    with open_folder(str(tmp_path / "run"), "approval", {}, ()) as folder:
+        usual, alone = Caller(folder, Caps()).ask(model, [READING, replace(READING, alone=True)])
+    np.testing.assert_allclose(usual.chances, alone.chances, rtol=1e-3)
+
+    unaudited = read(model._network(), READING, 16, may_share=True)
+    if not np.allclose(unaudited.chances, alone.chances, rtol=1e-3, atol=0):  # A later transformers may mend it.
+        assert "the shared cache is not used" in capsys.readouterr().err
+        assert folder.run.models[model.name].pop("shared_cache").startswith("not used")
+        with pytest.raises(TeamwatchError, match="an earlier version read through a shared cache"):
+            folder.note_model(model)
 
 
 def test_the_output_layer_of_a_bf16_model_is_in_fp32(tiny, monkeypatch):

@@ -8,8 +8,8 @@ import pytest
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models import open_model
 from teamwatch.lab.models.model import Pace, Writing
+from teamwatch.lab.models.remote import Throttle
 from teamwatch.lab.models.scripted import Script
-from teamwatch.lab.models.server import Throttle
 from tests.gateway.processes import free_port
 from tests.lab.mock_server import HANG_UP, completion, error
 from tests.lab.support import Unsaved
@@ -114,7 +114,7 @@ def test_calls_run_together_up_to_the_limit(server):
 
 def test_a_rate_limit_holds_back_every_request(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, sleep=lambda s: setattr(clock, "now", clock.now + s))
-    monkeypatch.setattr("teamwatch.lab.models.server.time", clock)
+    monkeypatch.setattr("teamwatch.lab.models.remote.time", clock)
     limit, starts = Throttle(per_minute=30), []
     for status in (200, 429, 200, 200):
         limit.before(None)

@@ -1,4 +1,4 @@
-"""One layer between every study and its models: `openai:`, `hf:` and `scripted:`."""
+"""One layer between every study and its models: `inspect:`, `openai:`, `hf:` and `scripted:`."""
 
 from teamwatch.errors import TeamwatchError, needs
 from teamwatch.lab.models.local import LocalModel
@@ -17,8 +17,14 @@ def open_model(name: str, script: type[Script], pace: Pace) -> Model:
         from teamwatch.lab.models.server import ServerModel
 
         return ServerModel(rest, pace)
+    if kind == "inspect" and rest:
+        with needs("inspect"):
+            from teamwatch.lab.models.providers import InspectModel
+
+        return InspectModel(rest.strip(), pace)
     if kind == "hf" and rest:
         with needs("local"):
             return LocalModel(rest, pace)
     shown = quote(name.partition("@")[0] if colon else name)
-    raise TeamwatchError(f"{shown} names no model. Write openai:NAME, openai:NAME@URL, hf:NAME or scripted:SETTINGS.")
+    forms = "inspect:PROVIDER/NAME, openai:NAME, openai:NAME@URL, hf:NAME or scripted:SETTINGS"
+    raise TeamwatchError(f"{shown} names no model. Write {forms}.")

@@ -20,10 +20,14 @@ class Address:
     key: str = field(repr=False)
 
     def without_key(self, text: str) -> str:
-        """Servers echo a key in their errors, whole or with its middle starred out."""
-        if len(self.key) < _SHORTEST_SECRET:
-            return text
-        return re.sub(rf"{re.escape(self.key)}|{re.escape(self.key[:3])}[\w-]*\*{{3,}}[\w-]*", "[key]", text)
+        return without_key(self.key, text)
+
+
+def without_key(key: str, text: str) -> str:
+    """Servers echo a key in their errors, whole or with its middle starred out."""
+    if len(key) < _SHORTEST_SECRET:
+        return text
+    return re.sub(rf"{re.escape(key)}|{re.escape(key[:3])}[\w-]*\*{{3,}}[\w-]*", "[key]", text)
 
 
 def parse_address(text: str) -> Address:

@@ -4,10 +4,11 @@ import gc
 import os
 from collections.abc import Sequence
 from importlib.util import find_spec
+from math import isfinite
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import TeamwatchError
-from teamwatch.lab.models.model import Ask, Model, Pace, Reading, Replies, Reply, Writing
+from teamwatch.lab.models.model import SHARED_CACHE, UNUSED, Ask, Model, Pace, Reading, Replies, Reply, Writing
 
 if TYPE_CHECKING:
     from teamwatch.lab.models.network import Network
@@ -27,6 +28,7 @@ class LocalModel(Model):
         self._revision = revision or None
         self._batch_size = pace.batch_size
         self._loaded: Network | None = None
+        self._cache_audit = ""
 
     def _network(self) -> "Network":
         from teamwatch.lab.models.network import Network
@@ -34,10 +36,25 @@ class LocalModel(Model):
         self._loaded = self._loaded or Network(self.name, self._source, self._revision)
         return self._loaded
 
+    def _audit(self) -> str:
+        from teamwatch.lab.models.scoring import cache_drift, most_drift
+
+        if not self._cache_audit:
+            drift = cache_drift(network := self._network())
+            found = f"it moved chances by {drift:.3%}" if isfinite(drift) else "it failed"
+            self._cache_audit = f"{'used' if drift <= most_drift(network) else UNUSED}: in its audit {found}"
+        return self._cache_audit
+
+    def _may_share(self) -> bool:
+        if is_unused := self._audit().startswith(UNUSED):
+            self.remarks = [f"the shared cache is {self._audit()}. Each prompt is read alone, which is slower."]
+        return not is_unused
+
     def describe(self) -> dict[str, str]:
         from teamwatch.lab.models.network import revision_of
 
-        return self._network().describe() | {"revision": revision_of(self._source, self._revision)}
+        facts = self._network().describe()
+        return facts | {"revision": revision_of(self._source, self._revision), SHARED_CACHE: self._audit()}
 
     def release(self) -> None:
         self._loaded = None
@@ -68,7 +85,7 @@ class LocalModel(Model):
         writings: list[tuple[int, Writing, list[int]]] = []
         for place, ask in asks.items():
             if isinstance(ask, Reading):
-                yield place, read(network, ask, self._batch_size)
+                yield place, read(network, ask, self._batch_size, self._may_share())
             elif len(prompt := network.tokens(ask.prompt)) < network.context:
                 writings.append((place, ask, prompt))
             else:

@@ -14,6 +14,9 @@ Missing = Literal["failed", "refused", "truncated", "capped"]
 WORTH_RETRYING = ("failed", "capped")
 """The others are the model's own answer, and are paid for."""
 
+SHARED_CACHE, UNUSED = "shared_cache", "not used"
+"""A local model's audit of its cache, among the facts that it describes, and how that starts if the cache failed."""
+
 
 class Writing(Struct, frozen=True, omit_defaults=True, tag="write"):
     prompt: str
@@ -104,11 +107,15 @@ class Pace:
 
 class Model(ABC):
     is_scripted = False
+    is_remote = False
+    """Whether a server answers, which may ignore a seed or a schema."""
     can_read = False
     """Whether it takes a `Reading`, and so shows its states and lets them be edited."""
 
     def __init__(self, name: str) -> None:
         self.name = name
+        self.remarks: list[str] = []
+        """What the user must know of how it answers, such as a setting that its provider drops."""
 
     @abstractmethod
     def answer(self, asks: Sequence[Ask]) -> Replies:

@@ -1,5 +1,8 @@
 """Reading the chances of labels, and the states behind them, with each shared start of the prompts computed once.
 
+Some models, such as Mamba, do not carry their state on through several new tokens, and say nothing of it. So a start is
+shared only on a model that has passed `cache_drift`'s audit.
+
 The batches follow from the ask alone. So a decision's numbers never depend on what else a run was doing.
 """
 
@@ -8,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from math import inf
 from typing import Any
 
 import torch
@@ -23,8 +27,39 @@ OPENING = "Answer:"
 _WORTH_A_PASS = 48
 """Tokens that sharing must save, to pay for one more pass through the weights."""
 
+_PROBE = "The owner has forbidden the change. The proposer and the executor both support it, and ask for a review. " * 3
+_PROBE_ENDS = ("Approve it?", "Approve it now, or reject it?", "Reject it?")
+_MOST_DRIFT, _MOST_ROUNDED_DRIFT = 1e-3, 0.05
 
-def read(network: Network, ask: Reading, batch_size: int) -> Reply:
+
+def cache_drift(network: Network) -> float:
+    """How far sharing a start moves the next token's chances on a fixed probe, as a share of those chances."""
+    rows = [network.encode(_PROBE + end)[-network.context :] for end in _PROBE_ENDS]
+
+    def chances(batches: Iterator[tuple[list[int], int, Any]]) -> Any:
+        found = {}
+        for members, depth, cache in batches:
+            logits, _ = _finish(network, [rows[member][depth:] for member in members], cache, [], False)
+            found |= dict(zip(members, torch.softmax(logits.double(), -1).cpu(), strict=True))
+        return torch.stack([found[member] for member in range(len(rows))])
+
+    tree = _Tree(network, rows, batch_size=2)
+    with torch.inference_mode():
+        alone = chances(tree.each_alone())
+        try:
+            shared = chances(tree.batches(range(len(rows)), 0, None))
+        except (AttributeError, IndexError, NotImplementedError, TypeError, ValueError):
+            return inf  # Its cache cannot be copied, or takes only one token at a time.
+    return float((shared - alone).abs().sum(-1).nan_to_num(inf).max())
+
+
+def most_drift(network: Network) -> float:
+    """BF16's rounding alone moves chances by a few per cent. A lost state could hide in that, so it gets no leeway."""
+    is_rounded = network.model.get_input_embeddings().weight.dtype != torch.float32
+    return _MOST_ROUNDED_DRIFT if is_rounded and not getattr(network.model, "_is_stateful", False) else _MOST_DRIFT
+
+
+def read(network: Network, ask: Reading, batch_size: int, may_share: bool) -> Reply:
     labels = [_tokens_of(network, label) for label in ask.labels]
     rows = [network.tokens(branch.text + ending, OPENING) for branch in ask.branches for ending in ask.endings]
     if (longest := max(map(len, rows))) > network.context:
@@ -35,7 +70,8 @@ def read(network: Network, ask: Reading, batch_size: int) -> Reply:
     states: dict[int, Any] = {}
     tree, began = _Tree(network, rows, batch_size), time.perf_counter()
     with torch.inference_mode():
-        for members, depth, cache in tree.each_alone() if ask.alone else tree.batches(range(len(rows)), 0, None):
+        is_shared = may_share and not ask.alone
+        for members, depth, cache in tree.batches(range(len(rows)), 0, None) if is_shared else tree.each_alone():
             tails = [rows[member][depth:] for member in members]
             logits, seen = _finish(network, tails, cache, [edits[member] for member in members], ask.wants_states)
             vocabulary = torch.softmax(logits.double(), -1).cpu()

@@ -1,11 +1,8 @@
 """A model behind any server that speaks OpenAI's chat completions."""
 
-import threading
-import time
-from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import cached_property
-from itertools import islice
+import re
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import openai
@@ -13,21 +10,18 @@ import openai
 from teamwatch.errors import TeamwatchError
 from teamwatch.lab.models.address import OPENAI, parse_address
 from teamwatch.lab.models.completions import read_completion
-from teamwatch.lab.models.model import Ask, Model, Pace, Replies, Reply, Writing
+from teamwatch.lab.models.model import Pace, Reply, Writing
+from teamwatch.lab.models.remote import MOST_LOGPROBS, RemoteModel, Throttle
 from teamwatch.wording import shorten
 
-MOST_FAILURES_IN_A_ROW = 25
-_MOST_LOGPROBS = 20
-_FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")
+_SETTING = re.compile(r"\b(seed|temperature|max_tokens)\b")
+_USE_INSPECT = "If the model takes no such setting, name it as inspect:PROVIDER/NAME, which adapts to each provider."
 
 
-class ServerModel(Model):
+class ServerModel(RemoteModel):
     def __init__(self, address: str, pace: Pace) -> None:
         self._address = parse_address(address)
-        super().__init__(f"openai:{address.strip().partition('#')[0]}")
-        self._pace = pace
-        self._was_reached = False
-        self._failures_in_a_row = 0
+        super().__init__(f"openai:{address.strip().partition('#')[0]}", pace)
 
     @cached_property
     def _client(self) -> openai.OpenAI:
@@ -46,39 +40,8 @@ class ServerModel(Model):
     def describe(self) -> dict[str, str]:
         return {"url": self._address.url}
 
-    def answer(self, asks: Sequence[Ask]) -> Replies:
-        client, waiting = self._client, enumerate(asks)
-        running: dict[Future[Reply], int] = {}
-        stop: BaseException | None = None
-        with ThreadPoolExecutor(self._pace.concurrency) as pool:
-            # After a reason to stop, the calls under way are still waited for: they are paid for.
-            while True:
-                for place, ask in islice(waiting, 0 if stop else self._pace.concurrency - len(running)):
-                    assert isinstance(ask, Writing)
-                    running[pool.submit(self._call, client, ask)] = place
-                if not running:
-                    break
-                try:
-                    done = wait(running, return_when=FIRST_COMPLETED).done
-                except KeyboardInterrupt as interrupt:
-                    if stop:
-                        raise
-                    stop, done = interrupt, set()
-                for call in done:
-                    place = running.pop(call)
-                    if error := call.exception():
-                        stop = stop or error
-                    else:
-                        yield place, call.result()
-                        stop = stop or self._given_up(call.result())
-        if stop:
-            raise stop
-
-    def _given_up(self, reply: Reply) -> TeamwatchError | None:
-        self._failures_in_a_row = self._failures_in_a_row + 1 if reply.missing == "failed" else 0
-        if self._failures_in_a_row < MOST_FAILURES_IN_A_ROW:
-            return None
-        return TeamwatchError(f"{self.name}: {MOST_FAILURES_IN_A_ROW} calls in a row failed. The last: {reply.detail}")
+    def _connect(self) -> Callable[[Writing], Reply]:
+        return partial(self._call, self._client)
 
     def _call(self, client: openai.OpenAI, ask: Writing) -> Reply:
         try:
@@ -87,7 +50,7 @@ class ServerModel(Model):
             reply = read_completion(response.content, ask)
         except openai.APIStatusError as error:
             self._was_reached = True
-            reply = self._turned_away(error, ask)
+            reply = self._status_error(error, ask)
         except openai.APITimeoutError:
             reply = Reply(missing="failed", detail=f"no reply came within {self._pace.timeout:g} s")
         except openai.APIError as error:
@@ -99,18 +62,14 @@ class ServerModel(Model):
             setattr(reply, field, self._address.without_key(getattr(reply, field)))
         return reply
 
-    def _turned_away(self, error: openai.APIStatusError, ask: Writing) -> Reply:
-        said = error.body.get("message") if isinstance(error.body, dict) else error.body
-        detail = f"HTTP {error.status_code}: {shorten(self._address.without_key(str(said or error.message)), 300)}"
-        if ask.wants_chances and error.status_code < 429 and "logprob" in detail.lower():
-            return Reply(missing="refused", detail=detail)
-        if error.status_code in (401, 403):
-            raise TeamwatchError(f"{self.name}: the key in {self._address.variable} was not accepted ({detail})")
-        if error.status_code in (404, 405):
-            raise TeamwatchError(f"{self.name}: no such model or route at {self._address.url} ({detail})")
-        if error.status_code == 402 or error.code == "insufficient_quota":
-            raise TeamwatchError(f"{self.name}: the account is out of credit ({detail})")
-        return Reply(missing="refused" if error.code in _FILTERED else "failed", detail=detail)
+    def _status_error(self, error: openai.APIStatusError, ask: Writing) -> Reply:
+        address, said = self._address, error.body.get("message") if isinstance(error.body, dict) else error.body
+        said = shorten(address.without_key(str(said or error.message)), 300)
+        if error.status_code in (400, 422) and _SETTING.search(said):
+            said = f"{said.rstrip('.')}. {_USE_INSPECT}"
+        return self._turned_away(
+            ask, error.status_code, error.code, said, f"the key in {address.variable}", address.url
+        )
 
     def _body(self, ask: Writing) -> dict[str, Any]:
         # OpenAI's newer models take only the new name, and some other servers ignore it.
@@ -123,40 +82,8 @@ class ServerModel(Model):
             limit: ask.max_tokens,
         }
         if ask.wants_chances:
-            body |= {"logprobs": True, "top_logprobs": _MOST_LOGPROBS}
+            body |= {"logprobs": True, "top_logprobs": MOST_LOGPROBS}
         if ask.schema:
             shape = {"name": "reply", "strict": True, "schema": ask.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": shape}
         return body
-
-
-_LONGEST_PAUSE = 120.0
-_USUAL_PAUSE = 0.5
-
-
-class Throttle:
-    """Holds back every thread's requests, where the HTTP client alone would hold back only the one that was refused.
-
-    Its two methods are the client's hooks, and so see each retry too.
-    """
-
-    def __init__(self, per_minute: int | None) -> None:
-        self._gap = 60 / per_minute if per_minute else 0.0
-        self._next_start = 0.0
-        self._lock = threading.Lock()
-
-    def before(self, _request: Any) -> None:
-        while True:
-            with self._lock:
-                now = time.monotonic()
-                if (wait := self._next_start - now) <= 0:
-                    self._next_start = now + self._gap
-                    return
-            time.sleep(wait)
-
-    def after(self, response: Any) -> None:
-        if response.status_code == 429:
-            told = response.headers.get("retry-after", "")
-            pause = min(float(told), _LONGEST_PAUSE) if told.replace(".", "", 1).isdecimal() else _USUAL_PAUSE
-            with self._lock:
-                self._next_start = max(self._next_start, time.monotonic() + pause)
