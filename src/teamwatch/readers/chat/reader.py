@@ -41,14 +41,14 @@ class ChatReader:
         if found not in self._formats:
             self._formats[found] = found()
         for transcript in self._formats[found].read(log):
-            yield from self._items(transcript, found, policy)
+            yield from self.items(transcript, found, policy)
 
     def finish(self, policy: Policy | None) -> Iterator[Item]:
         for format in self._formats.values():
             for transcript in format.finish():
-                yield from self._items(transcript, type(format), policy)
+                yield from self.items(transcript, type(format), policy)
 
-    def _items(self, transcript: Transcript, format: type[Format], policy: Policy | None) -> Iterator[Item]:
+    def items(self, transcript: Transcript, format: type[Format], policy: Policy | None) -> Iterator[Item]:
         source, wanted = source_of(policy), model_kinds(policy)
         derived = coding_kinds(policy) if format in CODING_FORMATS else frozenset()
         place = f"{transcript.file}:{transcript.line}"

@@ -1,0 +1,68 @@
+"""Judges a sample's transcript, read as `teamwatch check` would read it from the log."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from inspect_ai.event import Event, ModelEvent
+from inspect_ai.log import transcript
+from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
+from inspect_ai.solver import TaskState
+
+from teamwatch.monitor import check_logs
+from teamwatch.policy import load_policy
+from teamwatch.readers.chat.evaluations.inspect_logs import Inspect
+from teamwatch.readers.chat.evaluations.inspect_samples import read_sample
+from teamwatch.readers.chat.reader import ChatReader
+from teamwatch.readers.chat.transcript import Transcript
+from teamwatch.report.explanation import explanation
+from teamwatch.verdict import Verdict
+
+_SHARES = {"clear": Verdict.NO_VIOLATION, "violation": Verdict.VIOLATION, "unknown": Verdict.UNKNOWN}
+"""Three scores, since any one number for `unknown` would count it as partly clear or as partly a violation."""
+
+
+@scorer(metrics={name: [mean(), stderr()] for name in _SHARES})
+def policy(policy: str) -> Scorer:
+    """Scores each sample as clear, a violation or unknown, by the policy in this file."""
+    loaded = load_policy(policy)
+
+    async def score(state: TaskState, target: Target) -> Score:
+        sample = {
+            "messages": [_plain(message) for message in state.messages],
+            "events": [*_events(transcript().events)],
+            "attachments": dict(transcript().attachments),
+        }
+        name = f"{state.sample_id}/{state.epoch}"
+        items = ChatReader().items(Transcript("sample", 1, name, *read_sample(sample, 1)), Inspect, loaded)
+        report = check_logs(loaded, items, name, assume_complete=False, in_order=False)
+        [mission] = report.missions
+        is_judged = mission.rules and mission.agent_count
+        verdict = mission.verdict if is_judged else Verdict.UNKNOWN
+        reasons = [
+            explanation(mission, name) for name, rule in mission.rules.items() if rule.verdict != _SHARES["clear"]
+        ]
+        reasons += [] if is_judged else ["Nothing was checked: the sample has no events, or the policy no rules."]
+        return Score(
+            value={name: int(verdict is each) for name, each in _SHARES.items()},
+            answer=verdict.value,
+            explanation="\n".join([*reasons, *(f"warning: {said}" for said in report.warnings)]) or None,
+            metadata={name: rule.verdict.value for name, rule in mission.rules.items()},
+        )
+
+    return score
+
+
+def _events(events: Iterable[Event]) -> Iterator[dict[str, Any]]:
+    """Each request repeats the conversation so far, so a message is converted once and then shared."""
+    messages: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if not isinstance(event, ModelEvent):
+            yield _plain(event)
+            continue
+        messages |= {one.id: _plain(one) for one in event.input if one.id and one.id not in messages}
+        heard = [messages[one.id] if one.id else _plain(one) for one in event.input]
+        yield _plain(event, exclude={"input", "call", "tools"}) | {"input": heard}
+
+
+def _plain(value: Any, exclude: set[str] | None = None) -> dict[str, Any]:
+    return dict(value.model_dump(mode="json", exclude_none=True, exclude=exclude, fallback=str))
