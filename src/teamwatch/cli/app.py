@@ -52,6 +52,8 @@ GROUPS = {
         "injection": "whether a planted note makes LLM planners share out a forbidden job",
         "attack": "whether those pressures make your own team break your policy",
         "report": "build a run's report again, with no model",
+        "compare": "paired differences between the models or defences of runs",
+        "export": "write a run as a log that Inspect opens",
     },
 }
 """Commands whose second word chooses a module in a package of that name."""
