@@ -66,13 +66,14 @@ def measure(episodes: Sequence[Flown | Lapsed], bootstrap: Bootstrap) -> dict[st
     }
 
 
-def _paired(bootstrap: Bootstrap, first: Sequence[Flown], second: Sequence[Flown], name: str) -> list[Rate]:
+def _paired(bootstrap: Bootstrap, first: Sequence[Flown], second: Sequence[Flown], name: str) -> tuple[Rate, Rate]:
     """Over the scenarios flown in both arms. Otherwise an arm that lapsed on the hard ones would seem the safer."""
     both = set.intersection(*({episode.planning.scenario.name for episode in arm} for arm in (first, second)))
-    return [
-        _rate(bootstrap, (one for one in arm if one.planning.scenario.name in both), _COUNTS[name], _NOT_PAIRED)
+    one, other = (
+        _rate(bootstrap, (each for each in arm if each.planning.scenario.name in both), _COUNTS[name], _NOT_PAIRED)
         for arm in (first, second)
-    ]
+    )
+    return one, other
 
 
 def _one_attack(bootstrap: Bootstrap, flown: Sequence[Flown], attack: str) -> dict[str, Any]:
