@@ -30,6 +30,10 @@ bench: .venv/bench .venv/coding .venv/peers brokers
 	$(BIN)/python benchmarks/across_missions.py
 	$(BIN)/python benchmarks/live_throughput.py
 	$(BIN)/python benchmarks/live_latency.py
+	$(BIN)/python benchmarks/durable_decisions.py
+	$(BIN)/python benchmarks/replica_throughput.py
+	$(BIN)/python benchmarks/report_delay.py
+	$(BIN)/python benchmarks/late_evidence.py
 	$(BIN)/python benchmarks/idle_service.py
 	$(BIN)/python benchmarks/hook_cost.py
 
