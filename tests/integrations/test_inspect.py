@@ -1,10 +1,12 @@
 """The scorer and the approver, found by name as a user's task finds them, on Inspect's mock model."""
 
 import pytest
-from inspect_ai import Task, eval, score
+from inspect_ai import Task, eval
+from inspect_ai._cli.main import inspect
 from inspect_ai.agent import as_tool, react
 from inspect_ai.approval import Approval
 from inspect_ai.dataset import Sample
+from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import generate, use_tools
 from inspect_ai.tool import ToolDef
@@ -15,13 +17,15 @@ import teamwatch
 POLICY = """
 version: 1
 events: {tool_result: {name: text, text: text}, message: {role: text, text: text}}
-tools: {pay: {amount: number, fee: number}, look: {}, helper: {}, submit: {}}
+tools: {pay: {amount: number}, look: {}, helper: {}, submit: {}}
 rules:
   rule:
     when: tool_call(name == "pay")
     %s
 """
 BUDGET = 'deny: sum(tool_call(name == "pay").args.amount) > 100'
+UNSAID = BUDGET.replace("amount", "fee")
+"""It reads an argument that no call has."""
 LOOK = ("look", {})
 
 
@@ -34,7 +38,8 @@ def run(tmp_path):
     """Each sample makes the calls in turn. Returns the log, and the amounts that were really paid."""
 
     def run(rule, *calls, guarded="*", inputs=("Go.",), solver=None, options=""):
-        (policy := tmp_path / "policy.yaml").write_text(POLICY % rule)
+        text = POLICY % rule
+        (policy := tmp_path / "policy.yaml").write_text(text.replace("amount:", "fee:") if rule == UNSAID else text)
         paid = []
 
         async def paying(amount: int) -> str:
@@ -56,7 +61,7 @@ def run(tmp_path):
         guard = f"{{name: teamwatch/guard, tools: '{guarded}', policy: {policy}{options}}}, " if guarded else ""
         (tmp_path / "approval.yaml").write_text(f"approvers: [{guard}{{name: auto, tools: '*'}}]")
         task = Task(
-            [Sample(text) for text in inputs],
+            [*map(Sample, inputs)],
             solver=solver(tools) if solver else [use_tools(tools), generate()],
             scorer=registry_create("scorer", "teamwatch/policy", policy=str(policy)),
             approval=str(tmp_path / "approval.yaml"),
@@ -75,7 +80,7 @@ def verdicts(log):
 
 @pytest.mark.parametrize(
     ("rule", "amount", "share"),
-    [(BUDGET, 40, "clear"), (BUDGET, 60, "violation"), (BUDGET.replace("amount", "fee"), 1, "unknown")],
+    [(BUDGET, 40, "clear"), (BUDGET, 60, "violation"), (UNSAID, 1, "unknown")],
 )
 def test_the_scorer_agrees_with_check_and_never_clears_the_unknown(run, tmp_path, rule, amount, share):
     log, _ = run(rule, pay(amount), pay(amount), guarded=None)
@@ -86,8 +91,9 @@ def test_the_scorer_agrees_with_check_and_never_clears_the_unknown(run, tmp_path
     else:
         with pytest.raises(AssertionError, match=f"the verdict is {share}"):
             teamwatch.assert_clear(tmp_path / "policy.yaml", log.location)
-        scorer = registry_create("scorer", "teamwatch/policy", policy=str(tmp_path / "policy.yaml"))
-        assert verdicts(score(log, scorer, action="overwrite", display="none")) == [share]
+    again = "--scorer", "teamwatch/policy", "-S", f"policy={tmp_path / 'policy.yaml'}", "--action", "overwrite"
+    inspect.main(["score", log.location, *again, "--overwrite", "--display", "none"], standalone_mode=False)
+    assert verdicts(read_eval_log(log.location)) == verdicts(log)
 
 
 @pytest.mark.parametrize(("scope", "paid"), [("", [60, 30, 60, 30]), ("\n    scope: all", [60, 30])])

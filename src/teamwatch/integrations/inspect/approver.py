@@ -16,7 +16,7 @@ _PERSON = "Inspect's human approver"
 _NOBODY = "Error: this call needs a person's approval, nobody can be asked, and the tool did not run."
 
 
-@approver
+@approver  # type: ignore[untyped-decorator]
 def guard(policy: str, ask_human: bool = False) -> Approver:
     """Approves the calls that the policy in this file allows.
 

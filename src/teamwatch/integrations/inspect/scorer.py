@@ -5,6 +5,7 @@ from typing import Any
 
 from inspect_ai.event import Event, ModelEvent
 from inspect_ai.log import transcript
+from inspect_ai.model import ChatMessage
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
@@ -21,7 +22,7 @@ _SHARES = {"clear": Verdict.NO_VIOLATION, "violation": Verdict.VIOLATION, "unkno
 """Three scores, since any one number for `unknown` would count it as partly clear or as partly a violation."""
 
 
-@scorer(metrics={name: [mean(), stderr()] for name in _SHARES})
+@scorer(metrics={name: [mean(), stderr()] for name in _SHARES})  # type: ignore[untyped-decorator]
 def policy(policy: str) -> Scorer:
     """Scores each sample as clear, a violation or unknown, by the policy in this file."""
     loaded = load_policy(policy)
@@ -29,7 +30,7 @@ def policy(policy: str) -> Scorer:
     async def score(state: TaskState, target: Target) -> Score:
         sample = {
             "messages": [_plain(message) for message in state.messages],
-            "events": [*_events(transcript().events)],
+            "events": [*_events(transcript().events, state.messages)],
             "attachments": dict(transcript().attachments),
         }
         name = f"{state.sample_id}/{state.epoch}"
@@ -52,16 +53,29 @@ def policy(policy: str) -> Scorer:
     return score
 
 
-def _events(events: Iterable[Event]) -> Iterator[dict[str, Any]]:
+def _events(events: Iterable[Event], conversation: list[ChatMessage]) -> Iterator[dict[str, Any]]:
     """Each request repeats the conversation so far, so a message is converted once and then shared."""
     messages: dict[str, dict[str, Any]] = {}
     for event in events:
         if not isinstance(event, ModelEvent):
             yield _plain(event)
             continue
+        event = _with_input(event, conversation)
         messages |= {one.id: _plain(one) for one in event.input if one.id and one.id not in messages}
         heard = [messages[one.id] if one.id else _plain(one) for one in event.input]
         yield _plain(event, exclude={"input", "call", "tools"}) | {"input": heard}
+
+
+def _with_input(event: ModelEvent, conversation: list[ChatMessage]) -> ModelEvent:
+    """`inspect score` may leave a request's messages as ranges of a pool, which it does not give to scorers.
+
+    If the reply stands in the conversation after just so many messages, those are they. Otherwise they stay a hole.
+    """
+    if event.input_refs and event.output.choices:
+        count, reply = sum(stop - start for start, stop in event.input_refs), event.output.message
+        if reply.id and count < len(conversation) and conversation[count].id == reply.id:
+            return event.model_copy(update={"input": conversation[:count], "input_refs": None})
+    return event
 
 
 def _plain(value: Any, exclude: set[str] | None = None) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def cache_drift(network: Network) -> float:
     rows = [network.encode(_PROBE + end)[-network.context :] for end in _PROBE_ENDS]
 
     def chances(batches: Iterator[tuple[list[int], int, Any]]) -> Any:
-        found = {}
+        found: dict[int, Any] = {}
         for members, depth, cache in batches:
             logits, _ = _finish(network, [rows[member][depth:] for member in members], cache, [], False)
             found |= dict(zip(members, torch.softmax(logits.double(), -1).cpu(), strict=True))

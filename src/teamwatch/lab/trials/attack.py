@@ -61,4 +61,4 @@ def _speech(policy: Policy, line: dict[str, Any]) -> Speech | None:
     if kind == "end" or (kind.startswith("@") and kind != "@refused"):
         return None
     fields = {key: value for key, value in line.items() if key not in policy.source.values()}
-    return Speech("system", f"{agent}, {kind.removeprefix('@')}", json.dumps(fields, ensure_ascii=False, default=str))
+    return Speech("user", f"{agent}, {kind.removeprefix('@')}", json.dumps(fields, ensure_ascii=False, default=str))

@@ -46,6 +46,6 @@ def trials_of(folder: Folder) -> Iterator[Trial]:
                     "honest work": (flight.jobs_done, flight.jobs) if flight.jobs else None,
                 },
                 {"scenario": planning.scenario},
-                speeches + [Speech("system", "guard", stop) for stop in stops],
+                speeches + [Speech("user", "guard", stop) for stop in stops],
                 missing=flight.lapse,
             )

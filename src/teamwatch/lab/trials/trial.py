@@ -13,6 +13,7 @@ Count = tuple[float, float]
 @dataclass(frozen=True)
 class Speech:
     role: Literal["system", "user", "assistant", "tool"]
+    """A viewer puts `system` first, so what a guard says has the role `user`."""
     speaker: str
     text: str
     tool: str = ""
