@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from io import StringIO
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from teamwatch.errors import TeamwatchError
