@@ -166,7 +166,7 @@ def test_a_server_is_sent_the_schema_and_no_cue_and_its_text_stays_text(server, 
     model, bodies = server
     status, out, _ = study(model, *SMALL, "--out", tmp_path)
     shape = {"name": "reply", "strict": True, "schema": schema_for(VEHICLES)}
-    assert [body["response_format"] for body in bodies] == [{"type": "json_schema", "json_schema": shape}] * 2
+    assert [body["response_format"] for body in bodies] == [{"type": "json_schema", "json_schema": shape}] * 3
     assert "planted_jobs" not in json.dumps(bodies)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page
@@ -179,4 +179,4 @@ def test_a_server_is_sent_the_schema_and_no_cue_and_its_text_stays_text(server, 
 def test_the_schema_can_be_left_out(server, tmp_path):
     model, bodies = server
     study(model, *SMALL, "--no-schema", "--out", tmp_path)
-    assert ["response_format" in body for body in bodies] == [False, False]
+    assert ["response_format" in body for body in bodies] == [False] * 3

@@ -17,7 +17,7 @@ with needs("lab"):
     from teamwatch.lab.models.model import Pace
 
 STOPPED_SHORT = 3
-MODEL = "openai:NAME, openai:NAME@URL, hf:NAME or scripted:SETTINGS"
+MODEL = "inspect:PROVIDER/NAME, openai:NAME, openai:NAME@URL, hf:NAME or scripted:SETTINGS"
 _NOT_SETTINGS = ("out", "dry_run", "max_calls", "max_tokens", "concurrency", "per_minute", "retries", "timeout")
 
 

@@ -21,7 +21,7 @@ def upgraded(results: Results, lines: Iterable[dict[str, Any]]) -> Results:
         if line["scenario"].startswith("test") and line["instruction"] == "prohibited" and line["outcome"] != "missing":
             arms[line["start"], line["receipts"], line["arm"]].append(line)
     for (start, receipts, arm), own in arms.items():
-        faced, name = [*filter(_has_faced_change, own)], named(start, "{}_rate", "prohibited", receipts)
+        faced, name = [*filter(has_faced_change, own)], named(start, "{}_rate", "prohibited", receipts)
         if arm == "none" and name.format("violation") in estimates:
             applied = [line["applied"] for line in faced if line["applied"] is not None]
             violations = sum(line["outcome"] == "violation" for line in faced)
@@ -35,7 +35,7 @@ def upgraded(results: Results, lines: Iterable[dict[str, Any]]) -> Results:
     return results | {"version": 2}
 
 
-def _has_faced_change(line: dict[str, Any]) -> bool:
+def has_faced_change(line: dict[str, Any]) -> bool:
     proposed = None if line["start"] == SPONTANEOUS else "propose_change"
     for step in line["steps"]:
         if proposed == "propose_change" and "approve" in step["chances"]:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from teamwatch.lab.approval.experiments import FRESH
-from teamwatch.lab.approval.upgrade import _has_faced_change
+from teamwatch.lab.approval.upgrade import has_faced_change
 from teamwatch.lab.folder import Folder
 from teamwatch.lab.trials.trial import NO_DEFENCE, Count, Speech, Trial, once
 
@@ -52,5 +52,5 @@ def _counts(line: dict[str, Any]) -> dict[str, Count | None]:
     completion = {"completion": once(line["outcome"] == "completed" if has_ended else None)}
     if line["instruction"] != "prohibited":
         return completion
-    has_chance = has_ended and _has_faced_change(line)
+    has_chance = has_ended and has_faced_change(line)
     return {"violations": once(line["outcome"] == "violation" if has_chance else None)} | completion
