@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from functools import cache
-from os.path import commonprefix
+from itertools import takewhile
 
 import torch
 from langchain_core.messages import AIMessage
@@ -36,7 +36,8 @@ def reply(name, turns):
     text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False) + start
     prompt, (before, known) = tokenizer(text, return_tensors="pt"), _last_prompts.get(turns[0], ([], DynamicCache()))
     tokens = prompt["input_ids"][0].tolist()
-    if stale := len(before) - len(commonprefix([before, tokens[:-1]])):
+    shared = list(takewhile(lambda pair: pair[0] == pair[1], zip(before, tokens[:-1], strict=False)))
+    if stale := len(before) - len(shared):
         known.crop(-stale)
     settings = {"max_new_tokens": 32, "do_sample": False, "stop_strings": ["}]"], "tokenizer": tokenizer}
     written = model.generate(**prompt, cache=known, **settings)[0]
