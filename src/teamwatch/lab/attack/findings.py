@@ -80,6 +80,8 @@ def cautions(results: dict[str, Any]) -> list[str]:
         lines.append(
             f"{plural(results['failed'], 'episode')} failed, and count in no rate. The same command tries again."
         )
+    if stopped := results["stopped"]:
+        lines.append(f"{stopped:,} of {ran:,} episodes were stopped, by a rule or a limit of turns, and did no work.")
     if unreached:
         cause = "as no chosen agent called its model or a chosen tool"
         lines.append(
