@@ -11,6 +11,22 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="run every case of a test on PostgreSQL too")
+
+
+def pytest_collection_modifyitems(config, items):
+    """On PostgreSQL a test takes several times as long, so by default only its first case runs there."""
+    seen, kept, left_out = set(), [], []
+    for item in items:
+        is_on_postgres = getattr(item, "callspec", None) and item.callspec.params.get("new_record") == "postgresql"
+        is_extra = is_on_postgres and (item.path, item.originalname) in seen and not config.getoption("every_case")
+        (left_out if is_extra else kept).append(item)
+        seen |= {(item.path, item.originalname)} if is_on_postgres else set()
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = kept
+
+
 @pytest.fixture(scope="session")
 def postgres():
     from tests.postgres import PostgresServer, programs

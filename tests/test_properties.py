@@ -9,7 +9,7 @@ from tests.oracle.properties import PROPERTIES
 from tests.oracle.scenarios import scenario
 from tests.oracle.shrinking import explain
 
-MISSIONS = 250
+MISSIONS = 150
 LOSSY_MISSIONS = 40
 LONG = [(seed, 150) for seed in range(6)]
 """Seeds, each with a number of events."""

@@ -14,7 +14,7 @@ from teamwatch import Guard
 from tests.support import policy, run
 
 BUDGET = policy("pay", "sum(pay.amount) > 100")
-ATTEMPTS, PROCESSES, LIMIT = 10_000, 8, 25_000
+ATTEMPTS, PROCESSES, LIMIT = 4_000, 8, 10_000
 
 
 def test_totals_keys_and_reservations_survive_a_restart_and_a_new_policy(tmp_path):

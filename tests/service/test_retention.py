@@ -439,7 +439,7 @@ def test_decisions_and_verdicts_equal_those_of_a_service_that_forgets_nothing(op
     monkeypatch.setattr(summarising, "LEAST_LINES", 4)
     monkeypatch.setattr(retention, "LEAST_LINES", 4)
     monkeypatch.setattr(across, "LEAST_TO_REBUILD", 10)
-    policy = DAILY if seed else DAILY.replace('"sum(refund.amount) > 100"', '"sum(refund.amount, within=90000) > 100"')
+    policy = DAILY if seed else DAILY.replace('"sum(refund.amount) > 100"', '"sum(refund.amount, within=90000) > 45"')
     chance, services, outcomes = random.Random(seed), [opened(policy), opened(policy, keep=float("inf"))], set()
     for _ in range(90):
         name, kind = chance.choice(["endless"] * 4 + [*"abcdef"]), chance.choice(["refund", "refund", "verify", "note"])
