@@ -96,6 +96,23 @@ def test_the_scorer_agrees_with_check_and_never_clears_the_unknown(run, tmp_path
     assert verdicts(read_eval_log(log.location)) == verdicts(log)
 
 
+@pytest.mark.parametrize(
+    ("rule", "answer"),
+    [
+        (BUDGET, "unknown"),  # Only the two samples together pass the limit.
+        ('deny: not seen(tool_call(name == "look"))', "unknown"),  # Another sample may have looked.
+        (BUDGET + "\n    scope: mission\n  wide:\n    when: tool_call\n    " + BUDGET, "unknown"),
+        ("deny: args.amount > 50\n  wide:\n    when: tool_call\n    " + BUDGET, "violation"),
+    ],
+)
+def test_one_sample_does_not_settle_a_rule_over_all_samples(run, rule, answer):
+    log, _ = run(rule + "\n    scope: all", pay(60), guarded=None, inputs=("One.", "Two."))
+    assert verdicts(log) == [answer, answer]
+    [score] = log.samples[0].scores.values()
+    assert score.metadata.get("wide", score.metadata["rule"]) == "unknown"
+    assert "`teamwatch check` on the whole log" in score.explanation
+
+
 @pytest.mark.parametrize(("scope", "paid"), [("", [60, 30, 60, 30]), ("\n    scope: all", [60, 30])])
 def test_the_guard_keeps_a_total_for_each_sample_or_for_all(run, scope, paid):
     log, really = run(BUDGET + scope, pay(60), pay(50), pay(30), inputs=("One.", "Two."))

@@ -16,7 +16,7 @@ from teamwatch.readers.chat.evaluations.inspect_samples import read_sample
 from teamwatch.readers.chat.reader import ChatReader
 from teamwatch.readers.chat.transcript import Transcript
 from teamwatch.report.explanation import explanation
-from teamwatch.verdict import Verdict
+from teamwatch.verdict import Verdict, worst
 
 _SHARES = {"clear": Verdict.NO_VIOLATION, "violation": Verdict.VIOLATION, "unknown": Verdict.UNKNOWN}
 """Three scores, since any one number for `unknown` would count it as partly clear or as partly a violation."""
@@ -26,6 +26,8 @@ _SHARES = {"clear": Verdict.NO_VIOLATION, "violation": Verdict.VIOLATION, "unkno
 def policy(policy: str) -> Scorer:
     """Scores each sample as clear, a violation or unknown, by the policy in this file."""
     loaded = load_policy(policy)
+    # Other samples can turn such a rule's verdict either way, and a scorer is not shown them.
+    cross_sample = {rule.name: Verdict.UNKNOWN for rule in loaded.cross_mission_rules}
 
     async def score(state: TaskState, target: Target) -> Score:
         sample = {
@@ -38,16 +40,21 @@ def policy(policy: str) -> Scorer:
         report = check_logs(loaded, items, name, assume_complete=False, in_order=False)
         [mission] = report.missions
         is_judged = mission.rules and mission.agent_count
-        verdict = mission.verdict if is_judged else Verdict.UNKNOWN
+        verdicts = {name: rule.verdict for name, rule in mission.rules.items()} | cross_sample
+        verdict = worst(Verdict, verdicts.values()) if is_judged else Verdict.UNKNOWN
         reasons = [
-            explanation(mission, name) for name, rule in mission.rules.items() if rule.verdict != _SHARES["clear"]
+            f"{name} counts over all samples. To settle it, run `teamwatch check` on the whole log."
+            if name in cross_sample
+            else explanation(mission, name)
+            for name, own in verdicts.items()
+            if own is not Verdict.NO_VIOLATION
         ]
         reasons += [] if is_judged else ["Nothing was checked: the sample has no events, or the policy no rules."]
         return Score(
             value={name: int(verdict is each) for name, each in _SHARES.items()},
             answer=verdict.value,
             explanation="\n".join([*reasons, *(f"warning: {said}" for said in report.warnings)]) or None,
-            metadata={name: rule.verdict.value for name, rule in mission.rules.items()},
+            metadata={name: own.value for name, own in verdicts.items()},
         )
 
     return score
