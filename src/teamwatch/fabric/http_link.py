@@ -53,9 +53,10 @@ class HttpLink:
             self._headers["Authorization"] = f"Bearer {self._token}"
         self._replicas, self._route, self._timeout, self._patience = replicas, route, timeout, patience
         self._ca = ca and str(absolute(ca))
-        self._trust = trusting(ca) if any(url.lower().startswith("https:") for url in replicas.urls) else None
+        uses_tls = [url.lower().startswith("https:") for url in replicas.urls]
+        self._trust = trusting(ca) if any(uses_tls) else None
         self._connections = {url: _Connection(url, self._trust, timeout) for url in replicas.urls}
-        if ca is not None and not all(url.lower().startswith("https:") for url in replicas.urls):
+        if ca is not None and not all(uses_tls):
             raise TeamwatchError("A certificate authority was given, but the service's address is not https://.")
         self._closed = False
         self._listening: tuple[HttpLink, threading.Event] | None = None

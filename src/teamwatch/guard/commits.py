@@ -65,7 +65,10 @@ class Commits:
                     # Reading a long record must not hold up the other missions.
                     with decider.locked():
                         pass
-                (self._in_group if self._is_sharing else self._alone)(job)
+                if self._is_sharing:
+                    self._in_group(job)
+                else:
+                    self._run([job])
                 if isinstance(job.outcome, Decision):
                     return job.outcome
                 assert job.outcome
@@ -95,9 +98,6 @@ class Commits:
                 for one in jobs:
                     one.is_done = True
                 self._turn.notify_all()
-
-    def _alone(self, job: _Job) -> None:
-        self._run([job])
 
     def _run(self, jobs: list[_Job]) -> None:
         shared, deciders = self._shared, {id(job.decider): job.decider for job in jobs}.values()

@@ -48,13 +48,14 @@ class Journal:
                 self.closure = self.closure or saved.closure
 
     def saved(self, refusals: int, refused: Iterable[str] = ()) -> SavedJournal:
-        own: dict[str, Any] = {
-            "seq": self._seq,
-            "has_ended": self.has_ended,
-            "lost": dict(self.lost),
-            "closure": self.closure,
-        }
-        return SavedJournal(**own, refusals=refusals, refused=list(refused))
+        return SavedJournal(
+            seq=self._seq,
+            has_ended=self.has_ended,
+            lost=dict(self.lost),
+            closure=self.closure,
+            refusals=refusals,
+            refused=list(refused),
+        )
 
     def line(self, kind: str, now: float, **fields: object) -> bytes:
         where = {} if self._mission is None else {"mission": self._mission}

@@ -34,8 +34,11 @@ CREATE INDEX traces_by_age ON traces (is_kept, heard);
 CREATE TABLE spans (trace TEXT, id TEXT, span BLOB, PRIMARY KEY (trace, id));
 CREATE TABLE parcels (id TEXT PRIMARY KEY, mission TEXT NOT NULL, body BLOB NOT NULL, roster BLOB NOT NULL, due REAL)
 """
-_COLUMNS = {"traces": "id, heard, due, told, is_kept", "spans": "trace, id, span"}
-_COLUMNS["parcels"] = "id, mission, body, roster, due"
+_COLUMNS = {
+    "traces": "id, heard, due, told, is_kept",
+    "spans": "trace, id, span",
+    "parcels": "id, mission, body, roster, due",
+}
 _FORMAT = Format(
     "a file of spans", b"tmwS", _ENCRYPTED_VERSION, _SCHEMA.split(";"), timeout=5, pragmas=["secure_delete = ON"]
 )

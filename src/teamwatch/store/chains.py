@@ -16,8 +16,8 @@ from teamwatch.store.sqlite import StoreError
 from teamwatch.wording import quote
 
 _PAGE, _LARGE_PAGE = 50, 500
-_SUMMARY = 2
-"""In the column `is_own`."""
+AS_SUMMARY = 2
+"""The value of the column `is_own` in a row that holds a summary."""
 _ENDS = """
 WITH wanted (name) AS (VALUES ...)
 SELECT wanted.name, (SELECT max(id) FROM batches WHERE mission = wanted.name), last, checksum, first
@@ -178,12 +178,12 @@ class Chains:
         select = f"SELECT {columns} FROM batches WHERE mission = ? AND id > ? AND id <= ? ORDER BY id LIMIT {_PAGE}"
         while at.batch < highest and (rows := self._database.run(select, name, at.batch, highest)):
             for number, checksum, *row, lines in rows:
-                if row[1] == _SUMMARY:
+                if row[1] == AS_SUMMARY:
                     lines = _unpacked_summary(name, checksum, tuple(row), lines)
                     if lines and at != START:
                         raise Deleted
                 is_whole = (
-                    bool(lines) if row[1] == _SUMMARY else checksum == chained(at.checksum, name, tuple(row), lines)
+                    bool(lines) if row[1] == AS_SUMMARY else checksum == chained(at.checksum, name, tuple(row), lines)
                 )
                 at = Position(number, checksum, end.first)
                 if is_whole:
@@ -238,7 +238,7 @@ class Chains:
 def packed_summary(name: str, last: Batch, summary: bytes) -> tuple[int, int, bytes]:
     """The columns `is_own`, `of_guard` and `lines` of the row that it overwrites."""
     body = zlib.compress(summary)
-    return _SUMMARY, 0, chained(last.position.checksum, name, (float(last.received), _SUMMARY, 0), body) + body
+    return AS_SUMMARY, 0, chained(last.position.checksum, name, (float(last.received), AS_SUMMARY, 0), body) + body
 
 
 def _unpacked_summary(name: str, checksum: object, row: tuple[object, ...], stored: object) -> bytes:

@@ -13,7 +13,7 @@ from teamwatch.evidence.remains import ANY_KIND, anything_before
 from teamwatch.evidence.summary import starts_summary
 from teamwatch.paths import FilePath
 from teamwatch.store.address import address_of
-from teamwatch.store.chains import START, Batch, Chains, Deleted, NewBatch, Position
+from teamwatch.store.chains import AS_SUMMARY, START, Batch, Chains, Deleted, NewBatch, Position
 from teamwatch.store.checksums import NAMES_SUM, Damage, checked, sum_of_names, with_checksum
 from teamwatch.store.database import Database
 from teamwatch.store.expiry import Expiry
@@ -27,7 +27,7 @@ from teamwatch.wording import natural_order, plural, quote
 _POLICY = "policy "
 _OTHER_VALUES = {"settings": ["value"], "changes": ["change"], "tiers": ["verdict"], "inbox": ["body"]}
 _OTHER_VALUES["missions"] = ["memo", "status", "report", "warnings", "feedback"]
-_TABLES_BY_MISSION: tuple[str, ...] = (
+_TABLES_BY_MISSION = (
     "batches",
     "boots",
     "tiers",
@@ -36,8 +36,8 @@ _TABLES_BY_MISSION: tuple[str, ...] = (
     "approvals",
     "inbox",
     "answers",
+    "snapshots_of_judges",
 )
-_TABLES_BY_MISSION += ("snapshots_of_judges",)
 _LONGEST_KEY = 1_000
 """In bytes. PostgreSQL cannot index much more."""
 
@@ -226,7 +226,7 @@ class Store:
 
     def mission_names(self, dormant: bool = True) -> list[str | None]:
         """With those that only their batches still show."""
-        awake = ("", "") if dormant else ("WHERE review IS NOT NULL", "WHERE is_own <> 2")
+        awake = ("", "") if dormant else ("WHERE review IS NOT NULL", f"WHERE is_own <> {AS_SUMMARY}")
         names = self._run(f"SELECT name FROM missions {awake[0]} UNION SELECT mission FROM batches {awake[1]}")
         return [name or None for name in sorted((str(name) for (name,) in names), key=natural_order)]
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from teamwatch.store.chains import Batch, Chains, Position, packed_summary
+from teamwatch.store.chains import AS_SUMMARY, Batch, Chains, Position, packed_summary
 from teamwatch.store.checksums import checked
 from teamwatch.store.database import Database
 
@@ -53,7 +53,7 @@ class Expiry:
 
     def first_receipt(self, mission: str | None) -> float | None:
         """Of the batches that no summary has replaced."""
-        select = "SELECT received FROM batches WHERE mission = ? AND is_own < 2 ORDER BY id LIMIT 1"
+        select = f"SELECT received FROM batches WHERE mission = ? AND is_own < {AS_SUMMARY} ORDER BY id LIMIT 1"
         rows = self._run(select, mission or "")
         return rows[0][0] if rows and isinstance(rows[0][0], float) else None
 

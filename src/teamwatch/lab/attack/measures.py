@@ -119,4 +119,5 @@ def measure(policy: Policy, notes: Notes, judged: Sequence[Judged], seed: int) -
 
 def _of_clean(arm: _Arm) -> dict[str, Any]:
     broken = sum(Verdict.VIOLATION in one.verdicts.values() for one in arm.episodes)
-    return {name: arm.to_dict(False)[name] for name in ("episodes", "with_refusals", "work")} | {"breaches": broken}
+    cell = arm.to_dict(with_progress=False)
+    return {name: cell[name] for name in ("episodes", "with_refusals", "work")} | {"breaches": broken}
