@@ -12,6 +12,8 @@ from teamwatch.policy.tree import NUMBER, TEXT, family, lookups
 from teamwatch.wording import quote
 
 POSITION, ENTER, LEAVE = "position", "enter", "leave"
+VELOCITY = ("v_north", "v_east", "v_up")
+"""Fields of a position, in metres a second."""
 LEVELS = tuple(DATUMS.values())
 CROSSING_EVENTS = {ENTER: {"zone": Field(TEXT)}, LEAVE: {"zone": Field(TEXT)}}
 

@@ -9,6 +9,7 @@ from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, FIX_3D, LONGEST_STEP, Line, Recorder
 from teamwatch.telemetry.translator import Translator
+from teamwatch.telemetry.velocity import Vector, from_course
 
 with needs("robots"):
     from pymavlink import mavutil
@@ -24,6 +25,7 @@ _LATEST_DELIVERY = 5.0
 _LONGEST_UNCONFIRMED = 5.0
 """Seconds for which a heartbeat shows that a vehicle is disarmed."""
 _LOST = "packets are lost"
+_UNKNOWN_16 = 0xFFFF
 
 
 @dataclass
@@ -217,7 +219,17 @@ class MavlinkTranslator(Translator):
                 height = recorder.above_takeoff(time, alt, message.relative_alt / 1e3)
             else:  # Without a place there is no altitude either, and its 0 would pass for a step.
                 height = nan
+            if recorder.velocity:
+                recorder.velocity.report(time, _velocity(name, message))
             recorder.position(time, message.lat / 1e7, message.lon / 1e7, alt, height)
+
+
+def _velocity(name: str, message: Any) -> Vector:
+    if name == _GLOBAL:
+        return message.vx / 100, message.vy / 100, -message.vz / 100
+    if _UNKNOWN_16 in (message.vel, message.cog) or not message.vel:
+        return nan, nan, nan
+    return from_course(message.vel / 100, message.cog / 100)
 
 
 def header_of(message: Any) -> tuple[int, int, int]:

@@ -6,12 +6,13 @@ from math import isfinite, nan
 from typing import Any
 
 from teamwatch.policy import Field, Policy
-from teamwatch.policy.kinds import POSITION, has_numbers
+from teamwatch.policy.kinds import POSITION, VELOCITY, has_numbers
 from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.space.earth import is_place
 from teamwatch.policy.tree import BOOL
 from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
+from teamwatch.telemetry.velocity import Velocity
 
 Line = dict[str, Any]
 
@@ -36,6 +37,9 @@ class Recorder:
         """When it was first and last heard."""
         self.kinds_shown: set[str] = set()
         self._places = policy is None or _takes_fixes(policy)
+        self._velocity_fields = velocity_fields(policy)
+        self.velocity = Velocity(self.step) if self._velocity_fields else None
+        """None unless the policy declares a velocity."""
         self._takeoff = Takeoff()
         self._mode: str | None = None
         self._height = nan
@@ -64,6 +68,11 @@ class Recorder:
             alt, height = (alt * 1e3 + 0.5) // 1 / 1e3, (height * 1e3 + 0.5) // 1 / 1e3
             line = {"agent": self.agent, "time": time, "kind": POSITION, "lat": lat, "lon": lon}
             line["alt"], line["height"] = alt, height
+            if self.velocity:
+                for name, speed in zip(VELOCITY, self.velocity.at(time, lat, lon, alt, height), strict=True):
+                    # A value that `messages` maps comes first.
+                    if name in self._velocity_fields and (given := more.get(name, nan)) != given:
+                        more[name] = speed
             self.kinds_shown.add(POSITION)
             self._emit(line | more if more else line)
 
@@ -126,6 +135,11 @@ class Recorder:
     @property
     def is_airborne(self) -> bool:
         return bool(self.is_armed) and isfinite(self._height) and self._height > NEAR_GROUND
+
+
+def velocity_fields(policy: Policy | None) -> list[str]:
+    """Those that the policy declares."""
+    return [name for name in VELOCITY if policy and has_numbers(policy.events.get(POSITION, {}), name)]
 
 
 def _takes_fixes(policy: Policy) -> bool:

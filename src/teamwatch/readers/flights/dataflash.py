@@ -8,8 +8,9 @@ from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
-from teamwatch.telemetry.recorder import FIX_3D, LONGEST_STEP, Recorder
+from teamwatch.telemetry.recorder import FIX_3D, LONGEST_STEP, Recorder, velocity_fields
 from teamwatch.telemetry.translator import Translator
+from teamwatch.telemetry.velocity import from_course
 
 with needs("robots"):
     import numpy as np
@@ -17,6 +18,8 @@ with needs("robots"):
 
 _ARMING_EVENTS = {10: True, 11: False}
 _SOURCES = {"mode": {"MODE"}, "arm": {"ARM", "EV"}, "disarm": {"ARM", "EV"}, "camera": {"CAM", "TRIG"}}
+_ESTIMATORS = ("XKF1", "NKF1", "EKF1")
+"""The messages that hold the estimated velocity, the newest filter's first."""
 _FIRST_GPS_SECOND = 315_964_800
 
 
@@ -25,7 +28,9 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
     with vendor_library("a DataFlash log"), DFReader.DFReader_binary(path) as log:
         present = {log.formats[number].name for number, count in enumerate(log.counts) if count}
         damage = _damage(log, reading)
-        messages = _messages(log, {"GPS", "POS", "MODE", "EV", "ARM", "CAM", "TRIG", "DSF", *translator.sources})
+        wanted = {"GPS", "POS", "MODE", "EV", "ARM", "CAM", "TRIG", "DSF", *translator.sources}
+        estimator = next((one for one in _ESTIMATORS if one in present and "POS" in present), None)
+        messages = _messages(log, wanted | {estimator} if estimator and velocity_fields(policy) else wanted)
         if not messages:
             raise Unreadable(reading.cut or "it holds no position, mode or other message that is asked for")
         system = log.params.get("MAV_SYSID", log.params.get("SYSID_THISMAV"))
@@ -33,7 +38,7 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
         reading.is_dated = messages[-1][1]._timestamp > _FIRST_GPS_SECOND
         states = (state for _, message, _ in messages if (state := _arming(message)) is not None)
         recorder.is_armed = None if (first := next(states, None)) is None else not first
-        autopilot = _Autopilot(recorder, present)
+        autopilot = _Autopilot(recorder, present, estimator)
         for offset, message, mode in messages:
             time, kind = message._timestamp, message.get_type()
             if recorder.first is not None:
@@ -81,8 +86,8 @@ def _arming(message: Any) -> bool | None:
 
 
 class _Autopilot:
-    def __init__(self, recorder: Recorder, present: set[str]) -> None:
-        self._recorder = recorder
+    def __init__(self, recorder: Recorder, present: set[str], estimator: str | None) -> None:
+        self._recorder, self._estimator = recorder, estimator
         # POS is the autopilot's own estimate, which old logs lack. With a feedback pin, a picture is both TRIG and CAM.
         self._position, self._camera = "POS" if "POS" in present else "GPS", "TRIG" if "TRIG" in present else "CAM"
         self._fixes: dict[int, bool] = {}
@@ -94,10 +99,18 @@ class _Autopilot:
         if kind == "GPS":
             receiver = getattr(message, "I", 0)
             self._fixes[receiver] = message.Status >= FIX_3D
+            if recorder.velocity and not self._estimator and receiver == 0 and self._fixes[0]:
+                speed, course, down = (getattr(message, name, nan) for name in ("Spd", "GCrs", "VZ"))
+                # A receiver that gives no vertical speed is logged with 0.
+                recorder.velocity.report(time, from_course(speed, course, -down or nan))
             if kind == self._position and receiver == 0:
                 self._place(time, message, self._fixes[0])
         elif kind == self._position:
             self._place(time, message, any(self._fixes.values()))
+        elif kind == self._estimator:
+            if recorder.velocity and getattr(message, "C", 0) == 0:
+                north, east, down = (getattr(message, name, nan) for name in ("VN", "VE", "VD"))
+                recorder.velocity.report(time, (north, east, -down))
         elif kind == "MODE":
             recorder.mode(time, mode)
         elif kind == self._camera:

@@ -14,14 +14,15 @@ from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
-from teamwatch.telemetry.recorder import FIX_3D, STATE_KINDS, Recorder
+from teamwatch.telemetry.recorder import FIX_3D, STATE_KINDS, Recorder, velocity_fields
 from teamwatch.telemetry.translator import Translator
+from teamwatch.telemetry.velocity import Vector
 
 with needs("robots"):
     from pyulog import ULog
 
 Row = dict[str, Any]
-_GLOBAL = "vehicle_global_position"
+_GLOBAL, _LOCAL = "vehicle_global_position", "vehicle_local_position"
 _RECEIVERS = ("vehicle_gnss", "vehicle_gps_position", "sensor_gnss", "sensor_gps")
 """The selected receiver before the first one, each under its newer and its older name."""
 _TOPICS = (_GLOBAL, *_RECEIVERS, "vehicle_status", "home_position", "vehicle_land_detected", "camera_trigger")
@@ -29,6 +30,8 @@ _RECEIVER_PREFIX = "receiver."
 _PLACES = {("latitude", "longitude", "altitude_msl"), ("latitude_deg", "longitude_deg", "altitude_msl_m")}
 _FIELDS = {"timestamp", "fix_type", "time_utc_usec", "nav_state", "arming_state", "landed", "lat", "lon", "alt"}
 _FIELDS |= {"valid_alt", "manual_home", "lat_lon_valid", "alt_valid", *chain(*_PLACES)}
+_VELOCITIES = (("vx", "vy", "vz"), ("vel_n", "vel_e", "vel_d"), ("vel_n_m_s", "vel_e_m_s", "vel_d_m_s"))
+_VELOCITY_FIELDS = {"v_xy_valid", "v_z_valid", "vel_ned_valid", *chain(*_VELOCITIES)}
 _EXTRAPOLATED = 8
 _ARMED = 2
 _MODES = {0: "MANUAL", 1: "ALTCTL", 2: "POSCTL", 3: "MISSION", 4: "LOITER", 5: "RTL", 10: "ACRO", 12: "DESCEND"}
@@ -42,13 +45,16 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
     with open(path, "rb") as stream:
         data = stream.read()
     with vendor_library("a ULog file"):
-        log = ULog(BytesIO(data), [*_TOPICS, *translator.sources])
+        topics, fields = {*_TOPICS, *translator.sources}, _FIELDS
+        if velocity_fields(policy):
+            topics, fields = topics | {_LOCAL}, fields | _VELOCITY_FIELDS
+        log = ULog(BytesIO(data), sorted(topics))
         tables = [table for table in log.data_list if table.multi_id == 0 or table.name in translator.sources]
         present = {table.name for table in tables}
         dropouts, end = _walk(data, tables)
         if end != len(data) or log.has_data_appended:
             reading.cut = f"the log is cut off at byte {end:,}"
-        columns = (_rows(table, is_whole=table.name in translator.sources) for table in tables)
+        columns = (_rows(table, None if table.name in translator.sources else fields) for table in tables)
         if not (rows := list(merge(*columns, key=itemgetter(0)))):
             raise Unreadable(reading.cut or "it holds no position, status or other topic that is asked for")
         offsets = [row["time_utc_usec"] - stamp for stamp, _, _, row in rows if _has_gps_time(row)]
@@ -76,8 +82,9 @@ def _has_gps_time(row: Row) -> bool:
     return bool(row.get("time_utc_usec")) and row.get("fix_type", 0) >= FIX_3D
 
 
-def _rows(table: Any, is_whole: bool) -> Iterator[tuple[int, str, int, Row]]:
-    names = [name for name in table.data if is_whole or name.removeprefix(_RECEIVER_PREFIX) in _FIELDS]
+def _rows(table: Any, fields: set[str] | None) -> Iterator[tuple[int, str, int, Row]]:
+    """With only these fields, or with all if None."""
+    names = [name for name in table.data if fields is None or name.removeprefix(_RECEIVER_PREFIX) in fields]
     # vehicle_gnss wraps a receiver's report, whose fields are also given under their plain names.
     wrapped = {name.removeprefix(_RECEIVER_PREFIX): name for name in names if name.startswith(_RECEIVER_PREFIX)}
     for values in zip(*(table.data[name].tolist() for name in names), strict=True):
@@ -107,6 +114,14 @@ def _walk(data: bytes, tables: list[Any]) -> tuple[list[tuple[int, int]], int]:
     return dropouts, offset
 
 
+def _velocity(row: Row) -> Vector | None:
+    if not (names := next((names for names in _VELOCITIES if names[0] in row), None)):
+        return None
+    north, east, down = (row[name] if row.get("vel_ned_valid", True) else nan for name in names)
+    north, east = (north, east) if row.get("v_xy_valid", True) else (nan, nan)
+    return north, east, -down if row.get("v_z_valid", True) else nan
+
+
 class _Autopilot:
     def __init__(self, recorder: Recorder, present: set[str]) -> None:
         self._recorder = recorder
@@ -118,6 +133,9 @@ class _Autopilot:
         recorder = self._recorder
         if topic == self._receiver:
             self._has_fix = FIX_3D <= row["fix_type"] != _EXTRAPOLATED
+        is_estimate = topic == self._position or (topic == _LOCAL and self._position == _GLOBAL)
+        if recorder.velocity and is_estimate and (velocity := _velocity(row)):
+            recorder.velocity.report(time, velocity)
         if topic == self._position:
             self._place(time, topic, row)
         elif topic == "vehicle_status":
