@@ -1,14 +1,17 @@
 """Judges logs, and makes the page as one file: the worst missions in full, for as long as there is room."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 from teamwatch.console.overview import overview_of, worst_first
 from teamwatch.console.page import document
+from teamwatch.console.plans import draw_plans
 from teamwatch.console.scene import draw_scene
 from teamwatch.console.texts import encode
+from teamwatch.console.tracks import Places, Plans, Routes
 from teamwatch.detectors import mask_name
 from teamwatch.engine.driver import Driver
 from teamwatch.evidence.intake import Intake
@@ -21,6 +24,7 @@ from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS, as_number
 from teamwatch.report import Report
 from teamwatch.report.assemble import assemble
+from teamwatch.report.model import MissionReport
 
 MOST_REFUSALS = 100
 MOST_BYTES = 9_500_000
@@ -59,9 +63,22 @@ class KeepingIntake(Intake):
 
 
 def check_with_page(
-    policy: Policy, items: Iterable[Item], name: str, assume_complete: bool, in_order: bool, live: bool = False
+    policy: Policy,
+    items: Iterable[Item],
+    name: str,
+    assume_complete: bool,
+    in_order: bool,
+    live: bool = False,
+    *,
+    routes: Routes | None = None,
+    places: Places = (),
+    more: Sequence[MissionReport] = (),
 ) -> tuple[Report, bytes]:
-    """As `check_logs`, with the page."""
+    """As `check_logs`, with the page.
+
+    `routes` and `places` are drawn on every mission's map. `more` are missions of plans, which have no events. They
+    follow the logs' own in the report; the page lists all missions worst first.
+    """
     intake = KeepingIntake(policy, assume_complete, in_order)
     for item in items:
         intake.add(item)
@@ -71,22 +88,40 @@ def check_with_page(
     now = int(intake.last_receipt if intake.last_receipt > -inf else intake.last_stamp()) if live else None
     drivers = {mission.name: Driver(intake.schema, mission) for mission in intake.all_missions()}
     report = assemble(intake, drivers.values(), now=now)
+    flown, report = len(report.missions), replace(report, missions=[*report.missions, *more])
     said: dict[str, Any] = report.to_dict() | {"now": None if now is None else now / MICROSECONDS}
-    refused = {key and mask_name(key): count for key, count in intake.refusal_counts.items()}
-    said["missions"] = [one | {"refusal_count": refused.get(one["mission"], 0)} for one in said["missions"]]
+    names, plans = {name and mask_name(name): name for name in drivers}, Plans(routes or {}, places)
+    for mission in said["missions"][:flown]:
+        mission["refusal_count"] = intake.refusal_counts[names[mission["mission"]]]
+
+    def draw(index: int, most_bytes: int) -> bytes:
+        if index >= flown:
+            return draw_plans(policy, report.missions[index], plans)
+        key = names[(mission := said["missions"][index])["mission"]]
+        shown = mission | {"refusals": intake.refusals[key]}
+        return draw_scene(drivers[key], shown, now, most_bytes, intake.spoken[key], plans)
+
+    return report, _page(policy, said, draw)
+
+
+def page_of_plans(policy: Policy, report: Report, routes: Routes, places: Places) -> str:
+    """The page for plans that were checked alone."""
+    plans, said = Plans(routes, places), report.to_dict()
+    return _page(policy, said, lambda index, _: draw_plans(policy, report.missions[index], plans)).decode()
+
+
+def _page(policy: Policy, said: Mapping[str, Any], draw: Callable[[int, int], bytes]) -> bytes:
+    """`said` is the JSON report. `draw` takes a mission's index in it, and the bytes that its scene should fit."""
     most = MOST_MISSIONS
     while len(encode(overview := overview_of(said, policy, most))) > MOST_BYTES / 4 and most > 1:
         most //= 2
     room, scenes = MOST_BYTES - len(encode(overview)), []
     listed = worst_first(said["missions"], policy)[:most]
-    names = {name and mask_name(name): name for name in drivers}
+    indexes = {id(mission): index for index, mission in enumerate(said["missions"])}
     for number, mission in enumerate(listed):
-        key = names[mission["mission"]]
-        refusals = {"refusals": intake.refusals[key], "refusal_count": intake.refusal_counts[key]}
         # One large mission must leave room for the next few.
-        share = room // min(len(listed) - number, 4)
-        scene = draw_scene(drivers[key], {**mission, **refusals}, now, share, intake.spoken[key])
+        scene = draw(indexes[id(mission)], room // min(len(listed) - number, 4))
         if (room := room - len(scene) - _TAGS) < 0:
             break
         scenes.append(scene)
-    return report, document(overview | {"scene_count": len(scenes)}, scenes)
+    return document(overview | {"scene_count": len(scenes)}, scenes)

@@ -14,8 +14,8 @@ from teamwatch.console import FORMAT_VERSION
 from teamwatch.console.texts import encode
 
 # They share one scope, and the last starts the page.
-_SCRIPTS = """dom words state banner missions rules running_total finding lanes timeline zoom map replay chat tables
-    demo inbox layout live file start"""
+_SCRIPTS = """dom words state banner missions rules running_total finding lanes timeline zoom map map_view labels
+    replay vehicles plots chat tables demo inbox layout live file start"""
 
 
 @cache

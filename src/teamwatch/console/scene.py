@@ -10,7 +10,8 @@ from teamwatch.console import FORMAT_VERSION
 from teamwatch.console.lanes import Axis, in_squads, lane_of, link_of
 from teamwatch.console.running_total import running_total_of
 from teamwatch.console.texts import LONGEST_FIELDS, conversation, encode, fields_of, written
-from teamwatch.console.tracks import hides_place, map_of
+from teamwatch.console.tracks import NO_PLANS, Plans, hides_place, map_of
+from teamwatch.console.vehicles import vehicles_of
 from teamwatch.detectors import mask
 from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
@@ -37,7 +38,7 @@ class Detail(NamedTuple):
 
 DETAILS = (Detail(20_000, 100, 5_000, 5_000), Detail(4_000, 20, 1_000, 2_000), Detail(200, 3, 200, 200))
 _SILENCES = (Cause.SILENT, Cause.UNHEARD, Cause.NO_ROSTER, Cause.TO_COME)
-_MOST_NAMED = 20
+MOST_NAMED = 20
 
 
 def draw_scene(
@@ -46,10 +47,11 @@ def draw_scene(
     now: int | None,
     most_bytes: int,
     spoken: Mapping[int, Mapping[str, Any]] | None = None,
+    plans: Plans = NO_PLANS,
 ) -> bytes:
     """In as much detail as fits, or else in the least. `report` is the mission's, just made by this driver."""
     for detail in DETAILS:
-        if len(scene := encode(_Scene(driver, report, now, detail, spoken or {}).to_dict())) <= most_bytes:
+        if len(scene := encode(_Scene(driver, report, now, detail, spoken or {}, plans).to_dict())) <= most_bytes:
             break
     return scene
 
@@ -62,9 +64,10 @@ class _Scene:
         now: int | None,
         detail: Detail,
         spoken: Mapping[int, Mapping[str, Any]],
+        plans: Plans,
     ) -> None:
         self._driver, self._mission, self._report = driver, driver.mission, report
-        self._now, self._detail, self._spoken = now, detail, spoken
+        self._now, self._detail, self._spoken, self._plans = now, detail, spoken, plans
         self._left_out: list[str] = []
         self._cited: dict[Event, int] = {}
         self._all_events = driver.index.events()
@@ -84,10 +87,10 @@ class _Scene:
         undrawn = self._cite_the_rest(lanes)
         counts = Counter(event.agent for event in self._all_events)
         turns, cut = conversation(list(self._cited), self._spoken, witnesses, schema.policy)
-        chart, thinned = map_of(
-            schema, mission, self._all_events, witnesses, self._all_holes, lanes, axis, self._detail.events
-        )
-        self._left_out += cut + thinned
+        events, holes, most = self._all_events, self._all_holes, self._detail.events
+        chart, thinned = map_of(schema, mission, events, witnesses, holes, lanes, axis, most, self._plans)
+        vehicles, unplotted = vehicles_of(schema, mission, events, holes, lanes, axis, most)
+        self._left_out += cut + thinned + unplotted
         self._note_cut(len(self._holes), len(self._all_holes), "holes are drawn, first those that a verdict waits for")
         self._note_cut(len(report.get("refusals", ())), report.get("refusal_count", 0), "refusals are listed, the last")
         if forgotten := self._driver.event_count - self._driver.index.event_count:
@@ -107,6 +110,7 @@ class _Scene:
             "holes": [self._hole(hole, lanes, axis) for hole in self._holes],
             "chat": [turn | {"event": self._cited[event]} for event, turn in turns.items()],
             "map": chart,
+            "vehicles": vehicles,
             "refusals": [_refusal(refusal, lanes, schema.policy) for refusal in report.get("refusals", ())],
             "left_out": self._left_out,
         }
@@ -149,7 +153,7 @@ class _Scene:
             events = [self._cite(by_citation[repr(one)]) for one in here if repr(one) in by_citation]
             others = len(incident["events"]) - len(here)
             elsewhere = f" (with {plural(others, 'event')} of other missions)" * bool(others)
-            agents = [shorten(agent) for agent in incident["agents"][:_MOST_NAMED]]
+            agents = [shorten(agent) for agent in incident["agents"][:MOST_NAMED]]
             drawn = {"events": events, "agents": agents, "agent_count": len(incident["agents"])}
             trigger = by_citation.get(repr(here[-1])) if here else None
             texts = {key: incident[key] + elsewhere for key in ("message", "summary") if key in incident}
@@ -161,7 +165,7 @@ class _Scene:
     def _incident(self, said: Mapping[str, Any], breach: Breach, judge: Judge) -> dict[str, Any]:
         incident = dict(said) | {
             "events": [self._cite(event) for event in breach.events],
-            "agents": [shorten(agent) for agent in said["agents"][:_MOST_NAMED]],
+            "agents": [shorten(agent) for agent in said["agents"][:MOST_NAMED]],
             "agent_count": len(said["agents"]),
         }
         if judge.rule.when:
@@ -181,7 +185,8 @@ class _Scene:
         active = (event.agent for event in self._all_events)
         refused = (refusal["agent"] for refusal in self._report.get("refusals", ()) if refusal["agent"])
         members = (stream.agent for stream in self._mission.members())
-        others = [agent for agent in dict.fromkeys(chain(refused, active, members)) if agent not in needed]
+        known = dict.fromkeys(chain(refused, active, self._plans.agents(), members))
+        others = [agent for agent in known if agent not in needed]
         shown = [*needed, *others[: max(0, self._detail.lanes - len(needed))]]
         self._note_cut(len(shown), len(needed) + len(others), "agents have a lane, first those that a verdict names")
         return {agent: number for number, agent in enumerate(in_squads(self._mission, shown))}

@@ -1,8 +1,9 @@
-"""The map: where agents said they were, and the policy's zones."""
+"""The map: where agents said they were, where they planned to go, and the policy's zones."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from math import ceil, inf
 from typing import Any
@@ -12,23 +13,44 @@ from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.schema import Schema
 from teamwatch.policy import Policy
-from teamwatch.wording import plural
+from teamwatch.wording import natural_order, plural
 
 _DEGREES = (("lon", "lat"), ("lng", "lat"), ("longitude", "latitude"))
-_PLANE = ("x", "y")
+PLANE = ("x", "y")
 _FARTHEST = 1e12
 MOST_CORNERS = 20_000
+MOST_BREACHES = 1_000
+_PRIVATE = "There is no map, as positions are private."
+
+Routes = Mapping[str, Sequence[tuple[float, float]]]
+"""Each agent's planned corners, as latitude and longitude."""
+Places = Sequence[tuple[str, str, float, float]]
+"""Where plans break rules: the rule, the agent, the latitude and the longitude."""
+_Route = tuple[str, float | None, Sequence[Any]]
+"""An agent, the place on the axis from which the route holds (None: from the start), and its corners."""
 
 
-def _source(policy: Policy) -> tuple[str, tuple[str, str]] | None:
+@dataclass(frozen=True)
+class Plans:
+    routes: Routes = field(default_factory=dict)
+    places: Places = ()
+
+    def agents(self) -> list[str]:
+        return sorted({*self.routes, *(agent for _, agent, _, _ in self.places)}, key=natural_order)
+
+
+NO_PLANS = Plans()
+
+
+def position_source(policy: Policy) -> tuple[str, tuple[str, str]] | None:
     """The kind that gives positions, and its fields for east and north."""
-    choices = [("position", pair) for pair in (*_DEGREES, _PLANE)]
+    choices = [("position", pair) for pair in (*_DEGREES, PLANE)]
     choices += [(kind, pair) for kind in policy.events for pair in _DEGREES]
     return next(((kind, pair) for kind, pair in choices if policy.events.get(kind, {}).keys() >= set(pair)), None)
 
 
 def hides_place(mission: Mission, hole: Hole) -> bool:
-    source = _source(mission.policy)
+    source = position_source(mission.policy)
     return source is not None and mission.may_hold(hole, source[0])
 
 
@@ -41,26 +63,106 @@ def map_of(
     lanes: Mapping[str, int],
     axis: Axis,
     most: int,
+    plans: Plans,
 ) -> tuple[dict[str, Any] | None, list[str]]:
+    """With what it leaves out."""
+    policy, source = schema.policy, position_source(schema.policy)
+    if _is_private(policy):
+        return None, [_PRIVATE]
+    tracks, left_out = _tracks(schema, mission, events, witnesses, holes, lanes, axis, most)
+    if tracks and source and source[1] == PLANE:
+        return {"degrees": False, "tracks": tracks, "zones": [], "routes": [], "breaches": []}, left_out
+    chart, unshown = map_of_plans(policy, plans, lanes, tracks, _uploads(schema, events, axis))
+    return chart, left_out + unshown
+
+
+def map_of_plans(
+    policy: Policy,
+    plans: Plans,
+    lanes: Mapping[str, int],
+    tracks: Sequence[Mapping[str, Any]] = (),
+    uploads: Sequence[_Route] = (),
+) -> tuple[dict[str, Any] | None, list[str]]:
+    """A map in degrees, with what it leaves out. None if there is nothing to draw but zones."""
+    if _is_private(policy):
+        return None, [_PRIVATE]
+    given: list[_Route] = [(agent, None, corners) for agent, corners in plans.routes.items()]
+    routes, left_out = _routes([*given, *uploads], lanes)
+    breaches = [
+        {"rule": rule, "lane": lanes[agent], "point": point}
+        for rule, agent, lat, lon in plans.places
+        if agent in lanes and (point := _corner((lat, lon)))
+    ]
+    if len(breaches) > MOST_BREACHES:
+        left_out.append(f"The map marks {MOST_BREACHES:,} of {len(breaches):,} places where a plan breaks a rule.")
+    if not (tracks or breaches or any(route["points"] for route in routes)):
+        return None, left_out
+    zones, unshown = _zones(policy)
+    drawn = {"tracks": tracks, "zones": zones, "routes": routes, "breaches": breaches[:MOST_BREACHES]}
+    return {"degrees": True} | drawn, left_out + unshown
+
+
+def _is_private(policy: Policy) -> bool:
+    source = position_source(policy)
+    return source is not None and any(map(policy.private.covers, source[1]))
+
+
+def _uploads(schema: Schema, events: Sequence[Event], axis: Axis) -> list[_Route]:
+    if "route" not in schema.policy.events.get("upload", {}) or schema.policy.private.touches("route"):
+        return []
+    uploads = sorted((event for event in events if event.kind == "upload"), key=axis.of_event)
+    routes = ((event, getattr(event, schema.slots["route"])) for event in uploads)
+    return [(one.agent, axis.of_event(one), route if isinstance(route, tuple) else [None]) for one, route in routes]
+
+
+def _routes(routes: Sequence[_Route], lanes: Mapping[str, int]) -> tuple[list[dict[str, Any]], list[str]]:
+    """One that is not drawn is kept without corners, since it still ends the agent's earlier plan."""
+    drawn, room, unshown = [], MOST_CORNERS, 0
+    # The latest plans have the first claim on the room.
+    for agent, since, corners in reversed([route for route in routes if route[0] in lanes]):
+        if len(corners) > room or None in (points := [*map(_corner, corners)]):
+            points, unshown = [], unshown + 1
+        room -= len(points)
+        drawn.append({"lane": lanes[agent], "since": since, "points": points})
+    note = f"The map lacks {plural(unshown, 'plan')}: it draws only readable routes, up to {MOST_CORNERS:,} corners."
+    return drawn[::-1], [note] * bool(unshown)
+
+
+def _corner(pair: object) -> tuple[float, float] | None:
+    """From latitude and longitude, to east and north."""
+    if not isinstance(pair, tuple | list) or len(pair) < 2:
+        return None
+    north, east = as_float(pair[0], 90), as_float(pair[1], 360)
+    return None if north is None or east is None else (round(east, 7), round(north, 7))
+
+
+def _tracks(
+    schema: Schema,
+    mission: Mission,
+    events: Sequence[Event],
+    witnesses: Iterable[Event],
+    holes: Sequence[Hole],
+    lanes: Mapping[str, int],
+    axis: Axis,
+    most: int,
+) -> tuple[list[dict[str, Any]], list[str]]:
     """With what it leaves out. A point is its place on the axis, east, north, and whether a hole precedes it."""
-    if (source := _source(schema.policy)) is None:
-        return None, []
+    if (source := position_source(schema.policy)) is None:
+        return [], []
     kind, pair = source
-    if any(map(schema.policy.private.covers, pair)):
-        return None, ["There is no map, as positions are private."]
     east, north = (schema.slots[name] for name in pair)
-    reach = (_FARTHEST, _FARTHEST) if pair == _PLANE else (360, 90)
+    reach = (_FARTHEST, _FARTHEST) if pair == PLANE else (360, 90)
     fixes: dict[str, list[Event]] = defaultdict(list)
     unplaced = 0
     for event in events:
         if event.kind == kind and event.agent in lanes:
-            if _is_within(getattr(event, east), reach[0]) and _is_within(getattr(event, north), reach[1]):
+            if None not in (as_float(getattr(event, east), reach[0]), as_float(getattr(event, north), reach[1])):
                 fixes[event.agent].append(event)
             else:
                 unplaced += 1
     left_out = [f"The map lacks {plural(unplaced, 'position')} with no readable place."] * bool(unplaced)
     if not fixes:
-        return None, left_out
+        return [], left_out
     stride = ceil(sum(map(len, fixes.values())) / max(most, 1))
     left_out += [f"The map draws one position in {stride:,}, and each agent's last."] * (stride > 1)
     starts: dict[object, list[float]] = defaultdict(list)
@@ -81,12 +183,15 @@ def map_of(
             place = (round(float(getattr(event, slot)), 7) for slot in (east, north))
             points.append([at, *place, int(passed > before)])
         tracks.append({"lane": lanes[agent], "points": points})
-    zones, unshown = ([], []) if pair == _PLANE else _zones(schema.policy)
-    return {"degrees": pair != _PLANE, "tracks": tracks, "zones": zones}, left_out + unshown
+    return tracks, left_out
 
 
-def _is_within(value: object, reach: float) -> bool:
-    return isinstance(value, int | Decimal) and -reach <= float(min(max(value, -(10**13)), 10**13)) <= reach
+def as_float(value: object, reach: float = _FARTHEST) -> float | None:
+    """None unless it is a number no further than `reach` from zero."""
+    if not isinstance(value, int | float | Decimal) or isinstance(value, bool):
+        return None
+    number = float(min(max(value, -(10**13)), 10**13))
+    return number if -reach <= number <= reach else None
 
 
 def _zones(policy: Policy) -> tuple[list[dict[str, Any]], list[str]]:

@@ -19,6 +19,7 @@ function finding(focus) {
 
 function clearParts(rule) {
   if (state.lost) return h("p.said", {}, "It was clear when the service was last reached. It may have been broken since.");
+  if (state.scene?.is_planned) return h("p.said", {}, "The plans keep it, if they are flown as written.");
   const until = rule.as_of === null ? "" : ` before ${moment(rule.as_of)}`;
   const judged = rule.trigger_count === undefined ? "" : ` ${plural(rule.trigger_count, "trigger")} judged.`;
   return h("p.said", {}, `Nothing${until} breaks it, whatever any hole holds.${judged}`);
@@ -28,7 +29,8 @@ function incidentParts(focus) {
   const { rule, incident } = focus;
   const isBeside = state.width > 760 && incident.running_total;
   const trigger = focus.trigger === null ? null : eventAt(focus.trigger);
-  const when = trigger ? `Broken at ${state.scene.axis.timed ? moment(trigger.at) : trigger.name || place(trigger.at)}` : "Broken at the mission's end";
+  const untriggered = state.scene.is_planned ? "Broken as planned" : "Broken at the mission's end";
+  const when = trigger ? `Broken at ${state.scene.axis.timed ? moment(trigger.at) : trigger.name || place(trigger.at)}` : untriggered;
   const who = trigger ? ` by ${trigger.agent}` : incident.subject && `, for ${incident.subject}`;
   const earlier = incident.event_count - incident.events.length;
   return [

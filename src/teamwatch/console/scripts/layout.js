@@ -29,9 +29,18 @@ function columns(rules, focus) {
       missionHeading(warnings.length, leftOut().length),
       finding(focus),
       noteCard("assumptions", "The verdicts assume", scene?.assumptions ?? []),
-      scene ? [chatCard(focus), timeline(focus, shown), refusalCard(), mapCard(focus, shown), linkCard(shown)] : absentScene(),
+      scene ? sceneCards(focus, shown) : absentScene(),
       noteCard("left-out", "Left out of this page", leftOut()),
       noteCard("warnings", "Warnings", warnings)));
+}
+
+/** A mission over real ground leads with its vehicles, and any other with what its agents did. */
+function sceneCards(focus, shown) {
+  const { is_planned: isPlanned, map } = state.scene;
+  if (isPlanned) return mapCard(focus, shown);
+  const acts = [chatCard(focus), timeline(focus, shown), refusalCard()];
+  const flight = [vehicleCard(shown), mapCard(focus, shown), plotCard(focus, shown)];
+  return [map?.degrees ? [flight, acts] : [acts, flight], linkCard(shown)];
 }
 
 function notFound(...words) {

@@ -3,7 +3,7 @@
 const NAME_KEY = "teamwatch name";
 
 /** What is chosen within one mission. */
-const UNCHOSEN = { rule: null, incident: 0, agent: null, agentSearch: "", lanePage: 0, zoom: null, cursor: null };
+const UNCHOSEN = { rule: null, incident: 0, agent: null, agentSearch: "", lanePage: 0, zoom: null, cursor: null, mapView: null };
 
 const state = {
   ...UNCHOSEN,
@@ -101,7 +101,7 @@ function currentFocus(rules) {
   const events = incident ? incident.events : (rule?.tied ?? []);
   const holes = rule && !incident ? rule.holes : [];
   const lanes = [...events.map((one) => eventAt(one).lane), ...holes.map((one) => state.scene.holes[one].lane)];
-  const trigger = incident && rule.when !== "mission_end" ? events.at(-1) : null;
+  const trigger = incident && rule.when !== "mission_end" ? (events.at(-1) ?? null) : null;
   return { rule, incident, at, events, trigger, holes: new Set(holes), lanes: new Set(lanes) };
 }
 

@@ -18,7 +18,7 @@ const kindLooks = perScene((scene) => {
 });
 
 function timeline(focus, shown) {
-  const { lanes, axis, agent_count: agents, event_count: events } = state.scene;
+  const { lanes, agent_count: agents, event_count: events } = state.scene;
   const names = Math.min(Math.round(state.width * 0.27), 26 + 8 * Math.max(8, ...shown.lanes.map((index) => lanes[index].agent.length)));
   const width = state.width - names;
   const [from, to] = spanOnShow(focus);
@@ -38,12 +38,10 @@ function timeline(focus, shown) {
   });
   const lit = focus.events.map(eventAt).filter((event) => rows.has(event.lane));
   const plot = { x, width, from, to, rows };
-  const ticks = roundValues(from, to, width / 90, axis.timed && to >= FIRST_DATE).filter((at) => axis.timed || Number.isInteger(at));
-  const tickWords = (at) => (axis.timed && at >= FIRST_DATE && to - from > 86400 ? isoOf(at).slice(5, 16).replace("T", " ") : place(at));
   const drawing = h("svg", { width, height, role: "img", "aria-label": "Each agent's events and holes. Choose its name to list them.", ...pointing(plot) },
     hatching(),
-    ticks.map((at) => [h("path.grid", { d: `M${x(at)} ${RULER - 4}V${height}` }),
-      Math.min(x(at), width - x(at)) > 3.4 * tickWords(at).length && h("text.tick", { x: x(at), y: 12, "text-anchor": "middle" }, tickWords(at))]),
+    timeTicks(from, to, width).map(({ at, words }) => [h("path.grid", { d: `M${x(at)} ${RULER - 4}V${height}` }),
+      words && h("text.tick", { x: x(at), y: 12, "text-anchor": "middle" }, words)]),
     [...rows].map(([index, y]) => laneDrawing(index, y, plot, focus)),
     focus.incident && lit.length > 1 && lit.length <= MOST_NUMBERED && h("polyline.thread", { points: lit.map((event) => `${x(event.at)},${rows.get(event.lane)}`).join(" ") }),
     lit.map((event) => witnessMark(event.index, x(event.at), rows.get(event.lane), focus)),
@@ -54,6 +52,15 @@ function timeline(focus, shown) {
     laneControls(shown),
     h("div.lanes", { id: "lanes" }, h("div.names", { style: `width: ${names}px`, onkeydown: moveByArrows }, labels), drawing),
     legend(), agentEvents(focus));
+}
+
+/** Round places on the axis. One too near an edge for its words has none. */
+function timeTicks(from, to, width) {
+  const { timed } = state.scene.axis;
+  return roundValues(from, to, width / 90, timed && to >= FIRST_DATE).filter((at) => timed || Number.isInteger(at)).map((at) => {
+    const words = timed && at >= FIRST_DATE && to - from > 86400 ? isoOf(at).slice(5, 16).replace("T", " ") : place(at);
+    return { at, words: (Math.min(at - from, to - at) / (to - from)) * width > 3.4 * words.length && words };
+  });
 }
 
 function hatching() {

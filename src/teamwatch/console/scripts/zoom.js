@@ -51,20 +51,16 @@ function zoomControls(focus) {
 }
 
 function pointing(plot) {
-  const offset = (event) => {
-    const box = event.currentTarget.getBoundingClientRect();
-    return [event.clientX - box.left, event.clientY - box.top];
-  };
   const at = (x) => plot.from + (x / plot.width) * (plot.to - plot.from);
   return {
     onpointerdown(event) {
-      if (event.pointerType !== "mouse" || event.button) return showTip(event, under(...offset(event), plot));
+      if (event.pointerType !== "mouse" || event.button) return showTip(event, under(...pointerOffset(event), plot));
       event.currentTarget.setPointerCapture(event.pointerId);
-      state.drag = [offset(event)[0], offset(event)[0]];
+      state.drag = [pointerOffset(event)[0], pointerOffset(event)[0]];
     },
     onpointermove(event) {
-      if (state.drag) change({ drag: [state.drag[0], offset(event)[0]] });
-      showTip(event, !state.drag && under(...offset(event), plot));
+      if (state.drag) change({ drag: [state.drag[0], pointerOffset(event)[0]] });
+      showTip(event, !state.drag && under(...pointerOffset(event), plot));
     },
     onpointerup() {
       const [left, right] = [Math.min(...(state.drag ?? [0])), Math.max(...(state.drag ?? [0]))];
