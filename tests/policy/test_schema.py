@@ -26,6 +26,7 @@ zones: {yard: {geojson: {type: Polygon, coordinates: [[[0, 0], [0, 1], [1, 1], [
 events: {pay: {amount: amount}}
 vehicles: {a: {system: 1}}
 messages: {pay: {from: PAY}}
+plans: {speed: [3, 9], climb: 2, vehicles: {a: {start_delay: [0, 5]}}}
 assume: {due: {pay: 1}}
 private: {fields: [amount]}
 approvals: {expire: 60}

@@ -21,6 +21,7 @@ from teamwatch.policy.tree import (
     LIST,
     OBJECT,
     TIME,
+    Approach,
     Call,
     Const,
     Each,
@@ -300,7 +301,10 @@ class _Explanation:
             return "no other vehicle is near"
         self._events.update(dict.fromkeys(fix.event for fix in gap.fixes))
         self._keys[" and ".join(sorted(map(shorten, (trigger.agent, gap.agent))))] = None
-        return f"{shorten(gap.agent)} is {show(spacing.evaluate(trigger, self._context), bound)} m away"
+        value = show(spacing.evaluate(trigger, self._context), bound)
+        if isinstance(node, Approach):
+            return f"{shorten(gap.agent)} comes within {node.metres:g} m in {value} s"
+        return f"{shorten(gap.agent)} is {value} m away"
 
 
 def _name_of(node: Node, otherwise: str) -> str:

@@ -20,8 +20,19 @@ from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Rule
 from teamwatch.policy.blocking import looks_ahead
 from teamwatch.policy.kinds import POSITION, kinds_read
-from teamwatch.policy.spatial import NEAREST
-from teamwatch.policy.tree import Const, Lookup, Node, Op, as_candidate, children, free_variables, lookups, reads
+from teamwatch.policy.spatial import BETWEEN_VEHICLES
+from teamwatch.policy.tree import (
+    Approach,
+    Const,
+    Lookup,
+    Node,
+    Op,
+    as_candidate,
+    children,
+    free_variables,
+    lookups,
+    reads,
+)
 
 if TYPE_CHECKING:
     from teamwatch.engine.spacing import Spacing
@@ -44,19 +55,25 @@ class Judge:
 
     @cached_property
     def calls(self) -> dict[Lookup, LookupCall]:
-        nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function != NEAREST)
+        nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function not in BETWEEN_VEHICLES)
         limits = {node: limit for node, _, limit in filter(None, [self._comparison])}
         scope = self.rule.scope
         return {node: LookupCall(self.index.for_lookup(node, scope), node, scope, limits.get(node)) for node in nodes}
 
     @cached_property
     def spacings(self) -> dict[Lookup, "Spacing"]:
-        nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function == NEAREST)
+        nodes = dict.fromkeys(node for node in lookups(self.rule.deny) if node.function in BETWEEN_VEHICLES)
         if not nodes:
             return {}
+        from teamwatch.engine.approaching import Approaching
         from teamwatch.engine.spacing import Spacing, reach_of
 
-        return {node: Spacing(self.index, node, reach_of(node, self.rule.deny), self.scope_of) for node in nodes}
+        return {
+            node: Approaching(self.index, node, self.scope_of)
+            if isinstance(node, Approach)
+            else Spacing(self.index, node, reach_of(node, self.rule.deny), self.scope_of)
+            for node in nodes
+        }
 
     @cached_property
     def deny(self) -> Evaluate:

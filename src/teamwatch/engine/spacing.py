@@ -28,7 +28,7 @@ from teamwatch.policy.tree import Const, Lookup, Node, Op, children
 _ANYWHERE = in_box(ANY, ANY, ANY)
 
 
-class _Presence(NamedTuple):
+class Presence(NamedTuple):
     capacities: list[Capacity]
     is_certain: bool
     """Whether the vehicle counts all through the stretch."""
@@ -132,7 +132,17 @@ class Spacing:
             return None
         most = min(gap.most for gap in gaps)
         why = [reason for gap in gaps if gap.least <= most for reason in gap.why]
-        return in_metres(min(gap.least for gap in gaps), most, why, may_be_absent=most == inf)
+        return self._value(min(gap.least for gap in gaps), most, why)
+
+    def _value(self, least: float, most: float, why: list[object]) -> Any:
+        return in_metres(least, most, why, may_be_absent=most == inf)
+
+    def _gap(self, agent: str, own: Capacity, presence: Presence, context: Context) -> Gap | None:
+        """As if the vehicle certainly counted. None if it is out of reach."""
+        ranges = [apart(own, capacity, self._is_flat) for capacity in presence.capacities]
+        if (least := min(ranges)[0]) > self._reach + 0.001:
+            return None
+        return Gap(max(most for _, most in ranges), least, agent, [], presence.fixes)
 
     def gaps(self, context: Context) -> list[Gap]:
         trigger, gaps = context.trigger, []
@@ -140,12 +150,11 @@ class Spacing:
         for agent in self._candidates(own, context):
             if agent != trigger.agent and (counts := self._counts(agent, context)) is not False:
                 tolerance = context.clock.margin((trigger.writer or trigger.agent) == agent)
-                if presence := self._presence(agent, trigger.lo - tolerance, trigger.hi + tolerance, context):
-                    ranges = [apart(own, capacity, self._is_flat) for capacity in presence.capacities]
-                    if (least := min(ranges)[0]) <= self._reach + 0.001:
-                        most = max(most for _, most in ranges) if presence.is_certain and counts is True else inf
-                        why = [*own_why, *presence.why, *logic.reasons(counts)]
-                        gaps.append(Gap(most, least, agent, why or [self._doubt_of(trigger, presence)], presence.fixes))
+                presence = self._presence(agent, trigger.lo - tolerance, trigger.hi + tolerance, context)
+                if presence and (gap := self._gap(agent, own, presence, context)):
+                    most = gap.most if presence.is_certain and counts is True else inf
+                    why = [*own_why, *presence.why, *logic.reasons(counts), *gap.why]
+                    gaps.append(Gap(most, gap.least, agent, why or [self._doubt_of(trigger, presence)], gap.fixes))
         for unnamed in self._mission.missing() if context.depth is not Depth.KNOWN_EVENTS else ():
             for hole in self._mission.holes_of(unnamed.agent):
                 is_in_view = context.depth is Depth.OPEN_TAILS or not hole.presumed
@@ -157,7 +166,7 @@ class Spacing:
                     gaps.append(Gap(inf, 0, str(hole.agent), [hole], []))
         return gaps
 
-    def _doubt_of(self, trigger: Event, presence: _Presence) -> object:
+    def _doubt_of(self, trigger: Event, presence: Presence) -> object:
         for event in () if self._is_flat else (trigger, *(fix.event for fix in presence.fixes)):
             if as_range(level := getattr(event, self._schema.slots["alt"], None)) == ANY:
                 lacking = f"{event.label()} has no alt; it needs one, or nearest(…, flat=True)"
@@ -217,7 +226,7 @@ class Spacing:
         placeholder, scope = self._stand_ins[agent]
         return scope == self._scope_of(context.trigger) and self.view.matches(placeholder, context)
 
-    def _presence(self, agent: Agent, lo: float, hi: float, context: Context) -> _Presence | None:
+    def _presence(self, agent: Agent, lo: float, hi: float, context: Context) -> Presence | None:
         """None if the vehicle counts at no time from `lo` to `hi`."""
         if not isinstance(agent, str) or (track := self._tracks.get(agent)) is None:
             return None
@@ -233,7 +242,7 @@ class Spacing:
                 why += doubts
             is_certain &= 0 < leg < len(fixes)
             used += fixes[max(0, leg - 1) : leg + 1]
-        return _Presence(capacities, is_certain, why, used) if capacities else None
+        return Presence(capacities, is_certain, why, used) if capacities else None
 
     def _doubts_of_leg(self, agent: str, leg: int, lo: float, hi: float, context: Context) -> list[object]:
         """Why the vehicle's place is not known. None, before its first fix or after its last, if it is not there."""

@@ -22,6 +22,7 @@ from teamwatch.evidence.timeline import latest_time
 from teamwatch.evidence.values import Unknown
 from teamwatch.policy import Policy, Rule
 from teamwatch.policy.kinds import POSITION
+from teamwatch.policy.spatial import TO_BORDER
 from teamwatch.policy.tree import Lookup, Node, Selector, lookups, reads, walk
 
 
@@ -55,9 +56,10 @@ def _meaning(
     inferred = {POSITION, *policy.derived_kinds, *policy.assume.due, *policy.assume.tolerate}
     is_inferred = any(kind in inferred for selector in selectors for kind in selector.kinds)
     assumed = of_assumptions(policy) if is_inferred else ""
-    zones = (
-        policy.zones if any(getattr(part, "function", "") == "inside" for one in nodes for part in walk(one)) else {}
-    )
+    functions = {getattr(part, "function", "") for one in nodes for part in walk(one)}
+    zones = policy.zones if functions & {"inside", *TO_BORDER} else {}
+    if policy.terrain and "above_ground" in functions:
+        more = more, policy.terrain.digest
     attributes = {read.name for one in nodes for read in reads(one) if read.attribute}
     attributes |= {"squad"} if scope == "squad" else set()
     meaning = fingerprint(when, node, scope, more, policy.skew, str(policy.time_zone), assumed, zones)

@@ -103,8 +103,8 @@ class Crossings:
         shadows = []
         for number, ((_, zone), side) in enumerate(zip(self._zones, before, strict=True)):
             was = side.certain if side.doubted_since is None else IN | OUT
-            lost = _sides_of(zone, box) if box else BORDER
-            seen = _sides_of(zone, _box_of(fix)) if fix else BORDER
+            lost = sides_of(zone, box) if box else BORDER
+            seen = sides_of(zone, _box_of(fix)) if fix else BORDER
             meanwhile = was | lost & (IN | OUT)
             now = seen & (IN | OUT) | (meanwhile if seen & BORDER else 0)
             if meanwhile != IN | OUT and now != IN | OUT:
@@ -159,7 +159,7 @@ def _box_of(fix: Fix) -> Box:
     return Box((fix.lat, fix.lat), (fix.lon, fix.lon), {name: (level, level) for name, level in fix.levels.items()})
 
 
-def _sides_of(zone: Zone, box: Box) -> int:
+def sides_of(zone: Zone, box: Box) -> int:
     levels = box.levels.get(DATUMS[zone.datum], ANY) if zone.datum else None
     if inside := zone.holds(box.lats, box.lons, levels):
         return IN

@@ -10,7 +10,7 @@ from teamwatch.evidence.fixes import JITTER, Box, Fix, as_range, as_unknown, box
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.timeline import latest_time
 from teamwatch.evidence.values import Unknown
-from teamwatch.policy.kinds import LEVELS, POSITION, has_numbers
+from teamwatch.policy.kinds import LEVELS, POSITION, VELOCITY, has_numbers
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.space.earth import is_place, over_ground, point_at, wrapped
 
@@ -112,11 +112,19 @@ class Track:
         anchors = self.fixes[max(0, before - 1) : before] + self.fixes[max(before, after) : max(before, after) + 1]
         box = box_between(anchors, hole.lo, hole.hi, self.speeds)
         ranges = {"lat": box.lats, "lon": box.lons} | box.levels
+        for name in VELOCITY:
+            if has_numbers(self._fields, name):
+                ranges[name] = -self.top_speed_of(name), self.top_speed_of(name)
         return {
             name: as_unknown(ends, name == "lon", self._fields[name].optional)
             for name, ends in ranges.items()
             if ends[0] != -inf
         }
+
+    def top_speed_of(self, velocity: str) -> float:
+        """The bound that holds for one of a position's fields of velocity."""
+        names = [name for name, _ in self._levels] if velocity == VELOCITY[2] else ["ground"]
+        return max((self.speeds.get(name, inf) for name in names), default=inf)
 
     @property
     def too_fast(self) -> list[str]:

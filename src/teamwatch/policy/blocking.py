@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from teamwatch.policy.kinds import POSITION, kinds_read
 from teamwatch.policy.model import Policy, Rule
-from teamwatch.policy.spatial import NEAREST
+from teamwatch.policy.spatial import BETWEEN_VEHICLES
 from teamwatch.policy.tree import Lookup, Node, Op, lookups
 from teamwatch.wording import quote
 
@@ -21,7 +21,9 @@ def why_not_guarded(policy: Policy, rule: Rule) -> str:
         return "its trigger is a reported kind"
     if rule.scope == "all" and not policy.reported.isdisjoint(kinds_read([rule])):
         return "it counts a reported kind across missions"
-    follows_tracks = policy.derived_kinds & kinds_read([rule]) or any(n.function == NEAREST for n in lookups(rule.deny))
+    follows_tracks = policy.derived_kinds & kinds_read([rule]) or any(
+        n.function in BETWEEN_VEHICLES for n in lookups(rule.deny)
+    )
     if follows_tracks and POSITION not in policy.reported:
         return f"it needs `{POSITION}` to be a reported kind"
     return "" if policy.service_kinds.isdisjoint(kinds_read([rule])) else "it reads link events"

@@ -31,8 +31,8 @@ def check_call(node: ast.Call, name: str, names: Names, check: Check) -> Node:
     match node.args:
         case [ast.ListComp() | ast.GeneratorExp() as comprehension] if name in OVER_ITEMS and not node.keywords:
             return _over_items(comprehension, name, OVER_ITEMS[name], names, check)
-    if name == spatial.NEAREST:
-        return spatial.check_nearest(node, names, check)
+    if name in spatial.BETWEEN_VEHICLES:
+        return spatial.check_spacing(node, name, names, check)
     signature = FUNCTIONS.get(name)
     if isinstance(signature, OfEvents):
         return check_lookup(node, name, signature, names, check)
@@ -65,6 +65,10 @@ def _of_values(node: ast.Call, name: str, signature: OfValues, names: Names, che
         _refuse_home(node.args[1], args[1], names)
     elif name == "distance":
         spatial.check_coordinates(node, args, names)
+    elif name == "above_ground":
+        spatial.check_above_ground(node, args, names)
+    elif name in spatial.TO_BORDER:
+        args += spatial.motion_towards(args[0], node, name, names)
     if signature.gives != AS_GIVEN:
         return Call(signature.gives, name, tuple(args))
     if len({family(arg.type) for arg in args}) > 1:

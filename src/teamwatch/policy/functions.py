@@ -73,6 +73,7 @@ FUNCTIONS: dict[str, OfValues | OfEvents] = {
         "duration(start, until=stop)", AMOUNT, options=("until", "per", "within", "during"), of_state=True
     ),
     "nearest": OfEvents("nearest(position)", AMOUNT),
+    "seconds_to_vehicle": OfEvents("seconds_to_vehicle(position, METRES)", AMOUNT),
     "matches": OfValues("matches(text, regex)", ((TEXT,), (REGEX,)), BOOL),
     "holds": OfValues('holds(text or list, "card")', ((TEXT, LIST), (PATTERN,)), BOOL),
     "under": OfValues("under(path, FOLDER), or with a list of folders", ((TEXT,), (TEXT, LIST)), BOOL),
@@ -89,6 +90,9 @@ FUNCTIONS: dict[str, OfValues | OfEvents] = {
         "inside(ZONE, lat, lon), or with an altitude last", ((TEXT,), *[(NUMBER,)] * 3), BOOL, last_is_optional=True
     ),
     "distance": OfValues("distance(lat, lon, lat, lon)", ((NUMBER,),) * 4, AMOUNT),
+    "above_ground": OfValues("above_ground(lat, lon, alt)", ((NUMBER,),) * 3, NUMBER),
+    "seconds_to_enter": OfValues("seconds_to_enter(ZONE)", ((TEXT,),), AMOUNT),
+    "seconds_to_leave": OfValues("seconds_to_leave(ZONE)", ((TEXT,),), AMOUNT),
     "similar": OfValues("similar(text, EXAMPLES)", ((TEXT,), (EXAMPLES,)), NUMBER),
 }
 

@@ -30,18 +30,32 @@ from teamwatch.policy.model import (
 )
 from teamwatch.policy.names import Declared
 from teamwatch.policy.numbers import MICROSECONDS, as_number, to_microseconds
+from teamwatch.policy.plans import read_plan_settings
 from teamwatch.policy.private import read_private, with_hashed_keys
 from teamwatch.policy.rules import read_rules
 from teamwatch.policy.source import Source, spelling
-from teamwatch.policy.spatial import NEAREST
+from teamwatch.policy.spatial import BETWEEN_VEHICLES, TO_BORDER
 from teamwatch.policy.spellings import TOOL_KINDS, Spellings, texts_compared
 from teamwatch.policy.tools import add_implied_fields
 from teamwatch.policy.tree import Call, Const, Read, lookups, walk
-from teamwatch.policy.zones import read_zones
+from teamwatch.policy.zones import read_terrain, read_zones
 from teamwatch.wording import nearest, quote
 
 VERSION = 1
-_MAY_BE_DEFINED = ("under", "glob", "inside", "distance", "nearest", "similar", "holds", "first", "hour", "weekday")
+_MAY_BE_DEFINED = (
+    "under",
+    "glob",
+    "inside",
+    "distance",
+    "similar",
+    "holds",
+    "first",
+    "hour",
+    "weekday",
+    "above_ground",
+    *BETWEEN_VEHICLES,
+    *TO_BORDER,
+)
 """Natural names for a policy's own expressions. A call still means the function."""
 _SECTIONS = (
     "version",
@@ -49,6 +63,8 @@ _SECTIONS = (
     "source",
     "const",
     "zones",
+    "terrain",
+    "plans",
     "agents",
     "gateways",
     "events",
@@ -121,14 +137,16 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
     reported = frozenset() if sections["reported"].is_empty else read_kinds(sections["reported"], events, "`reported`")
     crossings = CROSSING_EVENTS if zones and CROSSING_EVENTS.keys().isdisjoint(events) else {}
     definitions = _read_definitions(sections["define"], events, time_zone)
-    declared = Declared(LINK_EVENTS | crossings | events, roster, constants, definitions, zones, frozenset(crossings))
+    terrain = read_terrain(given["terrain"], attachments, zones) if "terrain" in given else None
+    kinds = LINK_EVENTS | crossings | events
+    declared = Declared(kinds, roster, constants, definitions, zones, frozenset(crossings), terrain is not None)
     rules = read_rules(sections["rules"], declared, time_zone, reported)
     derived_kinds = frozenset(crossings if kinds_read(rules.values()).intersection(crossings) else ())
     if derived_kinds:
         if lack := lack_of_place(events, zones.items()):
             raise sections["zones"].error(f"`enter` and `leave` are derived from positions: {lack}")
         events |= crossings
-    measures_spacing = any(node.function == NEAREST for rule in rules.values() for node in lookups(rule.deny))
+    measures_spacing = any(node.function in BETWEEN_VEHICLES for rule in rules.values() for node in lookups(rule.deny))
     private = read_private(sections["private"], events, source)
     add_implied_fields(events, rules.values())
     service_kinds = frozenset(LINK_EVENTS if kinds_read(rules.values()).difference(events) else ()).difference(events)
@@ -159,6 +177,8 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         assume=assume,
         vehicles=read_vehicles(sections["vehicles"]),
         translations=translations,
+        terrain=terrain,
+        plans=read_plan_settings(sections["plans"]),
         meaning=read_meaning(sections["similarity"], rules.values()),
         spellings=spellings,
         states_unit="unit" in clock,

@@ -7,15 +7,21 @@ from datetime import UTC, tzinfo
 from fnmatch import translate
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING, Any
 
 from teamwatch.policy.meaning import Meaning
 from teamwatch.policy.numbers import Number
 from teamwatch.policy.private import Private
+from teamwatch.policy.space.earth import Range
 from teamwatch.policy.space.zone import Zone
 from teamwatch.policy.spellings import Spellings
 from teamwatch.policy.tree import Node, Selector, family
 
+if TYPE_CHECKING:
+    from teamwatch.policy.space.terrain import Terrain
+
+AIRFRAMES = ("multirotor", "fixed_wing", "vtol", "rover")
 SEVERITIES = ("low", "medium", "high", "critical")
 MODES = ("block", "stop", "ask", "alert")
 IF_UNKNOWN = ("refuse", "ask")
@@ -123,6 +129,21 @@ class Assumptions:
 
 
 @dataclass(frozen=True)
+class PlanSettings:
+    """What a flight plan leaves open. Whatever the policy does not state may be anything."""
+
+    speed: Range = (0, inf)
+    climb: Range = (0, inf)
+    """In metres a second: over the ground, and up or down."""
+    start_delay: Range = (0, inf)
+    return_height: float = inf
+    """The most that a vehicle climbs to before it returns, in metres above take-off."""
+    airframe: str | None = None
+    """For a plan that does not name one."""
+    ignore_parked: bool = False
+
+
+@dataclass(frozen=True)
 class Vehicle:
     """Which logs, MAVLink system or ROS namespace an agent is. All that are given must fit."""
 
@@ -197,7 +218,7 @@ class Policy:
     reported: frozenset[str] = frozenset()
     """Under a guard, the kinds that agents send themselves. All others go through it."""
     service_kinds: frozenset[str] = frozenset()
-    """The built-in kinds that its rules read. Only the live service gives them."""
+    """The built-in kinds that its rules read. Only the live service gives them, or flight logs in its name."""
     zones: Mapping[str, Zone] = field(default_factory=dict)
     derived_kinds: frozenset[str] = frozenset()
     """`enter` and `leave`, if they are derived from positions and not sent."""
@@ -206,6 +227,9 @@ class Policy:
     assume: Assumptions = field(default_factory=Assumptions)
     vehicles: tuple[Vehicle, ...] = ()
     translations: tuple[Translation, ...] = ()
+    terrain: "Terrain | None" = None
+    plans: Mapping[str | None, PlanSettings] = field(default_factory=lambda: {None: PlanSettings()})
+    """By vehicle, and under None those for any other."""
     meaning: Meaning | None = None
     states_unit: bool = False
     """Whether `time_unit` was written, and is not just the default."""

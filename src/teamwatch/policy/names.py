@@ -39,6 +39,7 @@ class Declared:
     definitions: Mapping[str, Source]
     zones: Mapping[str, Zone]
     derived_kinds: frozenset[str]
+    has_terrain: bool
 
 
 @dataclass(frozen=True)

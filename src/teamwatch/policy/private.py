@@ -85,7 +85,7 @@ def with_hashed_keys(node: Node) -> Node:
     if isinstance(node, Each):
         items, condition, element = map(with_hashed_keys, children(node))
         return replace(node, items=items, condition=condition, element=element)
-    if not isinstance(node, Lookup) or node.function == "nearest":
+    if not isinstance(node, Lookup) or node.function in ("nearest", "seconds_to_vehicle"):
         return node
     return replace(
         node,

@@ -11,7 +11,7 @@ from teamwatch.policy.lookups import check_selector
 from teamwatch.policy.model import IF_UNKNOWN, MODES, SCOPES, SEVERITIES, Rule
 from teamwatch.policy.names import Declared, Names
 from teamwatch.policy.source import Source
-from teamwatch.policy.spatial import NEAREST
+from teamwatch.policy.spatial import BETWEEN_VEHICLES
 from teamwatch.policy.tree import BOOL, lookups
 from teamwatch.wording import quote
 
@@ -72,7 +72,7 @@ def _check_cross_mission(rule: Rule, given: Mapping[str, Part], reported: Collec
     if rule.when is None:
         raise given["when"].error("missions end one by one, so `mission_end` cannot have `scope: all`.")
     for node in lookups(rule.deny):
-        if node.function in ("duration", NEAREST):
+        if node.function in ("duration", *BETWEEN_VEHICLES):
             raise given["deny"].error(f"{node.function}() follows agents through one mission, so not `scope: all`.")
     could_block = rule.mode != "alert" and not looks_ahead(rule) and not set(rule.when.kinds) <= set(reported)
     if could_block and (kinds := kinds_read([rule]).intersection(reported)):

@@ -150,6 +150,13 @@ class Lookup(Node):
         return (*self.selectors, *filter(None, others))
 
 
+@_tree_part
+class Approach(Lookup):
+    """`seconds_to_vehicle`."""
+
+    metres: float = 0
+
+
 def children(node: Node) -> tuple[Node, ...]:
     if isinstance(node, Op | Call):
         return node.args

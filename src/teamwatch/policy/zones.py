@@ -1,7 +1,8 @@
-"""The `zones` section."""
+"""The `zones` and `terrain` sections."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from teamwatch.errors import needs
 from teamwatch.policy.attachments import Attachments
 from teamwatch.policy.document import Part
 from teamwatch.policy.numbers import as_number
@@ -10,7 +11,12 @@ from teamwatch.policy.space.zone import DATUMS, USUAL_MARGIN, Zone, read_polygon
 from teamwatch.policy.tree import TEXT, Const
 from teamwatch.wording import printable, quote
 
+if TYPE_CHECKING:
+    from teamwatch.policy.space.terrain import Terrain
+
 MOST_ZONES = 500
+_AROUND_ZONES = 0.005
+"""Degrees of a large terrain file that are kept on each side of the zones: about 500 m."""
 _KEYS = ("file", "geojson", "feature", "floor", "ceiling", "datum", "margin")
 
 
@@ -28,6 +34,20 @@ def read_zones(section: Part, attachments: Attachments, constants: dict[str, Con
         if constant.isidentifier():
             constants[constant] = Const(TEXT, name)
     return zones
+
+
+def read_terrain(section: Part, attachments: Attachments, zones: dict[str, Zone]) -> "Terrain":
+    with needs("robots"):
+        from teamwatch.policy.space.terrain import read_geotiff, terrain_from
+    corners = [corner for zone in zones.values() for polygon in zone.polygons for corner in polygon[0]]
+    wanted = None
+    if corners:
+        (lons, lats), more = zip(*corners, strict=True), _AROUND_ZONES
+        wanted = min(lons) - more, min(lats) - more, max(lons) + more, max(lats) + more
+    try:
+        return terrain_from(attachments.read(section.text("`terrain`"), lambda path: read_geotiff(path, wanted)))
+    except ValueError as fault:
+        raise section.error(printable(str(fault))) from None
 
 
 def read_measure(part: Part, what: str, unit: str, lowest: float = 0) -> float:

@@ -11,7 +11,7 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import show_span
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
-from teamwatch.policy.spatial import NEAREST
+from teamwatch.policy.spatial import BETWEEN_VEHICLES
 from teamwatch.policy.tree import lookups
 from teamwatch.wording import listing, plural, quote
 
@@ -38,7 +38,7 @@ def _assumptions(policy: Policy) -> Iterator[str]:
         yield f"a {kind} is due every {show_span(span)}, and none is missing while they keep coming"
     for rule in policy.rules.values():
         for node in lookups(rule.deny):
-            if node.function == NEAREST:
+            if node.function in BETWEEN_VEHICLES:
                 span = max(node.within or 0, assume.tolerate.get(POSITION, 0))
                 yield f"between positions up to {show_span(span)} apart, a vehicle moves in a straight line"
 

@@ -111,6 +111,10 @@ class MissionReport:
     """The share of the agents' time that lies in no hole, where the policy has assumptions or places vehicles."""
     span: tuple[int, int] | None = field(default=None, compare=False)
     """Its first and last stamps in microseconds, for the terminal."""
+    item_count: int | None = None
+    """Set if flight plans were judged, and not events: how many items they have."""
+    not_applicable: Mapping[str, str] = field(default_factory=dict)
+    """The rules that are outside the verdict on plans, each with why."""
 
     @property
     def verdict(self) -> Verdict:
@@ -132,6 +136,7 @@ class MissionReport:
             "gaps": [dict(gap) for gap in self.gaps],
             "assumptions": list(self.assumptions),
             "covered": self.covered,
+            **({"item_count": self.item_count, "not_applicable": dict(self.not_applicable)} if self.item_count else {}),
         }
 
 
@@ -168,7 +173,8 @@ def report_from(data: Mapping[str, Any]) -> Report:
 def _mission_from(data: Mapping[str, Any]) -> MissionReport:
     rules = {name: _rule_from(name, rule, data["mission"]) for name, rule in data["rules"].items()}
     plain = ("agent_count", "event_count", "gap_count", "gaps", "assumptions", "covered")
-    return MissionReport(data["mission"], rules, **{name: data[name] for name in plain})
+    of_plans = {name: data[name] for name in ("item_count", "not_applicable") if name in data}
+    return MissionReport(data["mission"], rules, **{name: data[name] for name in plain}, **of_plans)
 
 
 def _rule_from(name: str, data: Mapping[str, Any], mission: str | None) -> RuleReport:

@@ -1,6 +1,6 @@
 """Metres and degrees. Earth-centred coordinates have no seam at the antimeridian or the poles."""
 
-from math import asin, cos, dist, inf, pi, radians, sin, sqrt
+from math import asin, atan2, cos, dist, hypot, inf, pi, radians, sin, sqrt
 
 Point = tuple[float, float, float]
 Range = tuple[float, float]
@@ -39,6 +39,23 @@ def over_ground(one: Point, other: Point) -> float:
 def shortest_degree_of_longitude(lat: float) -> float:
     """In metres, anywhere from the equator to this latitude."""
     return EQUATOR_RADIUS * pi / 180 * cos(radians(min(abs(lat), 90.0)))
+
+
+def metres_per_degree(lat: float) -> tuple[float, float]:
+    """Of latitude, and of longitude."""
+    flattened = 1 - _ECCENTRICITY_SQUARED * sin(radians(lat)) ** 2
+    radius = radians(EQUATOR_RADIUS / sqrt(flattened))
+    return radius * (1 - _ECCENTRICITY_SQUARED) / flattened, max(1e-3, radius * cos(radians(lat)))
+
+
+def north_and_east(origin: Point, other: Point) -> tuple[float, float]:
+    """How many metres `other` lies in each direction. Over the horizon, the distance is right and the bearing rough."""
+    x, y, z = (to - at for at, to in zip(origin, other, strict=True))
+    lon = atan2(origin[1], origin[0])
+    lat = atan2(origin[2], (1 - _ECCENTRICITY_SQUARED) * hypot(origin[0], origin[1]))
+    bearing = atan2(y * cos(lon) - x * sin(lon), z * cos(lat) - (x * cos(lon) + y * sin(lon)) * sin(lat))
+    metres = over_ground(origin, other)
+    return metres * cos(bearing), metres * sin(bearing)
 
 
 def ball_around(lats: Range, lons: Range) -> tuple[Point, float]:

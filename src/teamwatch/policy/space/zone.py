@@ -43,12 +43,16 @@ class Zone:
             from teamwatch.policy.space.footprint import Footprint
         return Footprint(self.polygons)
 
+    @property
+    def limits(self) -> Range:
+        """Its floor and ceiling."""
+        return -inf if self.floor is None else self.floor, inf if self.ceiling is None else self.ceiling
+
     def holds(self, lats: Range, lons: Range, levels: Range | None, margin: float = 0) -> bool | None:
         """Whether all of a box is within `margin` of the zone, or none of it. None if only a part may be."""
         between: bool | None = True
         if levels is not None and self.datum:
-            floor = -inf if self.floor is None else self.floor - margin
-            ceiling = inf if self.ceiling is None else self.ceiling + margin
+            floor, ceiling = self.limits[0] - margin, self.limits[1] + margin
             if levels[1] < floor or ceiling < levels[0]:
                 return False
             between = (floor <= levels[0] and levels[1] <= ceiling) or None
