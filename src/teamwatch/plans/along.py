@@ -25,11 +25,11 @@ from teamwatch.evidence.values import Flaw, Unknown
 from teamwatch.plans.events import ALONG_LEG, TeamEvents, lacks_altitude
 from teamwatch.plans.flying import where
 from teamwatch.plans.route import Leg, Route
-from teamwatch.plans.traffic import Nearness, Path, must_meet
+from teamwatch.plans.traffic import Nearness, Path, Piece, must_meet
 from teamwatch.policy import Rule
 from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.spatial import BETWEEN_VEHICLES, NEAREST
-from teamwatch.policy.tree import Const, Lookup, Node, Op, lookups
+from teamwatch.policy.tree import Const, Lookup, Node, Op, depends_on_trigger, lookups
 from teamwatch.wording import shorten
 
 _RESERVE, _FOR_EACH_LEG, _MOST_ON_LEG, _MOST_ONCE_IN_DOUBT = 100_000, 100, 20_000, 60
@@ -50,7 +50,7 @@ class PlanJudge(Judge):
     def __init__(self, index: Index, rule: Rule, events: TeamEvents, paths: Sequence[Path]) -> None:
         super().__init__(index, rule)
         self.events, self.paths = events, paths
-        self.piece: tuple[Leg, float, float] | None = None
+        self.piece: Piece | None = None
         """That which a position stands for, while it is judged."""
 
     @cached_property
@@ -178,13 +178,18 @@ class Along:
     def _meetings(self, path: Path) -> Iterator[Found]:
         """The vehicles that must come too close at some place, though at no place for certain."""
         judge, route = self._judge, path.route
-        assert judge.when
-        anywhere = judge.index.schema.placeholder(Hole(route.agent, Cause.SILENT), POSITION)
-        context = judge.context(anywhere, self._depth)
-        for node, metres in _separations(judge.rule.deny) if judge.when.matches(anywhere, None) is True else ():
+        context = self._context(route, 0, 0, 0)
+
+        def is_trigger(piece: Piece) -> bool:
+            position = judge.events.position(route, route.legs.index(piece[0]), *piece[1:])
+            return judge.when is not None and judge.when.matches(position, None) is True
+
+        for node, metres in _separations(judge.rule.deny):
+            if any(map(depends_on_trigger, node.selectors[0].conditions)):
+                continue
             for other in (one for one in judge.paths if judge.spacings[node].counts(one.route.agent, context) is True):
-                if meeting := must_meet(path, other, metres, is_flat=node.field is None):
-                    leg, (share, _) = meeting
+                if meeting := must_meet(path, other, metres, node.field is None, is_trigger):
+                    leg, share, _ = meeting
                     trigger = judge.events.position(route, route.legs.index(leg), share, share)
                     names = " and ".join(sorted(map(shorten, (route.agent, other.route.agent))))
                     said = f"it must come within {metres:g} m of {shorten(other.route.agent)}, at any speeds and starts"

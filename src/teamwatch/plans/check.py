@@ -2,30 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from math import inf
 
 from teamwatch.detectors import mask, mask_name
-from teamwatch.engine.folds import Folds, Lacks
 from teamwatch.engine.index import Index
-from teamwatch.engine.reasons import Reasons
-from teamwatch.engine.scan import MOST_BREACHES, scan
-from teamwatch.engine.uncertainty import Depth, Tie
+from teamwatch.engine.scan import MOST_BREACHES
+from teamwatch.engine.uncertainty import Tie
 from teamwatch.errors import LogError
 from teamwatch.evidence.event import Cause, Hole, Someone
-from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.values import Flaw
-from teamwatch.plans.along import Along, Found, PlanJudge
-from teamwatch.plans.events import FIELDS, TeamEvents
+from teamwatch.plans.along import Found
+from teamwatch.plans.applicable import from_start, lack_of, never_applies
 from teamwatch.plans.flying import route_of, where
 from teamwatch.plans.items import Plan
+from teamwatch.plans.judging import Judged, judge_rule
 from teamwatch.plans.route import Route
 from teamwatch.plans.traffic import Path
 from teamwatch.policy import Policy, Rule
-from teamwatch.policy.kinds import ENTER, LEAVE, POSITION, kinds_read
-from teamwatch.policy.model import Assumptions, PlanSettings
-from teamwatch.policy.spatial import NEAREST
-from teamwatch.policy.tree import Approach, Lookup, Node, Op, Read, children, lookups, reads
+from teamwatch.policy.model import PlanSettings
+from teamwatch.policy.tree import lookups
 from teamwatch.report.doubts import MOST_DOUBTS
 from teamwatch.report.incidents import as_incident
 from teamwatch.report.model import Doubt, Incident, MissionReport, RuleReport
@@ -56,16 +51,20 @@ def check_plans(policy: Policy, plans: Sequence[Plan], name: str | None, assume_
         files[plan.agent] = plan.file
     routes = [route_of(plan, policy) for plan in plans]
     paths, rules, not_applicable, places = list(map(Path, routes)), {}, {}, []
-    for rule in policy.rules.values():
-        report, found = _judge(policy, rule, paths, assume_complete) if not _turns_on_more(rule) else (None, [])
-        lack = _turns_on_more(rule) or _lack(policy, rule)
-        # What is certain of a rule is so whatever the rest of the evidence will be.
-        if report and (not lack or report.verdict is not Verdict.UNKNOWN):
-            rules[rule.name] = report
-            spots = [(one.route.agent, one.leg.at(one.share)) for one in found]
-            places += [(rule.name, agent, spot.lat, spot.lon) for agent, spot in spots if spot.radius < inf]
-        else:
+    for written in policy.rules.values():
+        rule = replace(written, deny=from_start(written.deny, written.scope))
+        if lack := never_applies(policy, rule):
             not_applicable[rule.name] = lack
+            continue
+        judged = judge_rule(policy, rule, paths, assume_complete)
+        report = _rule_report(rule, judged)
+        # What is certain of a rule is so whatever the flight's other evidence will be.
+        if report.verdict is Verdict.UNKNOWN and (lack := lack_of(policy, rule)):
+            not_applicable[rule.name] = lack
+            continue
+        rules[rule.name] = report
+        spots = [(one.route.agent, one.leg.at(one.share)) for one in judged.found[:MOST_BREACHES]]
+        places += [(rule.name, agent, spot.lat, spot.lon) for agent, spot in spots if spot.radius < inf]
     mission = MissionReport(
         name,
         rules,
@@ -73,103 +72,29 @@ def check_plans(policy: Policy, plans: Sequence[Plan], name: str | None, assume_
         event_count=0,
         gap_count=0,
         gaps=(),
-        assumptions=list(map(mask, dict.fromkeys(_assumptions(policy, routes)))),
+        assumptions=list(map(mask, dict.fromkeys(_assumptions(policy, routes, assume_complete)))),
         item_count=sum(len(plan.items) for plan in plans),
         not_applicable=not_applicable,
     )
     return PlansReport(mission, {route.agent: route.corners for route in routes}, places)
 
 
-def _kinds_held(policy: Policy) -> set[str]:
-    """`enter` and `leave` are a plan's only where they follow from positions."""
-    return (FIELDS.keys() - {ENTER, LEAVE}).union(policy.derived_kinds).intersection(policy.events)
-
-
-def _turns_on_more(rule: Rule) -> str:
-    """Why the rule cannot be judged on plans at all, if it cannot."""
-    if rule.scope == "all" and lookups(rule.deny):
-        return "it counts other missions"
-    trees = [rule.deny, *(rule.when.conditions if rule.when else ())]
-    if any(map(_reads_clock, trees)) or any(node.during for node in lookups(rule.deny)):
-        return "a plan has no date or time of day"
-    return ""
-
-
-def _reads_clock(node: Node) -> bool:
-    """Whether it reads a time other than to subtract one from another."""
-
-    def is_time(part: Node) -> bool:
-        read = part.field if isinstance(part, Lookup) else part
-        return isinstance(read, Read) and read.is_own("time")
-
-    if isinstance(node, Op) and node.op == "-" and all(map(is_time, node.args)):
-        selectors = (one for lookup in lookups(node) for one in lookup.every_selector)
-        return any(_reads_clock(condition) for one in selectors for condition in one.conditions)
-    return is_time(node) or any(map(_reads_clock, children(node)))
-
-
-def _lack(policy: Policy, rule: Rule) -> str:
-    """What the rule reads and no plan holds, if anything."""
-    kinds = kinds_read([rule])
-    if foreign := kinds - _kinds_held(policy):
-        return f"a plan holds no {quote(min(foreign))} events"
-    trees = [rule.deny, *(rule.when.conditions if rule.when else ())]
-    fields = {read.name for tree in trees for read in reads(tree) if not read.attribute} - {"agent", "time"}
-    if foreign := fields.difference(*(FIELDS[kind] for kind in kinds)):
-        return f"a plan holds no {quote(min(foreign))}"
-    return "a plan holds no velocity" * any(isinstance(node, Approach) for node in lookups(rule.deny))
-
-
-@lru_cache(maxsize=4)
-def _as_given(policy: Policy) -> Policy:
-    """The policy, deriving and assuming nothing: a route already has its crossings, and its times are on one clock."""
-    return replace(policy, derived_kinds=frozenset(), needs_tracks=False, assume=Assumptions(), skew=0)
-
-
-def _judge(
-    policy: Policy, rule: Rule, paths: list[Path], assume_complete: bool
-) -> tuple[RuleReport | None, list[Found]]:
-    held = _kinds_held(policy)
-    if rule.when and held.isdisjoint(rule.when.kinds):
-        return None, []
-    schema, routes = schema_of(_as_given(policy)), [path.route for path in paths]
-    # The plans are the whole team, unless a roster says otherwise and the rule looks from one vehicle to another.
-    is_whole = assume_complete or not policy.roster or rule.scope == "agent" or not lookups(rule.deny)
-    events = TeamEvents(schema, routes, kinds_read([rule]) & held - {POSITION}, is_whole)
-    index = Index(schema, events.mission, Folds(), Lacks())
-    index.apply(events.mission.settle())
-    found: list[Found] = []
-    incidents: list[Incident] = []
-    reasons: list[object] = []
-    count, triggers, branches = 0, 0, rule.when.branches if rule.when else ()
-    for on_positions in (True, False):
-        part = tuple(branch for branch in branches if (branch.kind == POSITION) is on_positions)
-        if not part and (rule.when or on_positions):
-            continue
-        judge = PlanJudge(index, replace(rule, when=rule.when and replace(rule.when, branches=part)), events, paths)
-        if on_positions:
-            judge.file_tails()
-            along, gathered = Along(judge, Depth.HOLES if is_whole else Depth.OPEN_TAILS), Reasons(judge)
-            for path in paths:
-                along.judge_route(path)
-            gathered.add(along.doubts)
-            reasons += gathered.gathered(MOST_DOUBTS) if along.doubts else []
-            found, count, triggers = along.found, len(along.found), sum(len(route.legs) for route in routes)
-            continue
-        findings = scan(judge)
-        found += [Found(one, *events.legs[one.trigger]) for one in findings.breaches if rule.when]
-        incidents += [replace(as_incident(one, index), time=None) for one in findings.breaches if not rule.when]
-        reasons += findings.reasons
-        count, triggers = count + findings.breach_count, triggers + findings.trigger_count
-    incidents += [_incident(one, index) for one in found[:MOST_BREACHES]]
-    doubts = sorted(dict.fromkeys(map(_doubt, reasons)), key=lambda doubt: -badness(doubt.completeness))
-    verdict = Verdict.VIOLATION if count else Verdict.UNKNOWN if doubts else Verdict.NO_VIOLATION
-    completeness = worst(Completeness, (doubt.completeness for doubt in doubts))
-    shown = len(doubts), doubts[:MOST_DOUBTS]
-    report = RuleReport(
-        verdict, completeness, rule.scope, rule.about, rule.severity, triggers, count, incidents, *shown
+def _rule_report(rule: Rule, judged: Judged) -> RuleReport:
+    incidents = [replace(as_incident(breach, judged.index), time=None) for breach in judged.at_end]
+    incidents += [_incident(found, judged.index) for found in judged.found[:MOST_BREACHES]]
+    doubts = sorted(dict.fromkeys(map(_doubt, judged.reasons)), key=lambda doubt: -badness(doubt.completeness))
+    return RuleReport(
+        verdict=Verdict.VIOLATION if incidents else Verdict.UNKNOWN if doubts else Verdict.NO_VIOLATION,
+        completeness=worst(Completeness, (doubt.completeness for doubt in doubts)),
+        scope=rule.scope,
+        about=rule.about,
+        severity=rule.severity,
+        trigger_count=judged.trigger_count,
+        incident_count=len(judged.at_end) + len(judged.found),
+        incidents=incidents,
+        doubt_count=len(doubts),
+        doubts=doubts[:MOST_DOUBTS],
     )
-    return report, found[:MOST_BREACHES]
 
 
 def _incident(found: Found, index: Index) -> Incident:
@@ -205,11 +130,10 @@ def _doubt(reason: object) -> Doubt:
     return Doubt(mask_name(str(agent)), said, Completeness.UNAVAILABLE)
 
 
-def _assumptions(policy: Policy, routes: Sequence[Route]) -> Iterator[str]:
+def _assumptions(policy: Policy, routes: Sequence[Route], assume_complete: bool) -> Iterator[str]:
     yield "each vehicle starts at its plan's home, and flies straight from one waypoint to the next"
-    if not policy.roster and any(
-        node.function == NEAREST for rule in policy.rules.values() for node in lookups(rule.deny)
-    ):
+    looks_across = any(rule.scope != "agent" and lookups(rule.deny) for rule in policy.rules.values())
+    if looks_across and (assume_complete or not policy.roster):
         yield "no vehicle flies but those of these plans"
     for route in routes:
         yield from route.assumptions

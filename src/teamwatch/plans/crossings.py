@@ -1,11 +1,13 @@
 """Where a route enters and leaves a zone, by the same rule as for a flight."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from teamwatch.evidence.crossings import IN, OUT, sides_of
 from teamwatch.evidence.values import Flaw
 from teamwatch.plans.route import Leg, Route
+from teamwatch.policy import Policy
 from teamwatch.policy.space.zone import Zone
 
 _MOST_CUTS = 20_000
@@ -22,7 +24,22 @@ class Crossing(NamedTuple):
     why: tuple[Flaw, ...] = ()
 
 
-def crossings(route: Route, zone: Zone) -> Iterator[Crossing]:
+@lru_cache(maxsize=64)
+def crossings_of(route: Route, policy: Policy) -> list[tuple[str, Crossing]]:
+    """With each one's zone, in order. As in a flight, what is left at one point is left before the next is entered."""
+    found = [(name, crossing) for name, zone in policy.zones.items() for crossing in _crossings(route, zone)]
+    found.sort(key=lambda pair: (pair[1].last, pair[1].first, pair[1].side == IN))
+    certain = [crossing for _, crossing in found if crossing.side]
+    # Where the route itself is in doubt, so is the order of two crossings on one stretch.
+    unordered = {
+        crossing
+        for crossing in certain
+        if crossing.why and sum(other.first < crossing.last and crossing.first < other.last for other in certain) > 1
+    }
+    return [(name, one._replace(side=None) if one in unordered else one) for name, one in found]
+
+
+def _crossings(route: Route, zone: Zone) -> Iterator[Crossing]:
     side, since, possible = OUT, None, 0
     why: tuple[Flaw, ...] = ()
     for index, leg in enumerate(route.legs):
@@ -38,7 +55,7 @@ def crossings(route: Route, zone: Zone) -> Iterator[Crossing]:
             if possible & side or sides == side:
                 yield Crossing(since, at, None, why)
             if sides != side:
-                yield Crossing(since, at, sides)
+                yield Crossing(since, at, sides, why)
             side, since = sides, None
     if since is not None:
         yield Crossing(since, len(route.legs), None, why)

@@ -1,12 +1,12 @@
 """How close other vehicles can come to a piece of a route, whatever each one's speed and start within its ranges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, dist, inf
 from typing import Any, NamedTuple
 
 from teamwatch.errors import needs
 from teamwatch.plans.route import VERY_LONG, Leg, Route, Spot, ground_between
-from teamwatch.policy.space.earth import MEAN_RADIUS, Range, point_at
+from teamwatch.policy.space.earth import MEAN_RADIUS, point_at
 
 with needs("robots"):
     import numpy as np
@@ -14,6 +14,8 @@ with needs("robots"):
 _FAR = 1e8
 """Metres that stand for infinity in the arrays."""
 _MOST_CELLS = 2_500
+Piece = tuple[Leg, float, float]
+"""From one share of a leg to another."""
 
 
 class Nearness(NamedTuple):
@@ -97,7 +99,7 @@ class Path:
 
 
 class _Cells(NamedTuple):
-    pieces: Sequence[tuple[Leg, float, float]]
+    pieces: Sequence[Piece]
     balls: Any
     times: Any
 
@@ -126,8 +128,10 @@ def _most(ball: Any, rows: Any, is_flat: bool) -> Any:
     return across if is_flat else np.hypot(across, np.maximum(rows[:, 5] - ball[4], ball[5] - rows[:, 4]))
 
 
-def must_meet(one: Path, other: Path, metres: float, is_flat: bool) -> tuple[Leg, Range] | None:
+def must_meet(one: Path, other: Path, metres: float, is_flat: bool, counts: Callable[[Piece], bool]) -> Piece | None:
     """Where the first comes closer than `metres` to the second, if no timing lets them pass. It is one of the places.
+
+    Only the first's pieces that `counts` accepts can be too close.
 
     Two vehicles that fly head on along a line must meet, though at no one place. Each only ever goes forward, so their
     progress is a path through the grid of pairs of pieces. This looks for one that avoids the close pairs.
@@ -138,6 +142,8 @@ def must_meet(one: Path, other: Path, metres: float, is_flat: bool) -> tuple[Leg
     for row, (ball, (since, until)) in enumerate(zip(ours.balls, ours.times, strict=True)):
         is_timely = (theirs.times[:, 0] <= until) & (since <= theirs.times[:, 1])
         is_close = _most(ball, theirs.balls, is_flat) < metres - 0.001
+        if is_close.any() and not counts(ours.pieces[row - 1]):
+            is_close[:] = False
         is_open, is_next = is_timely & ~is_close, reached | (np.r_[False, reached[:-1]] & (row > 0))
         if row and (is_next & is_timely & is_close).any():
             meeting = ours.pieces[row - 1]
@@ -146,4 +152,4 @@ def must_meet(one: Path, other: Path, metres: float, is_flat: bool) -> tuple[Leg
         )
         if not (reached := entered > blocked).any():
             break
-    return None if reached[-1] or meeting is None else (meeting[0], meeting[1:])
+    return None if reached[-1] else meeting
