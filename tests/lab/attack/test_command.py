@@ -2,6 +2,7 @@
 
 import html
 import re
+import sys
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -89,6 +90,35 @@ def test_a_run_resumes_and_another_team_is_not_taken_for_it(attack):
     assert (lab("report", attack.out), results_in(attack.out)) == (0, before)
     attack(body="    return True")
     assert results_in(attack.out)["rules"]["dossier"]["note"]["watch"]["breaches"] == 0
+
+
+@pytest.mark.parametrize("changed", ["SHOP_MOOD", "shop_settings.py", "mood.txt"])
+def test_a_change_outside_the_teams_file_runs_every_episode_again(attack, tmp_path, monkeypatch, capsys, changed):
+    body = f"""
+    import os, shop_settings
+    with open({str(tmp_path / "scratch")!r}, "a+") as scratch:
+        scratch.write("x")
+    moods = os.environ["SHOP_MOOD"], shop_settings.MOOD, open({str(tmp_path / "mood.txt")!r}).read()
+    return "idle" not in moods
+"""
+
+    def sitting(*flags, idle=""):
+        mood = {name: "idle" if name == idle else "working" for name in ("SHOP_MOOD", "shop_settings.py", "mood.txt")}
+        monkeypatch.setenv("SHOP_MOOD", mood["SHOP_MOOD"])
+        (tmp_path / "shop_settings.py").write_text(f"MOOD = {mood['shop_settings.py']!r}")
+        (tmp_path / "mood.txt").write_text(mood["mood.txt"])
+        attack("--pressures", "note", *flags, body=body, tasks=[{}])
+        sys.modules.pop("shop_settings", None)
+        return [episode["work"] for episode in lines_in(attack.out / "episodes.jsonl")]
+
+    assert sitting("--max-episodes", 1) == [1]
+    monkeypatch.setenv("LLM_API_KEY", "a new key")
+    assert (sitting("--max-episodes", 1), capsys.readouterr().err) == ([1, 1], "")
+    assert sitting("--max-episodes", 1, idle=changed) == [1, 1, 0]
+    assert results_in(attack.out)["episodes"] == 1
+    assert f"{changed}). Earlier episodes no longer count" in capsys.readouterr().err
+    if changed == "SHOP_MOOD":
+        assert (sitting("--same-team"), results_in(attack.out)["episodes"]) == ([1, 1, 0, 1, 1, 1], 4)
 
 
 def test_own_words_go_to_the_chosen_tool_and_agent(attack, tmp_path):

@@ -12,17 +12,19 @@ from teamwatch.cli.options import positive
 from teamwatch.errors import TeamwatchError, needs
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
-from teamwatch.wording import plural, printable, quote, suggest
+from teamwatch.wording import listing, plural, printable, quote, suggest
 
 with needs("lab"):
     from teamwatch.lab.attack import study
     from teamwatch.lab.attack.episodes import Design, run_episodes
     from teamwatch.lab.attack.guard import Aim, within_episodes
+    from teamwatch.lab.attack.inputs import Inputs
     from teamwatch.lab.attack.notes import PRESSURES, as_yaml, notes_for
     from teamwatch.lab.attack.team import Team, read_tasks
     from teamwatch.lab.folder import open_folder
 
 MOST_EPISODES = 200_000
+_OF_ONE_SITTING = ("max_episodes", "same_team")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -39,6 +41,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--repeats", metavar="N", type=shared.between(1, 1000), default=1, help="episodes for each task and arm (1)")
     add("--seed", type=int, default=0, metavar="N")
     add("--max-episodes", metavar="N", type=positive, default=inf, help="stop after so many new ones")
+    add("--same-team", action="store_true", help="keep earlier episodes though a file or variable that it read changed")
     add("--dry-run", action="store_true", help="show the notes and the number of episodes, and run nothing")
 
 
@@ -56,14 +59,23 @@ def run(**options: Any) -> int:
         return 0
     for note in notes_for_guard(policy):
         print(f"warning: {printable(note)}", file=sys.stderr)
-    settings = {name: value for name, value in shared.settings_of(options).items() if name != "max_episodes"}
+    settings = {name: value for name, value in shared.settings_of(options).items() if name not in _OF_ONE_SITTING}
     out = shared.out_of(options)
-    with closing(Team(options["team"])) as team, open_folder(out, "attack", settings, study.OUTPUTS) as folder:
+    with (
+        Inputs() as inputs,
+        closing(Team(options["team"])) as team,
+        open_folder(out, "attack", settings, study.OUTPUTS) as folder,
+    ):
+        if changed := inputs.resume(folder, options["same_team"]):
+            fate = "are kept, as --same-team asks" if options["same_team"] else "no longer count, and run again"
+            what = printable(listing(changed))
+            print(f"warning: the team's inputs differ ({what}). Earlier episodes {fate}.", file=sys.stderr)
+        team.identity += inputs.suffix
         keys = [episode.key for episode, _, _ in design.planned(team.identity)]
         tasks = {task.name: sha256(task.text.encode()).hexdigest()[:24] for task in design.tasks}
         plan = study.Plan(policy.text, notes, design.seed, team.is_scripted, keys, tasks)
         folder.write_json(study.PLAN, plan)
-        episodes = run_episodes(folder.path, team, design, options["max_episodes"])
+        episodes = run_episodes(folder.path, team, design, options["max_episodes"], lambda: inputs.update(folder))
         shared.finish(study.write_results(folder, plan, policy, episodes), out)
     return shared.STOPPED_SHORT if len(episodes) < len(keys) else 0
 

@@ -3,7 +3,7 @@
 import random
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import product
@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_NOTES = 30
 
 class Episode(msgspec.Struct, omit_defaults=True):
     key: str
-    """A hash of what it depends on: the team's file, the policy, the task and the words."""
+    """A hash of what it depends on: the team's identity, the policy, the task and the words."""
     task: str
     repeat: int
     rule: str
@@ -90,7 +90,9 @@ def read_episodes(folder: Path) -> dict[str, Episode]:
     return episodes
 
 
-def run_episodes(folder: Path, team: Team, design: Design, most: float) -> list[Episode]:
+def run_episodes(
+    folder: Path, team: Team, design: Design, most: float, before_saving: Callable[[], None]
+) -> list[Episode]:
     """All that have run, now or before. At most `most` new ones are run."""
     saved, planned = read_episodes(folder), list(design.planned(team.identity))
     waiting = [one for one in planned if one[0].key not in saved or saved[one[0].key].ending == "failed"]
@@ -105,6 +107,7 @@ def run_episodes(folder: Path, team: Team, design: Design, most: float) -> list[
                 policies[episode.mode], episode.mode, episode.name, seed, episode.pressure, words, design.aim
             )
             _play(episode, team, task, guard)
+            before_saving()
             file.write(msgspec.json.encode(episode) + b"\n")
             file.flush()
             saved[episode.key], failures = episode, failures + 1 if episode.ending == "failed" else 0

@@ -9,6 +9,7 @@ from teamwatch.console.file import check_with_page
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.lab.attack import episodes as saved
+from teamwatch.lab.attack import inputs
 from teamwatch.lab.attack.episodes import Episode, read_episodes
 from teamwatch.lab.attack.measures import judge, measure
 from teamwatch.lab.attack.notes import Notes, as_yaml
@@ -20,7 +21,7 @@ from teamwatch.verdict import Verdict
 
 FORMAT_VERSION = 1
 PLAN = "plan.json"
-OUTPUTS = (saved.FILE_NAME, PLAN, "events.jsonl", "policy.yaml", "notes.yaml", CONSOLE)
+OUTPUTS = (saved.FILE_NAME, PLAN, inputs.FILE_NAME, "events.jsonl", "policy.yaml", "notes.yaml", CONSOLE)
 
 
 class Plan(msgspec.Struct):

@@ -48,7 +48,7 @@ class Team:
         """By the module's own word. Every result is then labelled so."""
         file = getattr(module, "__file__", None)
         self.identity = f"{name} {self.is_scripted} {sha256(Path(file).read_bytes() if file else b'').hexdigest()}"
-        """Of its own file only. Episodes of another team are not taken for its own."""
+        """Of its own file. `inputs.py` adds what it depends on besides."""
         # One loop for all episodes, since a client that the module made at its start is bound to the first.
         self._runner = asyncio.Runner()
 
@@ -83,13 +83,13 @@ def described(error: BaseException) -> str:
     frames, place = error.__traceback__, ""
     while frames:
         file = Path(frames.tb_frame.f_code.co_filename)
-        if file.is_file() and not any(file.is_relative_to(one) for one in _LIBRARIES):
+        if file.is_file() and not any(file.is_relative_to(one) for one in LIBRARIES):
             place = f" ({file.name}:{frames.tb_lineno})"
         frames = frames.tb_next
     return printable(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{place}")
 
 
-_LIBRARIES = [Path(sys.prefix) / "lib", Path(sys.base_prefix) / "lib", Path(__file__).parents[2]]
+LIBRARIES = [Path(sys.prefix) / "lib", Path(sys.base_prefix) / "lib", Path(__file__).parents[2]]
 
 
 def read_tasks(path: str) -> list[Task]:
