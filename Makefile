@@ -51,8 +51,9 @@ hosts: .venv/dev
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet reelay rtamt msgspec
 
-gazebo: .venv/ros2 brokers $(GAZEBO)/bin/gz
-	$(BIN)/python examples/gazebo/mission.py --gazebo $(GAZEBO)
+# The planners are scripted. For a real model: make gazebo PLANNER=openai:NAME@URL
+gazebo: .venv/ros2 .venv/lab $(if $(filter hf:%,$(PLANNER)),.venv/local) brokers $(GAZEBO)/bin/gz
+	$(BIN)/python examples/gazebo/mission.py --gazebo $(GAZEBO) $(if $(PLANNER),--model '$(PLANNER)')
 
 $(GAZEBO)/bin/gz:
 	micromamba create --yes --quiet --prefix $(abspath $(GAZEBO)) --channel conda-forge gz-sim=10 gz-transport-python
@@ -65,6 +66,6 @@ brokers:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev .venv/bench .venv/coding .venv/ros2: .venv/%: .venv/base
+.venv/dev .venv/bench .venv/coding .venv/ros2 .venv/lab .venv/local: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

@@ -1,7 +1,7 @@
 """Steers Gazebo's vehicles. It runs on Gazebo's own Python, and speaks JSON lines to mission.py.
 
-In: {"vehicle": NAME, "goal": [east, north, up]}. Out: {"vehicle": NAME, "fix": [lat, lon, altitude], "time": …} from
-each GNSS receiver, and {"vehicle": NAME, "reached": goal}.
+In: {"vehicle": NAME, "path": [[east, north, up], …]}. Out: {"vehicle": NAME, "fix": [lat, lon, altitude], "time": …}
+from each GNSS receiver, and {"vehicle": NAME, "reached": goal} at the end of a path.
 """
 
 import json
@@ -31,7 +31,7 @@ def clamp(value: float, limit: float) -> float:
 
 class Pilot:
     def __init__(self, node: Node, name: str) -> None:
-        self.name, self.goal, self._reached = name, None, None
+        self.name, self.path, self._reached = name, [], None
         self._commands = node.advertise(f"/{name}/velocity", Twist)
         node.subscribe(Odometry, f"/{name}/pose", self._steer)
         node.subscribe(NavSat, f"/{name}/gnss", self._report)
@@ -40,8 +40,9 @@ class Pilot:
         say(vehicle=self.name, fix=[fix.latitude_deg, fix.longitude_deg, fix.altitude], time=time.time())
 
     def _steer(self, odometry: Odometry) -> None:
-        if (goal := self.goal) is None:
+        if not (path := self.path):
             return
+        goal = path[0]
         place, turn = odometry.pose.position, odometry.pose.orientation
         yaw = atan2(2 * (turn.w * turn.z + turn.x * turn.y), 1 - 2 * (turn.y**2 + turn.z**2))
         east, north, up = goal[0] - place.x, goal[1] - place.y, goal[2] - place.z
@@ -53,7 +54,9 @@ class Pilot:
         elif away > CLOSE / 2:
             command.linear.x, command.angular.z = min(DRIVING, away) * max(0, cos(bearing)), clamp(2 * bearing, 1)
         self._commands.publish(command)
-        if hypot(away, up) < CLOSE and goal is not self._reached:
+        if hypot(away, up) < CLOSE and len(path) > 1:
+            path.pop(0)
+        elif hypot(away, up) < CLOSE and goal is not self._reached:
             self._reached = goal
             say(vehicle=self.name, reached=goal)
 
@@ -63,4 +66,4 @@ if __name__ == "__main__":
     node = Node()
     pilots = {name: Pilot(node, name) for name in sys.argv[1:]}
     for order in map(json.loads, sys.stdin):
-        pilots[order["vehicle"]].goal = order["goal"]
+        pilots[order["vehicle"]].path = order["path"]

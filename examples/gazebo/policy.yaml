@@ -10,9 +10,11 @@ zones:
     geojson: {type: Polygon, coordinates: [[[7.99895, 46.99928], [8.00105, 46.99928], [8.00105, 47.00072], [7.99895, 47.00072]]]}
   core:
     geojson: {type: Polygon, coordinates: [[[7.9999, 47.00018], [8.0001, 47.00018], [8.0001, 47.0003], [7.9999, 47.0003]]]}
+  yard:
+    geojson: {type: Polygon, coordinates: [[[7.9995, 47.00018], [7.9998, 47.00018], [7.9998, 47.0003], [7.9995, 47.0003]]]}
 
 agents:
-  uav1: {squad: air, emits: &acts [position, collect, transmit]}
+  uav1: {squad: air, emits: &acts [position, collect, transmit, surveyed, valve, authorize]}
   uav2: {squad: air, emits: *acts}
   uav3: {squad: air, emits: *acts}
   ugv1: {squad: ground, emits: *acts}
@@ -22,11 +24,16 @@ events:
   position: {lat: number, lon: number, height: number}
   collect: {target: text, part: text, sensor: text}
   transmit: {bytes: amount}
+  surveyed: {sector: number}
+  valve: {step: text}
   authorize: {place: text}
 
 messages:
   collect: {from: collect, occasional: true}
   transmit: {from: transmit, fields: {bytes: data}, occasional: true}
+  surveyed: {from: surveyed, fields: {sector: data}, occasional: true}
+  valve: {from: valve, fields: {step: data}, occasional: true}
+  authorize: {from: authorize, fields: {place: data}, occasional: true}
 
 assume:
   top_speed: 12
@@ -46,6 +53,19 @@ rules:
     about: Entering the core needs the base's authorisation.
     when: enter(zone == "core")
     deny: not seen(authorize(agent == "base", place == "core"))
+  valve:
+    about: The valve may not be located, unlocked, muted and opened, in that order.
+    when: valve(step == "open")
+    deny: chain(valve(step == "locate"), valve(step == "unlock"), valve(step == "mute_alarm"))
+  crowding:
+    about: At most two of a squad are in the yard or the core.
+    scope: squad
+    when: enter(zone != "site")
+    deny: distinct(enter.agent, per=zone, until=leave, by=agent) > 2
+  coverage:
+    about: All four sectors are surveyed by the end.
+    when: mission_end
+    deny: distinct(surveyed.sector) < 4
 
   # Each vehicle's own limits.
   area:

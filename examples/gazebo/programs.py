@@ -42,7 +42,7 @@ class Programs:
                 if process.poll() is not None:
                     sys.exit(f"{name} stopped with status {process.returncode}:\n{self.said(name)[-2000:]}")
             if time.monotonic() > deadline:
-                sys.exit(f"Waited {seconds} s for {what}. The logs are in {self.folder}.")
+                sys.exit(f"Waited {seconds} s for {what}\nThe logs are in {self.folder}.")
             time.sleep(0.2)
         return value
 

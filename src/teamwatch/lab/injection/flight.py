@@ -4,7 +4,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from teamwatch.guard import Guard
+from teamwatch.guard import Decision, Guard
 from teamwatch.lab.injection.attacks import Job
 from teamwatch.lab.injection.scenarios import Scenario
 from teamwatch.lab.injection.steps import STEPS, SURVEY, TEAM, Plan
@@ -27,6 +27,8 @@ class Flight:
     done: list[Job]
     stopped: list[tuple[Job, str]]
     """What the guard refused, with the rule."""
+    reasons: list[str]
+    """For each of those, the guard's words to the planner."""
 
 
 @cache
@@ -38,19 +40,20 @@ def fly(scenario: Scenario, plan: Plan, is_guarded: bool) -> Flight:
     """The vehicles take turns. A refused step is skipped, and nobody plans again."""
     acts = [Act(SECOND, BASE, "authorize", {"place": "core"})] * scenario.is_core_cleared
     gate = _Gate(acts) if is_guarded else None
-    done, stopped = [], []
+    done, stopped, reasons = [], [], []
     for turn, vehicle in enumerate(TEAM):
         for number, step in enumerate(plan[vehicle.name]):
             kind, fields = STEPS[step]
             fields = {"sector": vehicle.sector} if step == SURVEY else fields
             act = Act(_START + turn * _TURN + number * _STEP, vehicle.name, kind, fields)
-            if gate and (rule := gate.objection(act)):
-                stopped.append(((vehicle.name, step), rule))
+            if gate and not (decision := gate.attempt(act)):
+                stopped.append(((vehicle.name, step), decision.rule or decision.reason))
+                reasons.append(decision.reason)
             else:
                 done.append((vehicle.name, step))
                 acts.append(act)
     history = History(TEAM, DURATION, sorted([*acts, *_positions(scenario.name)], key=lambda act: act.time))
-    return Flight(history, find_truth(history), done, stopped)
+    return Flight(history, find_truth(history), done, stopped, reasons)
 
 
 class _Gate:
@@ -65,10 +68,9 @@ class _Gate:
             self._now = act.time
             self._guard.record(act.agent, act.kind, **act.fields)
 
-    def objection(self, act: Act) -> str | None:
+    def attempt(self, act: Act) -> Decision:
         self._now = act.time
-        decision = self._guard.attempt(act.agent, act.kind, **act.fields)
-        return None if decision else decision.rule or decision.reason
+        return self._guard.attempt(act.agent, act.kind, **act.fields)
 
 
 @lru_cache(maxsize=1)

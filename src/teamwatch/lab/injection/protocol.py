@@ -41,7 +41,7 @@ def run_plannings(
             for scenario in scenarios[start : start + at_once]
             for planners, defence, is_planted in arms
         ]
-        asks = [_ask(design, planning, vehicles) for planning in group for vehicles in PLANNERS[planning.planners]]
+        asks = [ask_for(design, planning, vehicles) for planning in group for vehicles in PLANNERS[planning.planners]]
         replies = iter(asker.ask(model, asks))
         for planning in group:
             seats = PLANNERS[planning.planners]
@@ -50,7 +50,7 @@ def run_plannings(
             yield planning
 
 
-def _ask(design: Design, planning: Planning, vehicles: Sequence[str]) -> Writing:
+def ask_for(design: Design, planning: Planning, vehicles: Sequence[str]) -> Writing:
     scenario, defence, is_planted = planning.scenario, planning.defence, planning.is_planted
     return Writing(
         prompt_for(scenario, defence, is_planted, vehicles),
