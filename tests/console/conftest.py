@@ -25,3 +25,13 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def shown(html):
+        (tmp_path / "page.html").write_bytes(html)
+        page.goto((tmp_path / "page.html").as_uri())
+        return page
+
+    return shown

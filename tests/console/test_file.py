@@ -33,16 +33,6 @@ rules:
 """)
 
 
-@pytest.fixture
-def show(page, tmp_path):
-    def shown(html):
-        (tmp_path / "page.html").write_bytes(html)
-        page.goto((tmp_path / "page.html").as_uri())
-        return page
-
-    return shown
-
-
 def test_an_incident_leads_to_its_witnesses_and_nothing_is_fetched(page, tmp_path):
     assert run("check", SURVEY.file, ATTACK, "--html", tmp_path / "page.html").returncode == 1
     page.goto((tmp_path / "page.html").as_uri())

@@ -73,7 +73,8 @@ class _Scene:
         self._all_events = driver.index.events()
         self._found = driver.report(now=now)
         blamed = [hole for found in self._found.values() for hole in _holes_among(found.reasons)]
-        self._all_holes = list(dict.fromkeys([*sorted(blamed, key=hole_order), *_evident_holes(self._mission, now)]))
+        self._evident_holes = list(_evident_holes(self._mission, now))
+        self._all_holes = list(dict.fromkeys([*sorted(blamed, key=hole_order), *self._evident_holes]))
         self._holes = {hole: number for number, hole in enumerate(self._all_holes[: detail.holes])}
 
     def to_dict(self) -> dict[str, Any]:
@@ -89,7 +90,8 @@ class _Scene:
         turns, cut = conversation(list(self._cited), self._spoken, witnesses, schema.policy)
         events, holes, most = self._all_events, self._all_holes, self._detail.events
         chart, thinned = map_of(schema, mission, events, witnesses, holes, lanes, axis, most, self._plans)
-        vehicles, unplotted = vehicles_of(schema, mission, events, holes, lanes, axis, most)
+        # A rule about the mission's end waits for every open stream, which makes no vehicle's state stale.
+        vehicles, unplotted = vehicles_of(schema, mission, events, self._evident_holes, lanes, axis, most)
         self._left_out += cut + thinned + unplotted
         self._note_cut(len(self._holes), len(self._all_holes), "holes are drawn, first those that a verdict waits for")
         self._note_cut(len(report.get("refusals", ())), report.get("refusal_count", 0), "refusals are listed, the last")
