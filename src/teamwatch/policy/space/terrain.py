@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from math import ceil, floor, isfinite
+from math import floor, isfinite
 from typing import Any
 
 import numpy as np
@@ -86,7 +86,7 @@ def read_geotiff(path: str, wanted: Bounds | None) -> dict[str, Any]:
             with WarpedVRT(source, **options) as grid:
                 left, top, right, bottom = _window(grid, wanted)
                 cells = grid.read(1, window=Window(left, top, right - left, bottom - top)) * scale + offset
-                (west, north), (width, height) = grid.transform * (left, top), grid.res
+                (west, north), (width, height) = map(float, grid.xy(top, left, offset="ul")), grid.res
     except RasterioError:
         raise ValueError("not a GeoTIFF that can be read.") from None
     packed = base64.b64encode(zlib.compress(cells.astype("<f4").tobytes())).decode()
@@ -107,8 +107,8 @@ def _window(grid: Any, wanted: Bounds | None) -> tuple[int, int, int, int]:
     left, top, right, bottom = 0, 0, grid.width, grid.height
     if wanted and right * bottom > MOST_CELLS:
         west, south, east, north = wanted
-        (x, y), (to_x, to_y) = ~grid.transform * (west, north), ~grid.transform * (east, south)
-        left, top, right, bottom = max(0, floor(x)), max(0, floor(y)), min(right, ceil(to_x)), min(bottom, ceil(to_y))
+        (y, x), (to_y, to_x) = map(int, grid.index(west, north)), map(int, grid.index(east, south))
+        left, top, right, bottom = max(0, x), max(0, y), min(right, to_x + 1), min(bottom, to_y + 1)
         if right <= left or bottom <= top:
             raise ValueError("it lies nowhere near the policy's zones.")
     if (size := (right - left) * (bottom - top)) > MOST_CELLS:
