@@ -164,6 +164,15 @@ def test_thinning_keeps_a_short_climb_and_makes_nothing_stale():
     assert height["stale"] == [[1004, None]]
 
 
+def test_of_several_batteries_the_emptiest_is_shown():
+    rules = parse_policy(TEXT.replace("{percent: number,", "{id: number, percent: number,"))
+    readings = (1, 0, 50, 24), (1, 1, 90, 12), (2, 1, 80, 11), (3, 1, 40, 10)
+    acts = [("a", at, "battery", {"id": id, "percent": percent, "volts": volts}) for at, id, percent, volts in readings]
+    series = series_in(data_in(page_for(rules, log(*acts)))[1])["a"]
+    assert series["percent"]["points"] == [[1, 50], [2, 50], [3, 40]]
+    assert series["volts"]["points"] == [[1, 24], [2, 24], [3, 10]]
+
+
 def test_a_state_that_could_never_change_back_is_not_shown():
     rules = parse_policy(TEXT.replace("  disarm: {}\n", ""))
     _, scene = data_in(page_for(rules, log(("a", 0, "arm"), fix("a", 1))))

@@ -77,8 +77,8 @@ class _Vehicle:
         """Only those that it has reported."""
         found = {
             "height": self._series([POSITION], self._numbers(POSITION, "height")),
-            "percent": self._series(["battery"], self._numbers("battery", "percent")),
-            "volts": self._series(["battery"], self._numbers("battery", "volts")),
+            "percent": self._series(["battery"], self._emptiest("percent")),
+            "volts": self._series(["battery"], self._emptiest("volts")),
             "mode": self._series(["mode"], self._texts("mode", "mode"), is_periodic=False),
             "failsafe": self._series(["failsafe"], self._texts("failsafe", "cause"), is_periodic=False),
             "armed": self._series(["arm", "disarm"], self._armed(), is_periodic=False),
@@ -112,6 +112,17 @@ class _Vehicle:
 
     def _numbers(self, kind: str, name: str) -> list[Point]:
         return self._read(kind, [name], lambda value: (number := as_float(value)) and round(number, 2))
+
+    def _emptiest(self, name: str) -> list[Point]:
+        """Of a vehicle with several batteries, the values of the one with the least charge, or else the least volts."""
+        values = self._numbers("battery", name)
+        if not (values and (ids := self._read("battery", ["id"], lambda value: as_float(value) or _text(value)))):
+            return values
+        charges, latest, points = self._numbers("battery", "percent") or values, {}, {}
+        for (at, value), (_, battery), (_, charge) in zip(values, ids, charges, strict=True):
+            latest[battery] = (inf if charge is None else charge, inf if value is None else value)
+            points[at] = None if (lowest := min(latest.values())[1]) == inf else lowest
+        return list(points.items())
 
     def _texts(self, kind: str, name: str) -> list[Point]:
         """An event whose text is undeclared or private still shows that something happened."""

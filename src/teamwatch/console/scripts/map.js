@@ -1,6 +1,6 @@
 // Tracks, plans and zones, north up and to scale. No line is drawn solid across a hole.
 
-const [METRES_TO_A_DEGREE, MOST_TRACKS, MOST_NAMED_BREACHES] = [111_195, 8, 12];
+const [METRES_TO_A_DEGREE, MOST_TRACKS, MOST_NAMED_BREACHES, FARTHEST_FENCE] = [111_195, 8, 12, 20_000];
 
 /** In metres from the first place, or in the log's own units. */
 const ground = perScene(({ map }) => {
@@ -23,13 +23,13 @@ function boxOf(spots) {
   return { left: extreme(Math.min, 0), right: extreme(Math.max, 0), bottom: extreme(Math.min, 1), top: extreme(Math.max, 1) };
 }
 
-/** Takes in the zones that the paths touch, however large, or else the nearest; and the small ones close by. */
+/** Takes in the zones that the paths touch, however large, or else the nearest unless it is of another site; and the small ones close by. */
 function withZones(paths, zones) {
   const size = (box) => Math.max(box.right - box.left, box.top - box.bottom);
   const gap = (box) => Math.max(0, box.left - paths.right, paths.left - box.right, box.bottom - paths.top, paths.bottom - box.top);
   const boxes = zones.map((zone) => boxOf(zone.rings.flat()));
   const [least, reach] = [Math.min(...boxes.map(gap)), Math.max(4 * size(paths), 200)];
-  const kept = boxes.filter((box) => gap(box) === least || gap(box) + size(box) < reach);
+  const kept = boxes.filter((box) => (gap(box) === least && least < FARTHEST_FENCE) || gap(box) + size(box) < reach);
   return boxOf([paths, ...kept].flatMap((box) => [[box.left, box.bottom], [box.right, box.top]]));
 }
 

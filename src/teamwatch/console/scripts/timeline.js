@@ -10,7 +10,7 @@ const kindLooks = perScene((scene) => {
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
     firsts.set(kind, Math.min(at, firsts.get(kind) ?? Infinity));
   }
-  const isFaint = (kind) => kind === "position" || (counts.size > 3 && counts.get(kind) > scene.events.length * 0.6);
+  const isFaint = (kind) => kind === "position" || kind === "battery" || (counts.size > 3 && counts.get(kind) > scene.events.length * 0.6);
   const commonest = [...counts.keys()].filter((kind) => !isFaint(kind)).sort((one, other) => counts.get(other) - counts.get(one));
   // By first appearance, so that a new kind does not recolour a live page.
   const coloured = commonest.slice(0, HUES).sort((one, other) => firsts.get(one) - firsts.get(other));
