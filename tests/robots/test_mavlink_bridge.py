@@ -17,6 +17,8 @@ from tests.gateway.processes import wait_for
 from tests.robots.bridged import rig_for, stop
 from tests.robots.support import COPTER, EXAMPLES, PLACE, lines_of, policy, policy_text
 from tests.robots.test_heights import packets as moving_home
+from tests.robots.test_status import system_status
+from tests.robots.test_tracks import TEMPLATE
 from tests.support import needs_shared, run
 
 HOME = -35.362, 149.165, 600, 0
@@ -146,3 +148,23 @@ def test_height_is_above_take_off_and_telemetry_that_never_came_is_unknown(tmp_p
         assert stop(bridge) == 0
         verdicts = {name: rule["verdict"] for name, rule in rig.report("home")["rules"].items()}
     assert verdicts == {"ceiling": "violation", "battery": "unknown", "fence": "no_violation"}
+
+
+def test_the_drone_template_judges_a_battery_and_a_velocity_live(tmp_path):
+    radio, rules = Radio(1, booted=-10), "  fast: {when: position, deny: v_north > 5}\nexamples:"
+    text = TEMPLATE.read_text().replace("height: number}", "height: number, v_north: number}")
+    packets = []
+    for now, percent in enumerate((-1, 50, 50), 1):
+        packets += hover(radio, now, 1, place=(HOME[0] + now / 10_000, *HOME[1:]))
+        packets.append(radio.send(now, system_status(radio.link, 12_000, percent)))
+    with rig_for(tmp_path, text.replace("examples:", rules)) as rig:
+        bridge, port = listening(rig, "drone")
+        send_udp(port, packets, speed=100)
+        assert stop(bridge) == 0
+        rules = rig.report("drone")["rules"]
+    assert [rules[name]["verdict"] for name in ("reserve", "failsafe", "fast")] == [
+        "unknown",
+        "no_violation",
+        "violation",
+    ]
+    assert (rules["reserve"]["trigger_count"], "its charge" in rules["reserve"]["doubts"][0]["message"]) == (3, True)

@@ -95,6 +95,7 @@ class Fleet:
     def _declare_unshown(self, vehicle: Vehicle, recorder: Recorder, lacked: dict[str, str]) -> None:
         unshown = self._translator.kinds_never_shown(recorder.agent, can_hold=lambda _: True)
         causes = {kind: never_shown(source) for kind, source in unshown.items()} | lacked
+        causes |= self._translator.status_never_shown(recorder.agent)
         for kind in sorted(causes.keys() - self._lacking.keys()):
             stretch = {"since": recorder.first, "until": recorder.last}
             vehicle.add({"kind": "gap", **stretch, "kinds": [kind], "cause": causes[kind]})

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from teamwatch.errors import needs
-from teamwatch.telemetry.ros import STATE
+from teamwatch.telemetry.ros import HOME_POSITION, STATE
 from teamwatch.wording import shorten
 
 with needs("ros2"):
@@ -27,7 +27,12 @@ _MAVROS_STATE = "std_msgs/Header header\n" + "".join(
         "uint8 system_status",
     )
 )
-
+_BUILT_IN = {
+    STATE: _MAVROS_STATE,
+    HOME_POSITION: "std_msgs/Header header\ngeographic_msgs/GeoPoint geo\ngeometry_msgs/Point position\n"
+    "geometry_msgs/Quaternion orientation\ngeometry_msgs/Vector3 approach\n",
+    "geographic_msgs/msg/GeoPoint": "float64 latitude\nfloat64 longitude\nfloat64 altitude\n",
+}
 
 _BASE_TYPES = {"bool": bool, "string": str, "byte": idl.types.byte, "octet": idl.types.byte, "char": idl.types.uint8}
 
@@ -72,10 +77,10 @@ class RosTypes:
         if name in self._store.fielddefs:
             return
         paths = (folder / f"{name}.msg" for folder in self._folders if _NAME.fullmatch(name))
-        if (path := next(filter(Path.is_file, paths), None)) is None and name != STATE:
+        if (path := next(filter(Path.is_file, paths), None)) is None and name not in _BUILT_IN:
             raise ValueError(f"Its type is not known: give --types DIR, where DIR holds {shorten(name, 200)}.msg")
         try:
-            self._store.register(get_types_from_msg(path.read_text("utf-8-sig") if path else _MAVROS_STATE, name))
+            self._store.register(get_types_from_msg(path.read_text("utf-8-sig") if path else _BUILT_IN[name], name))
         except (OSError, UnicodeError, TypesysError) as error:
             raise ValueError(f"{path}: {shorten(str(error).partition(chr(10))[0], 200)}") from None
 

@@ -15,7 +15,7 @@ from teamwatch.readers.draft.tools_document import draft_from_tools
 from teamwatch.wording import printable
 
 MAY_TAKE_COMMAND = True
-TEMPLATES = ("coding",)
+TEMPLATES = ("coding", "drone")
 
 
 def configure(parser: ArgumentParser) -> None:

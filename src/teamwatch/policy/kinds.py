@@ -1,7 +1,7 @@
 """The kinds of event that have a built-in meaning, and which kinds a set of rules depends on.
 
 `position` says where a vehicle is, and `enter` and `leave` are derived from it. The live service itself records
-`link_lost` and `link_restored`.
+`link_lost` and `link_restored`, and `check` derives them from flight logs.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,6 +15,11 @@ POSITION, ENTER, LEAVE = "position", "enter", "leave"
 VELOCITY = ("v_north", "v_east", "v_up")
 """Fields of a position, in metres a second."""
 LEVELS = tuple(DATUMS.values())
+BATTERY, HOME, FAILSAFE = "battery", "home", "failsafe"
+STATUS_FIELDS = {BATTERY: ("percent", "volts", "id"), HOME: ("lat", "lon", "alt"), FAILSAFE: ("cause",)}
+"""What flight logs and bridges give of these kinds."""
+SAMPLED_KINDS = (POSITION, BATTERY)
+"""Their events are readings of a state, and not acts."""
 CROSSING_EVENTS = {ENTER: {"zone": Field(TEXT)}, LEAVE: {"zone": Field(TEXT)}}
 
 

@@ -10,13 +10,13 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from teamwatch.errors import LogError
-from teamwatch.evidence.lines import Broken, Holds, Item, JsonLines, Record
+from teamwatch.evidence.lines import Broken, Item, JsonLines, Record
 from teamwatch.policy import Policy
 from teamwatch.readers.detect import detect_format, read_json_lines, read_json_list
 from teamwatch.readers.files import FLIGHT_FORMATS, STDIN, LogFile, open_log
 from teamwatch.readers.folders import find_logs
 from teamwatch.readers.otlp import OtlpReader
-from teamwatch.readers.table import read_table
+from teamwatch.readers.table import flight_header, read_table
 from teamwatch.readers.times import with_times_checked
 from teamwatch.wording import printable, quote, suggest
 
@@ -65,17 +65,18 @@ def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None)
             yield from flights().read("bag", path, path)
             continue
         with open_log(path, format) as log:
-            if (found := format or detect_format(log, policy)) in readers:
+            found = format or detect_format(log, policy)
+            if found in ("csv", "tsv") and (header := flight_header(log.head, policy)):
+                yield from flights().read_table(log, header)
+                continue
+            if found in readers:
                 items = readers[found](log, policy)
                 has_event_log |= found in _EVENT_LOGS
                 yield from with_times_checked(items, policy) if found in _EVENT_LOGS else items
                 continue
             with log.on_disk() as unpacked:
                 yield from flights().read(found, log.name, unpacked, log.damage)
-    for item in flights().finish() if flights.cache_info().currsize else ():
-        # An event log shares the flights' mission, and can hold any kind.
-        if not (has_event_log and isinstance(item, Holds)):
-            yield item
+    yield from flights().finish(has_event_log) if flights.cache_info().currsize else ()
     yield from spans.finish(policy)
     yield from transcripts().finish(policy) if transcripts.cache_info().currsize else ()
 

@@ -10,7 +10,7 @@ from teamwatch.readers.json_layout import Head, is_document
 from teamwatch.readers.json_values import split_values
 from teamwatch.readers.keys import source_of
 from teamwatch.readers.otlp import looks_like_otlp
-from teamwatch.readers.table import looks_like_table
+from teamwatch.readers.table import flight_header, looks_like_table
 
 _JSON_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".traj")
 _START_OF_JSON = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
@@ -30,7 +30,7 @@ def detect_format(log: LogFile, policy: Policy | None) -> str:
     if named not in _JSON_EXTENSIONS and not _START_OF_JSON.match(log.head):
         if named in (".csv", ".tsv"):
             return named[1:]
-        if looks_like_table(log.head, policy):
+        if looks_like_table(log.head, policy) or flight_header(log.head, policy):
             return "csv"
     head, source = Head(log), source_of(policy)
     names_events = [data for data in head.objects if source["kind"] in data]

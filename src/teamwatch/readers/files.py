@@ -14,14 +14,15 @@ from teamwatch.errors import LogError
 from teamwatch.evidence.lines import LONGEST_LINE, Broken
 from teamwatch.wording import printable
 
-FLIGHT_FORMATS = ("dataflash", "tlog", "ulog", "bag")
-FLIGHT_EXTENSIONS = {".tlog": "tlog", ".ulg": "ulog", ".mcap": "bag", ".db3": "bag"}
+FLIGHT_FORMATS = ("dataflash", "tlog", "ulog", "bag", "gpx")
+FLIGHT_EXTENSIONS = {".tlog": "tlog", ".ulg": "ulog", ".mcap": "bag", ".db3": "bag", ".gpx": "gpx"}
 """Other programs write `.bin` too, so that alone says nothing."""
 _STARTS = {
     "dataflash": rb"\xa3\x95\x80",
     "ulog": rb"ULog\x01\x12\x35",
     "bag": rb"\x89MCAP0\r\n",
     "tlog": rb"(?s)\x00[\x03-\x0f].{6}[\xfd\xfe]",
+    "gpx": rb"(\xef\xbb\xbf)?\s*+(<[?!][^<]*+)*+<gpx\b",
 }
 STDIN = "-"
 BLOCK = 2**20

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from teamwatch.evidence.times import show_length, show_seconds
+from teamwatch.policy.kinds import SAMPLED_KINDS
+from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report.difference import Attempts, Difference, RuleDifference
 from teamwatch.report.model import Doubt, Incident, MissionReport, Report, RuleReport
 from teamwatch.verdict import Completeness, Verdict, badness
@@ -174,12 +176,15 @@ def _broken_rule(name: str, rule: RuleReport) -> Iterator[Line]:
         runs.setdefault(incident.subject, []).append(incident)
     shown = list(runs.values())[:MOST_RUNS]
     for run in shown:
-        yield from _run(run, follows_about=True)
+        yield from _run(run, follows_about=True, is_cut=len(rule.incidents) < rule.incident_count)
     if more := rule.incident_count - sum(map(len, shown)):
         yield _detail(f"and {plural(more, 'more incident')}", "dim")
 
 
-def _run(run: Sequence[Incident], mission: str | None = None, follows_about: bool = False) -> Iterator[Line]:
+def _run(
+    run: Sequence[Incident], mission: str | None = None, follows_about: bool = False, is_cut: bool = False
+) -> Iterator[Line]:
+    """With `is_cut`, the report lists only the earliest incidents, so the run may have gone on."""
     first, last = run[0], run[-1]
     said = [f"mission {shorten(mission)}"] if mission is not None else []
     if first.trigger:
@@ -190,11 +195,26 @@ def _run(run: Sequence[Incident], mission: str | None = None, follows_about: boo
     if len(first.agents) > 1:
         said.append(f"involves {listing([shorten(agent) for agent in first.agents])}")
     if len(run) > 1:
-        said.append(f"{plural(len(run) - 1, 'more time')}, until {_when(last).rpartition(', ')[2].removeprefix('at ')}")
+        times, end = plural(len(run) - 1, "more time"), _when(last).rpartition(", ")[2].removeprefix("at ")
+        said.append(f"{times} by {end}, and perhaps later" if is_cut else f"{times}, until {end}")
+        said += [] if is_cut else _extent(run)
     yield _detail(first.summary if follows_about and first.summary else first.message)
     if first.call:
         yield _detail(first.call)
     yield _detail("; ".join(said), "dim")
+
+
+def _extent(run: Sequence[Incident]) -> Iterator[str]:
+    """How long samples, such as positions, were in breach, and by how much."""
+    first, last = run[0], run[-1]
+    if not first.trigger.startswith(tuple(f"{kind} by " for kind in SAMPLED_KINDS)):
+        return
+    if first.time is not None and last.time is not None and last.time > first.time:
+        yield f"over {show_length(round((last.time - first.time) * MICROSECONDS))}"
+    measures = [one.measure for one in run if one.measure]
+    if len({one.text for one in measures}) == 1:
+        furthest = max(measures, key=lambda one: one.value if one.is_too_high else -one.value)
+        yield f"at worst, {furthest.text} is {furthest.value:.6g}"
 
 
 def _when(incident: Incident) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
+from teamwatch.telemetry.mavlink_status import STATUS_MESSAGES, MavlinkStatus
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, FIX_3D, LONGEST_STEP, Line, Recorder
 from teamwatch.telemetry.translator import Translator
 from teamwatch.telemetry.velocity import Vector, from_course
@@ -71,6 +72,7 @@ class _System:
     camera: str | None = None
     ground: float = nan
     last_beat: float = 0.0
+    status: MavlinkStatus = field(default_factory=MavlinkStatus)
 
 
 class MavlinkTranslator(Translator):
@@ -78,7 +80,7 @@ class MavlinkTranslator(Translator):
         super().__init__(policy, file)
         self._systems: dict[int, _System] = {}
         kinds = {*BUILT_IN_KINDS, *(one.kind for one in policy.translations)} & {*policy.events} if policy else None
-        self._others = sorted({*(BUILT_IN_KINDS if kinds is None else kinds)} - {POSITION})
+        self._others = sorted({*(BUILT_IN_KINDS if kinds is None else kinds), *self.status_kinds} - {POSITION})
 
     @staticmethod
     def is_message(name: str) -> bool:
@@ -111,6 +113,10 @@ class MavlinkTranslator(Translator):
     def accounted_until(self, agent: str) -> float:
         systems = (one for one in self._systems.values() if one.lost and one.recorder is self.recorders[agent])
         return min([super().accounted_until(agent), *(since for one in systems for since, _ in one.lost.values())])
+
+    def recorder_of(self, system: int) -> Recorder | None:
+        """None unless that system is a vehicle."""
+        return self._system(system).recorder
 
     def has_heartbeat(self, agent: str) -> bool:
         return any(one.last_beat and one.recorder is self.recorders[agent] for one in self._systems.values())
@@ -152,6 +158,8 @@ class MavlinkTranslator(Translator):
             self._declare_losses(system, recorder)
         if is_autopilot:
             self._of_autopilot(system, recorder, time, name, message)
+        if name in STATUS_MESSAGES and self.status_kinds and (is_autopilot or name == "BATTERY_STATUS"):
+            system.status.take(recorder, time, name, message)
         # A vehicle may tell of one picture in several ways.
         if name in _CAMERA and name == (system.camera or name):
             system.camera = name

@@ -6,11 +6,12 @@ from math import isfinite, nan
 from typing import Any
 
 from teamwatch.policy import Field, Policy
-from teamwatch.policy.kinds import POSITION, VELOCITY, has_numbers
+from teamwatch.policy.kinds import HOME, POSITION, VELOCITY, has_numbers
 from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.space.earth import is_place
 from teamwatch.policy.tree import BOOL
+from teamwatch.telemetry.status import Status, status_kinds
 from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
 from teamwatch.telemetry.velocity import Velocity
 
@@ -40,6 +41,8 @@ class Recorder:
         self._velocity_fields = velocity_fields(policy)
         self.velocity = Velocity(self.step) if self._velocity_fields else None
         """None unless the policy declares a velocity."""
+        self.status = Status(status_kinds(policy), self.event)
+        self._has_flown_without_home = False
         self._takeoff = Takeoff()
         self._mode: str | None = None
         self._height = nan
@@ -63,6 +66,8 @@ class Recorder:
         if time > self._placed_at:
             self._placed_at = self._accounted_until = time
         self._has_lost_fix, self._height = False, height
+        if self.is_armed is not False and not self.status.has_home:
+            self._has_flown_without_home = True
         if self._places:
             # Levels come of subtraction, which leaves noise. This is several times as quick as round(…, 3).
             alt, height = (alt * 1e3 + 0.5) // 1 / 1e3, (height * 1e3 + 0.5) // 1 / 1e3
@@ -115,6 +120,17 @@ class Recorder:
             self.event(time, "arm" if is_armed else "disarm", {})
         self.is_armed = is_armed
 
+    def home(self, time: float, lat: float, lon: float, alt: float) -> None:
+        had_home = self.status.has_home
+        self.status.home(time, lat, lon, alt)
+        # It may have had one all along, and a rule must not take that for none.
+        if self.status.has_home and not had_home and self._has_flown_without_home and time > (self.first or 0):
+            self.gap(self.first or 0, time, "its home is not yet told", kinds=[HOME])
+
+    def failsafes(self, time: float, causes: set[str | None]) -> None:
+        """`causes` are all that are active now. A disarmed vehicle is in none, though its radio may be off."""
+        self.status.set_failsafes(time, set() if self.is_armed is False else causes)
+
     def translate(self, time: float, translation: Translation, message: object) -> None:
         fields = fields_of(message, translation, (self._events or {})[translation.kind])
         if translation.kind == POSITION and has_numbers((self._events or {})[POSITION], "lat", "lon"):
@@ -129,7 +145,7 @@ class Recorder:
             self.kinds_shown.add(kind)
             self._emit({"agent": self.agent, "time": time, "kind": kind, **fields})
 
-    def gap(self, since: float, until: float | None, cause: str, **more: Any) -> None:
+    def gap(self, since: float | None, until: float | None, cause: str, **more: Any) -> None:
         self._emit({"agent": self.agent, "kind": "gap", "since": since, "until": until, "cause": cause, **more})
 
     @property

@@ -1,18 +1,21 @@
 """ROS 2 messages to events. A message is any object that has its fields as attributes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import isfinite, nan
 from typing import Any
 
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import POSITION
+from teamwatch.policy.kinds import BATTERY, FAILSAFE, HOME, POSITION
 from teamwatch.policy.model import Vehicle
 from teamwatch.telemetry.recorder import STATE_KINDS, Line, Recorder
+from teamwatch.telemetry.status import FAILSAFE_STATES
 from teamwatch.telemetry.translator import Translator
 
 FIX, STATE = "sensor_msgs/msg/NavSatFix", "mavros_msgs/msg/State"
 CAMERA = ("mavros_msgs/msg/CamIMUStamp", "mavros_msgs/msg/CameraImageCaptured")
 _KINDS_OF: dict[str, tuple[str, ...]] = {FIX: (POSITION,), STATE: STATE_KINDS} | dict.fromkeys(CAMERA, ("camera",))
+BATTERY_STATE, HOME_POSITION = "sensor_msgs/msg/BatteryState", "mavros_msgs/msg/HomePosition"
+_STATUS_OF = {BATTERY_STATE: BATTERY, HOME_POSITION: HOME, STATE: FAILSAFE}
 _NO_NAMESPACES = ("mavros", "ap", "fmu", "gps", "gnss", "navsat", "sensors", "ublox")
 
 
@@ -23,6 +26,8 @@ class _Robot:
     ground: float = nan
     received: float = 0.0
     is_placed: bool = False
+    batteries: dict[str, int] = field(default_factory=dict)
+    """Each battery's topic, with its `id`."""
 
 
 class RosTranslator(Translator):
@@ -38,7 +43,7 @@ class RosTranslator(Translator):
     def wants(self, topic: str, type_name: str) -> bool:
         """`type_name` is such as sensor_msgs/msg/NavSatFix."""
         self._types.add(type_name)
-        return bool(self._route(topic)[1]) or type_name in _KINDS_OF
+        return bool(self._route(topic)[1]) or type_name in _KINDS_OF or bool(self._status_of(type_name))
 
     def has_topic_for(self, source: str) -> bool:
         """Among those that it has been asked about."""
@@ -66,6 +71,18 @@ class RosTranslator(Translator):
         if type_name == STATE and message.connected:
             recorder.arming(time, bool(message.armed))
             recorder.mode(time, message.mode)
+            if (state := getattr(message, "system_status", None)) is not None:
+                recorder.status.tells_failsafes = True
+                recorder.failsafes(time, {None} if state in FAILSAFE_STATES else set())
+        elif type_name == BATTERY_STATE:
+            # A driver that leaves every field at its default has measured nothing.
+            percent = 100 * message.percentage if message.present or message.percentage else nan
+            number = robot.batteries.setdefault(topic, len(robot.batteries))
+            recorder.status.battery(time, percent, message.voltage, number)
+        elif type_name == HOME_POSITION:
+            place = message.geo
+            alt = nan if vehicle.geoid is None else place.altitude - vehicle.geoid
+            recorder.home(time, place.latitude, place.longitude, alt)
         elif type_name in (FIX, *CAMERA) and not (sources and self._is_replaced(sources, type_name)):
             # Of two topics that tell the same, only the first is followed.
             is_followed = self._chosen.setdefault((vehicle.name, type_name == FIX), topic) == topic
@@ -83,9 +100,13 @@ class RosTranslator(Translator):
     def kinds_of(self, topic: str, type_name: str) -> set[str]:
         """The declared kinds that it gives."""
         kinds = {one.kind for source in self._route(topic)[1] for one in self.sources[source]}
+        kinds |= self._status_of(type_name)
         return kinds | {
             kind for kind in _KINDS_OF.get(type_name, ()) if not self._policy or kind in self._policy.events
         }
+
+    def _status_of(self, type_name: str) -> frozenset[str]:
+        return self.status_kinds & {_STATUS_OF.get(type_name)}
 
     def lose(self, topic: str, kinds: set[str], since: float, until: float | None, cause: str) -> list[Line]:
         """For a topic's messages that came, or may have, between two times of receipt, and cannot be had."""
@@ -128,8 +149,8 @@ class RosTranslator(Translator):
         alt = nan if vehicle.geoid is None else altitude - vehicle.geoid
         recorder.position(time, message.latitude, message.longitude, alt, altitude - robot.ground)
 
-    def _reads(self, field: str) -> bool:
-        return self._policy is not None and field in self._policy.events.get(POSITION, {})
+    def _reads(self, name: str) -> bool:
+        return self._policy is not None and name in self._policy.events.get(POSITION, {})
 
     def _route(self, topic: str) -> tuple[Vehicle, list[str]]:
         if topic not in self._routes:

@@ -6,8 +6,10 @@ from itertools import chain
 from pathlib import PurePath
 
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import FAILSAFE
 from teamwatch.policy.model import Translation, Vehicle
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line, Recorder
+from teamwatch.telemetry.status import status_kinds
 
 
 def never_shown(source: str) -> str:
@@ -26,6 +28,8 @@ class Translator:
         for translation in policy.translations if policy else ():
             self.sources[translation.source].append(translation)
         self.sources_met: set[str] = set()
+        self.status_kinds = status_kinds(policy)
+        """Which of `battery`, `home` and `failsafe` it gives."""
         self._policy, self._file = policy, PurePath(file)
         self._lines: list[Line] = []
 
@@ -67,6 +71,15 @@ class Translator:
         excused = {one.kind for one in translations if one.is_occasional and can_hold(one.source)}
         excused |= self.recorders[agent].kinds_shown
         return {one.kind: one.source for one in translations if one.kind not in excused}
+
+    def status_never_shown(self, agent: str) -> dict[str, str]:
+        """The built-in kinds of status that a vehicle has told nothing of, each with a cause for its hole."""
+        recorder = self.recorders[agent]
+        told = (
+            recorder.kinds_shown | {FAILSAFE} if recorder.status.tells_failsafes else recorder.kinds_shown - {FAILSAFE}
+        )
+        unshown = self.declared(sorted(self.status_kinds - told))
+        return {kind: f"it does not report `{kind}`" for kind in unshown}
 
     def accounted_until(self, agent: str) -> float:
         """The time before which every gap that is known of has been declared."""

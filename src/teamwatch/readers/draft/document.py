@@ -30,6 +30,7 @@ def _preamble(survey: Survey, paths: Sequence[str]) -> Iterator[str]:
     if survey.unreadable:
         yield f"# {plural(survey.unreadable, 'entry', 'entries')} could not be read; `teamwatch check` says why."
     if not survey.is_chat:
+        yield from (f"# {printable(remark)}." for remark in survey.remarks)
         if "seq" not in survey.source or len(survey.ended) < len(survey.agents):
             lack = "The log has no `seq`" if "seq" not in survey.source else "Not every agent has an `end`"
             yield f"# {lack}, so an all-clear needs `teamwatch check --assume-complete`."

@@ -18,6 +18,7 @@ from teamwatch.evidence.lines import (
     JsonLines,
     Missing,
     Record,
+    Remark,
     SelfContained,
     decode_line,
 )
@@ -34,6 +35,7 @@ DEEPEST_FIELD = 3
 LONGEST_NAME = 100
 MOST_VALUES = 20
 _LONGEST_VALUE = 40
+MOST_REMARKS = 5
 _KEY_SAMPLE = 1000
 _RESERVED_KINDS = (*CONTROL_KINDS, "mission_end", "<<", "")
 _RESERVED_FIELDS = (*SOURCE_KEYS, "it", "<<")
@@ -135,6 +137,8 @@ class Survey:
     """How many digits the first time that is a number has before its point."""
     is_chat: bool = False
     unreadable: int = 0
+    remarks: dict[str, None] = field(default_factory=dict)
+    """What the readers said of the logs as wholes."""
     not_understood: dict[str, None] = field(default_factory=dict)
     """The names that a policy's `ignore` would have to list, in order."""
     tools: dict[str, KindSurvey] = field(default_factory=dict)
@@ -245,6 +249,8 @@ def _records(items: Iterable[Item], survey: Survey) -> Iterator[Record]:
         if isinstance(item, Missing) and item.name and len(survey.not_understood) < MOST_FIELDS:
             survey.not_understood[item.name] = None
         survey.unreadable += isinstance(item, Broken) or (isinstance(item, Missing) and not item.name)
+        if isinstance(item, Remark) and len(survey.remarks) < MOST_REMARKS:
+            survey.remarks[f"{item.file}: {item.message}"] = None
         survey.is_chat |= isinstance(item, SelfContained)
 
 

@@ -1,7 +1,7 @@
 """Robots' logs. Each format's module is imported only when such a log is met, as its library is an extra."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib import import_module
 from itertools import chain, pairwise
 from operator import attrgetter, itemgetter
@@ -9,11 +9,18 @@ from operator import attrgetter, itemgetter
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Broken, Holds, Item, Record, Remark
 from teamwatch.policy import Policy
+from teamwatch.policy.kinds import LINK_EVENTS
 from teamwatch.policy.model import SOURCE_KEYS, TIME_UNITS
+from teamwatch.readers.files import LogFile
+from teamwatch.readers.flights import app_table
 from teamwatch.readers.flights.flight import Flight, Reading, Unreadable
+from teamwatch.readers.flights.links import link_lines
+from teamwatch.readers.table.header import Header
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line
+from teamwatch.telemetry.status import status_kinds
 from teamwatch.wording import printable, quote
 
+_TIME_KEYS = ("time", "since", "until")
 _Entry = tuple[float, str, int, Line]
 """A line with its time, file and position."""
 
@@ -30,8 +37,15 @@ class FlightReader:
     def read(self, format: str, name: str, path: str, damage: str | None = None) -> Iterator[Item]:
         """`path` is where the log called `name` can be opened, and `damage` why it stops short there."""
         module = import_module(f"teamwatch.readers.flights.{format}")
+        return self._take(name, lambda: module.read(name, path, self._policy), damage)
+
+    def read_table(self, log: LogFile, header: Header) -> Iterator[Item]:
+        """A table as a flight app exports it."""
+        return self._take(log.name, lambda: app_table.read(log, header, self._policy))
+
+    def _take(self, name: str, read: Callable[[], Reading], damage: str | None = None) -> Iterator[Item]:
         try:
-            reading: Reading = module.read(name, path, self._policy)
+            reading = read()
         except Unreadable as fault:
             yield Broken(name, fault.offset, printable(str(fault)), events=None)
             return
@@ -41,33 +55,37 @@ class FlightReader:
         self._sources_met |= reading.translator.sources_met
         yield from (Remark(name, remark) for remark in reading.translator.remarks)
         if not flights:
-            yield Broken(name, 0, reading.cut or "it holds nothing from any vehicle", events=None)
+            yield Broken(name, 0, reading.cut or reading.if_empty, events=None)
 
-    def finish(self) -> Iterator[Item]:
-        if self._flights:
+    def finish(self, has_event_log: bool) -> Iterator[Item]:
+        """An event log shares the flights' mission. It can hold any kind, and agents whose links no flight shows."""
+        if self._flights and not has_event_log:
             yield Holds(None, "a flight log", self._kinds())
         by_agent: dict[str, list[Flight]] = defaultdict(list)
+        undated = []
         for flight in sorted(self._flights, key=attrgetter("first", "file")):
             if not flight.is_dated and len({one.file for one in self._flights}) > 1:
+                undated.append(flight)
                 cause = "its log never had GPS time, so cannot be lined up with the others"
                 yield self._record(flight.file, 0, {"agent": flight.agent, "kind": "gap", "cause": cause})
             else:
                 by_agent[flight.agent].append(flight)
         for _, file, position, line in sorted(chain(*map(_numbered, by_agent.values())), key=itemgetter(0)):
             yield Record(file, position, line) if self._is_plain else self._record(file, position, line)
+        if self._policy and self._policy.service_kinds == LINK_EVENTS.keys() and not has_event_log:
+            yield from (self._record(file, 0, line) for file, line in link_lines(self._policy, by_agent, undated))
         if self._policy and self._flights:
             for source in sorted({one.source for one in self._policy.translations} - self._sources_met):
                 yield Remark(self._policy.file, f"no log holds {quote(source)}, which `messages` asks for")
 
     def _kinds(self) -> frozenset[str]:
-        if not (policy := self._policy):
-            return frozenset(BUILT_IN_KINDS)
-        return frozenset({*BUILT_IN_KINDS, *policy.derived_kinds, *(one.kind for one in policy.translations)})
+        built_in = status_kinds(policy := self._policy).union(BUILT_IN_KINDS)
+        return built_in.union(policy.derived_kinds, (one.kind for one in policy.translations)) if policy else built_in
 
     def _record(self, file: str, position: int, line: Line) -> Record:
         """In the units and key names that the policy expects of a log."""
         if policy := self._policy:
-            line |= {key: line[key] * TIME_UNITS[policy.time_unit] for key in ("time", "since", "until") if key in line}
+            line |= {key: line[key] * TIME_UNITS[policy.time_unit] for key in _TIME_KEYS if line.get(key)}
             line = {policy.source.get(key, key): value for key, value in line.items()}
         return Record(file, position, line)
 

@@ -10,7 +10,7 @@ from teamwatch.policy import Policy
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
 from teamwatch.telemetry.recorder import LONGEST_STEP
 from teamwatch.telemetry.ros import RosTranslator
-from teamwatch.wording import natural_order
+from teamwatch.wording import listing, natural_order
 
 with needs("robots"):
     from rosbags.highlevel import AnyReader, AnyReaderError
@@ -19,6 +19,7 @@ with needs("robots"):
 _MCAP = b"\x89MCAP0\r\n"
 _FOOTER = b"\x02\x14" + bytes(27) + _MCAP
 _END_OF_DATA = 0x0F
+_MOST_TOPICS = 60
 
 
 def read(name: str, path: str, policy: Policy | None) -> Reading:
@@ -34,6 +35,11 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
             if not bag.count:
                 raise first_fault from None
     translator = bag.translator
+    if topics := listing([f"{topic} ({type_})" for topic, type_ in sorted(bag.topics)], _MOST_TOPICS):
+        remedy = "To read one, declare a kind and map it, as in `messages: {KIND: {from: TOPIC}}`"
+        bag.reading.if_empty = f"it has no NavSatFix or other topic that is read. Its topics are {topics}. {remedy}"
+        if policy is None and not any(recorder.has_positions for recorder in translator.recorders.values()):
+            translator.remarks[f"it has no NavSatFix, so no positions. Its topics are {topics}. {remedy}"] = None
     bag.reading.doubt_sources(translator.has_topic_for, lambda _: translator.built_in_kinds())
     for agent, recorder in translator.recorders.items():
         if recorder.has_positions and bag.received - translator.last_received(agent) > recorder.step:
@@ -46,6 +52,8 @@ class _Bag:
         self.translator = RosTranslator(policy, stem(name), name)
         self.reading = Reading(name, self.translator)
         self.count, self.received = 0, 0.0
+        self.topics: set[tuple[str, str]] = set()
+        """Each with its type."""
 
     def read(self, path: Path) -> None:
         with vendor_library("a ROS 2 bag"), ExitStack() as stack:
@@ -54,6 +62,7 @@ class _Bag:
             except AnyReaderError:
                 # Bags from before ROS 2 Iron carry no definitions.
                 reader = stack.enter_context(AnyReader([path], default_typestore=get_typestore(Stores.ROS2_HUMBLE)))
+            self.topics.update((one.topic, one.msgtype) for one in reader.connections)
             wanted = [one for one in reader.connections if self.translator.wants(one.topic, one.msgtype)]
             first = self.count
             for connection, nanoseconds, raw in reader.messages(wanted) if wanted else ():

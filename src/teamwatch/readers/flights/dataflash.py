@@ -1,13 +1,13 @@
 """ArduPilot's DataFlash logs."""
 
 from itertools import chain
-from math import nan
+from math import isfinite, nan
 from typing import Any
 
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import POSITION
-from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
+from teamwatch.policy.kinds import BATTERY, HOME, POSITION
+from teamwatch.readers.flights.flight import Link, Reading, Unreadable, stem, vendor_library
 from teamwatch.telemetry.recorder import FIX_3D, LONGEST_STEP, Recorder, velocity_fields
 from teamwatch.telemetry.translator import Translator
 from teamwatch.telemetry.velocity import from_course
@@ -20,6 +20,13 @@ _ARMING_EVENTS = {10: True, 11: False}
 _SOURCES = {"mode": {"MODE"}, "arm": {"ARM", "EV"}, "disarm": {"ARM", "EV"}, "camera": {"CAM", "TRIG"}}
 _ESTIMATORS = ("XKF1", "NKF1", "EKF1")
 """The messages that hold the estimated velocity, the newest filter's first."""
+_BATTERIES = {"BAT": 0, "CURR": 0, "BAT2": 1, "CUR2": 1}
+"""Each with the battery that it tells of, in the logs whose messages do not say."""
+_MONITORS_WITHOUT_CURRENT = (0, 3)
+_FAILSAFES = {5: "radio", 6: "battery", 7: "position", 8: "ground_station", 9: "fence", 17: "position", 19: "other"}
+_FAILSAFES |= {20: "other", 23: "terrain", 26: "other", 27: "other", 29: "other", 31: "position"}
+"""By the `Subsys` of an ERR message."""
+_GROUND_STATION, _HOME_ORIGIN, _WAYPOINT = 8, 1, 16
 _FIRST_GPS_SECOND = 315_964_800
 
 
@@ -29,6 +36,7 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
         present = {log.formats[number].name for number, count in enumerate(log.counts) if count}
         damage = _damage(log, reading)
         wanted = {"GPS", "POS", "MODE", "EV", "ARM", "CAM", "TRIG", "DSF", *translator.sources}
+        wanted |= _status_messages(translator.status_kinds, present, policy)
         estimator = next((one for one in _ESTIMATORS if one in present and "POS" in present), None)
         messages = _messages(log, wanted | {estimator} if estimator and velocity_fields(policy) else wanted)
         if not messages:
@@ -39,6 +47,7 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
         states = (state for _, message, _ in messages if (state := _arming(message)) is not None)
         recorder.is_armed = None if (first := next(states, None)) is None else not first
         autopilot = _Autopilot(recorder, present, estimator)
+        status = _Status(recorder, log)
         for offset, message, mode in messages:
             time, kind = message._timestamp, message.get_type()
             if recorder.first is not None:
@@ -50,13 +59,24 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
                     damage.pop()
             recorder.hear(time)
             autopilot.take(time, kind, message, mode)
+            status.take(time, kind, message)
             translator.translate(recorder, time, kind, message)
             reading.add(offset, translator.drain())
+        status.link.doubts += reading.dropouts(recorder.agent)
+        status.link.close(recorder.last)
+        reading.links[recorder.agent] = status.link
         recorded = {POSITION, *(kind for kind, names in _SOURCES.items() if log.name_to_id.keys() & names)}
         reading.doubt_sources(log.name_to_id.__contains__, lambda _: recorded)
         if damage:
             reading.cut = reading.cut or f"the log is corrupt at byte {damage[-1]:,}"
     return reading
+
+
+def _status_messages(kinds: frozenset[str], present: set[str], policy: Policy | None) -> set[str]:
+    wanted = {*_BATTERIES} if BATTERY in kinds else set()
+    if HOME in kinds:
+        wanted.add("ORGN" if "ORGN" in present else "CMD")
+    return wanted | {"ERR"} if kinds or (policy and policy.service_kinds) else wanted
 
 
 def _messages(log: Any, wanted: set[str]) -> list[tuple[int, Any, str]]:
@@ -83,6 +103,61 @@ def _damage(log: Any, reading: Reading) -> list[int]:
 def _arming(message: Any) -> bool | None:
     kind = message.get_type()
     return bool(message.ArmState) if kind == "ARM" else _ARMING_EVENTS.get(message.Id) if kind == "EV" else None
+
+
+def _is_home(kind: str, message: Any) -> bool:
+    """Logs from before ORGN give home as the mission's first item."""
+    if kind == "ORGN":
+        return bool(message.Type == _HOME_ORIGIN)
+    return kind == "CMD" and (message.CNum, message.CId) == (0, _WAYPOINT)
+
+
+class _Status:
+    """The battery, home, failsafes and the link to the ground station."""
+
+    def __init__(self, recorder: Recorder, log: Any) -> None:
+        self._recorder, self._parameters = recorder, log.params
+        # Only Copter writes an ERR for each failsafe. Of the vehicles with FS_THR_VALUE, the other is Rover.
+        is_copter = "ERR" in log.name_to_id and "FS_THR_VALUE" in log.params and "FS_ACTION" not in log.params
+        recorder.status.tells_failsafes = is_copter
+        # Before it had FS_GCS_TIMEOUT, Copter watched the link only in some modes.
+        if is_copter and log.params.get("FS_GCS_ENABLE") and "FS_GCS_TIMEOUT" in log.params:
+            self.link = Link(timeout=log.params["FS_GCS_TIMEOUT"])
+        else:
+            self.link = Link("only Copter with FS_GCS_ENABLE and FS_GCS_TIMEOUT logs outages, so any may be missing")
+        self._has_lost_link = False
+
+    def take(self, time: float, kind: str, message: Any) -> None:
+        if kind in _BATTERIES:
+            self._battery(time, getattr(message, "Inst", getattr(message, "Instance", _BATTERIES[kind])), message)
+        elif _is_home(kind, message):
+            self._recorder.home(time, message.Lat, message.Lng, message.Alt)
+        elif kind == "ERR" and message.Subsys in _FAILSAFES:
+            self._error(time, message.Subsys, bool(message.ECode))
+
+    def _battery(self, time: float, number: int, message: Any) -> None:
+        volts, used = getattr(message, "Volt", nan), getattr(message, "CurrTot", nan)
+        prefix = f"BATT{number + 1}" if number else "BATT"
+        capacity, monitor = (self._parameters.get(f"{prefix}_{name}", 0) for name in ("CAPACITY", "MONITOR"))
+        if (percent := getattr(message, "RemPct", None)) is None:
+            # Old logs lack the charge, so it is worked out as the autopilot does.
+            is_counted = capacity > 0 and monitor not in _MONITORS_WITHOUT_CURRENT and isfinite(used)
+            percent = max(0, 100 * (capacity - used) / capacity) if is_counted else nan
+        elif percent == 0 and not used > 0:  # Some versions write 0 where no current is measured.
+            percent = nan
+        # The oldest logs give hundredths of a volt, as a whole number.
+        self._recorder.status.battery(time, percent, volts / 100 if isinstance(volts, int) else volts, number)
+
+    def _error(self, time: float, subsystem: int, is_active: bool) -> None:
+        recorder = self._recorder
+        if subsystem == _GROUND_STATION:
+            if not (is_active or self._has_lost_link):
+                self.link.doubts.append((recorder.first or time, time, "its link was lost before its log began"))
+            self.link.note(time, is_active)
+            self._has_lost_link = True
+        # Each failsafe is written once, and not every one has a message for its end.
+        recorder.failsafes(time, {_FAILSAFES[subsystem]} if is_active else set())
+        recorder.failsafes(time, set())
 
 
 class _Autopilot:

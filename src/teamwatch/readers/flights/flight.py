@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from teamwatch.errors import TeamwatchError
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line
@@ -17,6 +17,39 @@ class Unreadable(Exception):
     def __init__(self, cause: str, offset: int = 0) -> None:
         super().__init__(cause)
         self.offset = offset
+
+
+NO_LINK = "its log does not record the link to the ground"
+
+
+@dataclass
+class Link:
+    """What one log tells of the link between a vehicle and its ground station."""
+
+    lack: str = ""
+    """Why it tells nothing, if it does not."""
+    timeout: float = 0.0
+    """Seconds of silence that pass unrecorded."""
+    silences: list[tuple[float, float]] = field(default_factory=list)
+    silent_until: float | None = None
+    """The end of the last silence, if that is only the end of the log."""
+    doubts: list[tuple[float, float, str]] = field(default_factory=list)
+    """The stretches of which it tells nothing, each with why."""
+    _since: float | None = None
+
+    def note(self, time: float, is_lost: bool) -> None:
+        """Follows an autopilot's own flag, which rises `timeout` after the last word from the ground."""
+        if is_lost and self._since is None:
+            self._since = time - self.timeout
+        elif not is_lost and self._since is not None:
+            self.silences.append((self._since, time))
+            self._since = None
+
+    def close(self, time: float) -> None:
+        """At the end of the log."""
+        if self._since is not None:
+            self.note(time, False)
+            self.silent_until = time
 
 
 @dataclass
@@ -33,6 +66,7 @@ class Flight:
     """The vehicle had not finished when it was last heard."""
     ends_disarmed: bool
     is_dated: bool
+    link: Link
 
 
 class Reading:
@@ -41,14 +75,23 @@ class Reading:
     def __init__(self, name: str, translator: Translator) -> None:
         self.name, self.translator = name, translator
         self.cut = ""
+        self.if_empty = "it holds nothing from any vehicle"
         self.is_dated = True
         self.fell_silent: set[str] = set()
         """The vehicles that stop well before the log does."""
+        self.in_the_air: set[str] = set()
+        """Those that never tell whether they are armed, and are last heard well above the ground."""
+        self.links: dict[str, Link] = defaultdict(lambda: Link(NO_LINK))
         self._lines: dict[str, list[tuple[int, Line]]] = defaultdict(list)
 
     def add(self, position: int, lines: Iterable[Line]) -> None:
         for line in lines:
             self._lines[line["agent"]].append((position, line))
+
+    def dropouts(self, agent: str) -> list[tuple[float, float, str]]:
+        """The holes so far that may hold any kind."""
+        gaps = (line for _, line in self._lines[agent] if line["kind"] == "gap" and "kinds" not in line)
+        return [(gap["since"], gap["until"], gap["cause"]) for gap in gaps]
 
     def doubt_sources(self, can_hold: Callable[[str], bool], built_in: Callable[[str], Collection[str]]) -> None:
         """A log that lacks a message does not show that none was sent, unless it is one that is seldom sent.
@@ -66,7 +109,7 @@ class Reading:
             for kind in translator.declared(BUILT_IN_KINDS):
                 if kind not in mapped and kind not in built_in(agent):
                     causes[kind] = f"the log records nothing that gives `{kind}`"
-            for kind, cause in causes.items():
+            for kind, cause in (causes | translator.status_never_shown(agent)).items():
                 recorder.gap(recorder.first or 0, recorder.last, cause, kinds=[kind])
 
     def flights(self) -> list[Flight]:
@@ -80,12 +123,14 @@ class Reading:
             if recorder.first is None:
                 continue
             lines = sorted(self._lines[agent], key=lambda entry: entry[1].get("time", 0))
-            goes_on = recorder.is_airborne or (agent in self.fell_silent and recorder.is_armed is not False)
+            is_airborne = recorder.is_airborne or agent in self.in_the_air
+            goes_on = is_airborne or (agent in self.fell_silent and recorder.is_armed is not False)
             if goes_on and not self.cut:
-                how = "in the air" if recorder.is_airborne else "before the log ends"
+                how = "in the air" if is_airborne else "before the log ends"
                 remarks[f"{agent} is last heard {how}, so it has no end"] = None
             first, last, is_disarmed = recorder.first, recorder.last, recorder.is_armed is False
-            flights.append(Flight(self.name, agent, lines, first, last, self.cut, goes_on, is_disarmed, self.is_dated))
+            ending = self.cut, goes_on, is_disarmed
+            flights.append(Flight(self.name, agent, lines, first, last, *ending, self.is_dated, self.links[agent]))
         return flights
 
 

@@ -1,13 +1,16 @@
 """MAVLink telemetry logs: each packet follows its time of receipt, in microseconds."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 from teamwatch.policy import Policy
-from teamwatch.readers.flights.flight import Reading
+from teamwatch.policy.numbers import MICROSECONDS
+from teamwatch.readers.flights.flight import Link, Reading
 from teamwatch.telemetry.mavlink import MavlinkTranslator, dialect
-from teamwatch.telemetry.recorder import BUILT_IN_KINDS, LONGEST_STEP, STATE_KINDS
+from teamwatch.telemetry.recorder import BUILT_IN_KINDS, LONGEST_STEP, STATE_KINDS, Recorder
 
 _STAMP = 8
 _RECORD = re.compile(rb"(?s)\x00.{7}[\xfd\xfe]")
@@ -21,10 +24,17 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
     with open(path, "rb") as stream:
         data = stream.read()
     _preview(data, translator)
-    end, received, last_heard = 0, 0.0, {}
-    for offset, end, received, message in _records(data):  # noqa: B007
+    end, received, links = 0, 0.0, _Links(reading, policy)
+    last_heard: dict[int, float] = {}
+    for offset, stop, received, message in _records(data):
+        if offset != end:
+            links.damaged_at = received
+        if (system := message.get_srcSystem()) in last_heard and received - last_heard[system] > links.silence:
+            links.note(translator.recorder_of(system), last_heard[system], received)
         reading.add(offset, translator.take(message, received))
-        last_heard[message.get_srcSystem()] = received
+        last_heard[system], end = received, stop
+    for system, heard in last_heard.items():
+        links.close(translator.recorder_of(system), heard, received)
     stateless = {*BUILT_IN_KINDS} - {*STATE_KINDS}
     reading.doubt_sources(
         translator.is_message, lambda agent: BUILT_IN_KINDS if translator.has_heartbeat(agent) else stateless
@@ -36,6 +46,31 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
     for agent in translator.without_gps_time():
         translator.remarks[f"{agent} sent no GPS time, so its times are the ground station's"] = None
     return reading
+
+
+class _Links:
+    """The ground station's own times of receipt show each silence, as the service's do."""
+
+    def __init__(self, reading: Reading, policy: Policy | None) -> None:
+        self._links = reading.links = defaultdict(Link)
+        self.silence = policy.silence / MICROSECONDS if policy else inf
+        self.damaged_at = -inf
+        """The time of receipt of the latest packet that follows unreadable bytes."""
+
+    def note(self, recorder: Recorder | None, heard: float, received: float) -> None:
+        """A silence between two times of receipt. Call it before the packet that ends it is taken."""
+        if recorder and recorder.first is not None:
+            link, since, until = self._links[recorder.agent], recorder.last, recorder.last + received - heard
+            if self.damaged_at > heard:
+                link.doubts.append((since, until, "the log is corrupt"))
+            else:
+                link.silences.append((since, until))
+
+    def close(self, recorder: Recorder | None, heard: float, end: float) -> None:
+        """A vehicle that was last heard disarmed has ended, and has no link to lose."""
+        if recorder and recorder.is_armed is not False and end - heard > self.silence:
+            self.note(recorder, heard, end)
+            self._links[recorder.agent].silent_until = recorder.last + end - heard
 
 
 def _preview(data: bytes, translator: MavlinkTranslator) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import POSITION
-from teamwatch.readers.flights.flight import Reading, Unreadable, stem, vendor_library
-from teamwatch.telemetry.recorder import FIX_3D, STATE_KINDS, Recorder, velocity_fields
+from teamwatch.policy.kinds import BATTERY, FAILSAFE, POSITION
+from teamwatch.readers.flights.flight import NO_LINK, Link, Reading, Unreadable, stem, vendor_library
+from teamwatch.telemetry.recorder import FIX_3D, LONGEST_STEP, STATE_KINDS, Recorder, velocity_fields
 from teamwatch.telemetry.translator import Translator
 from teamwatch.telemetry.velocity import Vector
 
@@ -32,6 +32,19 @@ _FIELDS = {"timestamp", "fix_type", "time_utc_usec", "nav_state", "arming_state"
 _FIELDS |= {"valid_alt", "manual_home", "lat_lon_valid", "alt_valid", *chain(*_PLACES)}
 _VELOCITIES = (("vx", "vy", "vz"), ("vel_n", "vel_e", "vel_d"), ("vel_n_m_s", "vel_e_m_s", "vel_d_m_s"))
 _VELOCITY_FIELDS = {"v_xy_valid", "v_z_valid", "vel_ned_valid", *chain(*_VELOCITIES)}
+_BATTERY, _FLAGS = "battery_status", "failsafe_flags"
+_CAUSES = {
+    "radio": ("manual_control_signal_lost", "rc_signal_lost"),
+    "ground_station": ("gcs_connection_lost", "data_link_lost"),
+    "battery": ("battery_warning", "battery_low_remaining_time", "battery_unhealthy"),
+    "position": ("local_position_invalid", "global_position_invalid"),
+    "fence": ("geofence_breached",),
+    "other": ("fd_critical_failure", "fd_motor_failure", "mission_failure", "wind_limit_exceeded"),
+}
+"""Each with its flags, in `failsafe_flags` or in the `vehicle_status` of older versions."""
+_LINK_COUNTERS = ("gcs_connection_lost_counter", "data_link_lost_counter")
+_STATUS_FIELDS = {"failsafe", "remaining", "voltage_v", "connected", "valid_hpos", *_LINK_COUNTERS}
+_STATUS_FIELDS.update(*_CAUSES.values())
 _EXTRAPOLATED = 8
 _ARMED = 2
 _MODES = {0: "MANUAL", 1: "ALTCTL", 2: "POSCTL", 3: "MISSION", 4: "LOITER", 5: "RTL", 10: "ACRO", 12: "DESCEND"}
@@ -48,8 +61,11 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
         topics, fields = {*_TOPICS, *translator.sources}, _FIELDS
         if velocity_fields(policy):
             topics, fields = topics | {_LOCAL}, fields | _VELOCITY_FIELDS
+        if translator.status_kinds or (policy and policy.service_kinds):
+            topics |= {_FLAGS, _BATTERY} if BATTERY in translator.status_kinds else {_FLAGS}
+            fields = fields | _STATUS_FIELDS
         log = ULog(BytesIO(data), sorted(topics))
-        tables = [table for table in log.data_list if table.multi_id == 0 or table.name in translator.sources]
+        tables = [one for one in log.data_list if one.multi_id == 0 or one.name in (_BATTERY, *translator.sources)]
         present = {table.name for table in tables}
         dropouts, end = _walk(data, tables)
         if end != len(data) or log.has_data_appended:
@@ -61,15 +77,18 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
         reading.is_dated, booted = bool(offsets), median(offsets or [0])
         vehicle = translator.vehicle(stem(name), system=int(log.initial_parameters.get("MAV_SYS_ID", 0)))
         autopilot = _Autopilot(recorder := translator.recorder(vehicle.name), present)
+        status = _Status(recorder, log.initial_parameters.get("COM_DL_LOSS_T"))
         for number, (stamp, topic, instance, row) in enumerate(rows, 1):
             # A topic that was last published before logging began comes with its old stamp.
             recorder.hear(time := (booted + max(stamp, log.start_timestamp)) / 1e6)
             if instance == 0:
                 autopilot.take(time, topic, row)
+            status.take(time, topic, instance, row)
             translator.translate(recorder, time, topic, row)
             reading.add(number, translator.drain())
         for since, until in dropouts:
             recorder.gap((booted + (since or rows[0][0])) / 1e6, (booted + until) / 1e6, "the logger dropped out")
+        reading.links[recorder.agent] = Link("the log is corrupt somewhere") if log.file_corruption else status.link()
         recorded = {POSITION, *(STATE_KINDS if "vehicle_status" in present else ())}
         recorded |= {"camera"} if "camera_trigger" in log.message_formats else set()
         reading.doubt_sources(log.message_formats.__contains__, lambda _: recorded)
@@ -120,6 +139,71 @@ def _velocity(row: Row) -> Vector | None:
     north, east, down = (row[name] if row.get("vel_ned_valid", True) else nan for name in names)
     north, east = (north, east) if row.get("v_xy_valid", True) else (nan, nan)
     return north, east, -down if row.get("v_z_valid", True) else nan
+
+
+class _Status:
+    """The battery, home, failsafes and the link to the ground station."""
+
+    def __init__(self, recorder: Recorder, link_timeout: float | None) -> None:
+        self._recorder, self._timeout = recorder, link_timeout
+        self._link = Link(timeout=link_timeout or 0)
+        self._link_state: tuple[float, bool, int] | None = None
+        """The time of the last status, whether the link was lost then, and how often it had been."""
+        self._flags: Row = {}
+        self._failsafe_began: tuple[float, set[str]] = 0.0, set()
+        """With the causes whose flags have been set since."""
+
+    def take(self, time: float, topic: str, instance: int, row: Row) -> None:
+        recorder = self._recorder
+        if topic == _BATTERY and row.get("connected", True):
+            recorder.status.battery(time, 100 * row.get("remaining", nan), row.get("voltage_v", nan), instance)
+        elif topic == "home_position" and row.get("valid_hpos", True):
+            alt = row.get("alt", nan) if row.get("valid_alt", True) else nan
+            recorder.home(time, row.get("lat", nan), row.get("lon", nan), alt)
+        elif topic == _FLAGS:
+            self._flags = row
+        elif topic == "vehicle_status" and instance == 0:
+            if "failsafe" in row:
+                self._follow_failsafe(time, row)
+            self._follow_link(time, row)
+
+    def _follow_failsafe(self, time: float, row: Row) -> None:
+        """PX4 says that it is in a failsafe, and not for which of its flags."""
+        recorder, flags = self._recorder, self._flags | row
+        recorder.status.tells_failsafes = True
+        causes = {cause for cause, names in _CAUSES.items() if any(map(flags.get, names))}
+        if not row["failsafe"]:
+            recorder.failsafes(time, set())
+        elif not recorder.status.failsafes:
+            # Older versions have no flags for most causes, so one that is set proves nothing there.
+            recorder.failsafes(time, {min(causes) if len(causes) == 1 and self._flags else None})
+            self._failsafe_began = time, causes
+        elif not causes <= self._failsafe_began[1] and FAILSAFE in recorder.status.kinds:
+            self._failsafe_began[1].update(causes)
+            recorder.gap(self._failsafe_began[0], time, "one failsafe may hide another", kinds=[FAILSAFE])
+
+    def _follow_link(self, time: float, row: Row) -> None:
+        flag = next((row[name] for name in _CAUSES["ground_station"] if name in row), None)
+        count = next((row[name] for name in _LINK_COUNTERS if name in row), None)
+        if flag is None or count is None:
+            return
+        # The flag is also set until a ground station is first heard, and that is no outage.
+        is_lost = bool(flag and count)
+        then, was_lost, old_count = self._link_state or (self._recorder.first or time, False, count)
+        if (count - old_count) % 256 != (is_lost and not was_lost) or time - then > LONGEST_STEP:
+            self._link.doubts.append((then, time, "its log does not show when its link was lost"))
+        self._link.note(time, is_lost)
+        self._link_state = time, is_lost, count
+
+    def link(self) -> Link:
+        """Call it at the end of the log."""
+        if self._link_state is None or self._timeout is None:
+            return Link(NO_LINK)
+        then, last = self._link_state[0], self._recorder.last
+        if last - then > LONGEST_STEP:
+            self._link.doubts.append((then, last, "its log stops recording the link"))
+        self._link.close(last)
+        return self._link
 
 
 class _Autopilot:
