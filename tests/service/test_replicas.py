@@ -12,6 +12,7 @@ from teamwatch.service.missions import PARTITIONS
 from teamwatch.store import PolicyChanged, Store
 from teamwatch.store import postgres as postgres_module
 from tests.service.support import POLICY, START, Harness, gist, line, marks, pay
+from tests.service.test_continuing_breaches import DRONES, announced, at
 from tests.support import BROKEN, CLEAR
 
 
@@ -206,3 +207,14 @@ def test_a_frozen_process_loses_its_locks_and_can_write_nothing(postgres, monkey
             slow.set_setting("written", "yes")
         slow.database.unlock(names)
         assert slow.setting("written") is None
+
+
+def test_a_breach_that_goes_on_is_not_announced_again_by_the_replica_that_takes_over(replicas):
+    one = replicas.add(DRONES)
+    one.admit(at(1, 100), at(2, 130), at(3, 130))
+    replicas.wait(0.1, 0.1)
+    two = replicas.add(DRONES)
+    replicas.remove(one)
+    two.admit(at(4, 130), at(5, 100), at(6, 130))
+    replicas.wait(0.3, 0.3, 0.3)
+    assert (announced(two, "ceiling"), [alert["count"] for alert in alerts(two)]) == ([2, 6], [4])

@@ -6,6 +6,7 @@ takes it once. New entries are saved in one transaction with the changes that an
 
 from collections.abc import Iterator
 from hashlib import sha256
+from math import inf
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -19,6 +20,9 @@ from teamwatch.wording import plural
 Change = dict[str, Any]
 State = Literal["open", "acknowledged", "resolved"]
 MOST_STEPS = 100
+MOST_BREACHES = 20
+"""That an alert lists, beside the latest of each agent."""
+_UNSENT = ("id", "at", "history", "announced_at_count")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -27,6 +31,8 @@ class FoundIncident(NamedTuple):
     about: str
     is_announced: bool
     """By a version of teamwatch that had no inbox."""
+    since: float | None = None
+    """If its trigger is a sample of a state: from when on the rule is not seen to hold. See `stretches`."""
 
 
 class BlockedAct(NamedTuple):
@@ -54,6 +60,27 @@ class Step(msgspec.Struct):
     note: str = ""
 
 
+class Breach(msgspec.Struct):
+    """A rule on samples, such as positions, that stays broken from one to the next."""
+
+    agents: list[str]
+    since: float | None
+    """Just after the last sample at which the rule held. None if there is none."""
+    first: float
+    last: float
+    count: int = 1
+
+    @property
+    def start(self) -> float:
+        return -inf if self.since is None else self.since
+
+    def absorb(self, other: "Breach") -> None:
+        self.agents = sorted({*self.agents, *other.agents})
+        self.since = self.since if self.start <= other.start else other.since
+        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
+        self.count += other.count
+
+
 class Alert(msgspec.Struct):
     """The incidents of one rule and subject in one mission."""
 
@@ -73,6 +100,24 @@ class Alert(msgspec.Struct):
     message: str = ""
     worst: Worst | None = None
     history: list[Step] = []
+    breaches: list[Breach] = []
+    announced_at_count: int | None = None
+    """Its `count` at the latest incident that did not just continue a breach."""
+
+    def continues(self, found: FoundIncident) -> bool:
+        """Files the incident under its breach. True if that is known already, with all the incident's agents."""
+        incident, since = found.incident, found.since
+        if since is None or incident.time is None:
+            return False
+        new = Breach(incident.agents, None if since == -inf else since, incident.time, incident.time)
+        own = (old for old in self.breaches if incident.events[-1]["agent"] in old.agents)
+        met = [old for old in own if old.start <= new.last and new.start <= old.last]
+        others = [old for old in self.breaches if old not in met]
+        is_known = any(set(new.agents) <= set(old.agents) for old in met)
+        for old in met:
+            new.absorb(old)
+        self.breaches = [*others, new] if met else _recent([*others, new])
+        return is_known
 
     def add(self, incident: Incident, about: str, now: float) -> None:
         self.count, self.at, self.message = self.count + 1, now, incident.summary or incident.message
@@ -93,9 +138,20 @@ class Alert(msgspec.Struct):
         return Row("alert", self.id, where, self.at, _encode(self), self.rule, rank, self.state, total=self.count)
 
     def as_change(self, previous: State | None) -> Change:
-        said = {name: value for name, value in msgspec.to_builtins(self).items() if name not in ("id", "at", "history")}
+        said = {name: value for name, value in msgspec.to_builtins(self).items() if name not in _UNSENT}
         step = self.history[-1]
         return {"type": "alert", "alert": self.id, **said, "previous": previous, "by": step.by, "note": step.note}
+
+
+def _recent(breaches: list[Breach]) -> list[Breach]:
+    """An agent's latest may still be going on, so it stays however many there are."""
+    kept: list[Breach] = []
+    agents: set[str] = set()
+    for breach in sorted(breaches, key=lambda one: -one.last):
+        if len(kept) < MOST_BREACHES or not agents.issuperset(breach.agents):
+            kept.append(breach)
+            agents.update(breach.agents)
+    return kept[::-1]
 
 
 class Inbox:
@@ -141,11 +197,14 @@ class Inbox:
         )
         self._alerts[alert_id], previous = alert, alert.state if alert.count else None
         alert.add(incident, found.about, at)
-        if previous != "open":
+        if is_new := not alert.continues(found):
+            alert.announced_at_count = alert.count
+        # Whoever acknowledged a breach knows that it goes on. Whoever resolved it does not.
+        if opens := previous != "open" and (is_new or previous != "acknowledged"):
             alert.move(Step("open", at))
         if not found.is_announced:
-            yield {"type": "incident", **said}
-            yield from [] if previous == "open" else [alert.as_change(previous)]
+            yield from [{"type": "incident", **said}] if is_new else []
+            yield from [alert.as_change(previous)] if opens else []
 
     def take_blocked(self, blocked: BlockedAct, mission: str | None, now: float) -> Iterator[Change]:
         kind, entry, name = blocked.kind, blocked.entry, _id(mission, *blocked.place)
@@ -165,7 +224,8 @@ class Inbox:
 
     def move(self, alert: Alert, step: Step, seen: int | None) -> Change:
         """`seen` is how many incidents the operator saw, so that nobody resolves one that came meanwhile."""
-        if seen is not None and alert.count > seen:
+        # A breach that goes on adds incidents faster than anyone can answer.
+        if seen is not None and (alert.announced_at_count or alert.count) > seen:
             raise Conflict(f"the alert has had {plural(alert.count - seen, 'more incident')} since you read it.")
         self._alerts[alert.id], previous = alert, alert.state
         alert.move(step)

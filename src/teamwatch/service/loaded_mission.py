@@ -28,6 +28,7 @@ from teamwatch.service.journal import Journal, Refusals, guard_marker
 from teamwatch.service.notes import Notes
 from teamwatch.service.notifications import notified_in
 from teamwatch.service.schedule import TICK, next_deadline
+from teamwatch.service.stretches import Stretches
 from teamwatch.service.summarising import reach_of
 from teamwatch.service.tier_reports import combined, tiers_of
 from teamwatch.store import START, Batch, Damage, Deleted, Store, StoreError
@@ -121,7 +122,7 @@ class LoadedMission:
 
     def _read_from(self, snapshot: Batch | None, now: float) -> None:
         self.live = LiveMission(self._policy, self.name, keeps_lines=self._horizon < inf)
-        self.journal, self._notes = Journal(self.name), Notes()
+        self.journal, self._notes, self._stretches = Journal(self.name), Notes(), Stretches()
         self._broken: set[str] = set()
         self._settles_from = inf
         """The earliest stamp of any line that may settle an archived doubt."""
@@ -245,8 +246,9 @@ class LoadedMission:
         self._notifications.append(self._found(incident))
         self.is_behind = True
 
-    def _found(self, incident: Incident) -> FoundIncident:
-        return FoundIncident(incident, self._policy.rules[incident.rule].about, self.notified.had_announced(incident))
+    def _found(self, incident: Incident, since: float | None = None) -> FoundIncident:
+        about = self._policy.rules[incident.rule].about
+        return FoundIncident(incident, about, self.notified.had_announced(incident), since)
 
     @property
     def awaits_other_missions(self) -> bool:
@@ -255,11 +257,11 @@ class LoadedMission:
 
     def judge(self) -> bool:
         """Whether a rule has just been found broken, so that its verdict must not wait."""
-        incidents = []
+        found = []
         with self._contained():
-            incidents = self.live.advance()
-        self._notifications += map(self._found, incidents)
-        newly_broken = {incident.rule for incident in incidents} - self._broken
+            found = [self._found(one, self._stretches.start_of(one, self.live.driver)) for one in self.live.advance()]
+        self._notifications += found
+        newly_broken = {one.incident.rule for one in found} - self._broken
         self._broken |= newly_broken
         return bool(newly_broken)
 
