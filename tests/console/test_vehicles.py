@@ -157,10 +157,12 @@ def test_private_values_reach_neither_the_states_nor_the_map():
 
 def test_thinning_keeps_a_short_climb_and_makes_nothing_stale():
     acts = [fix("a", time, 119 if time == 437 else 10) for time in range(1000)]
+    acts += [("a", 999, "mode", {"mode": f"M{number}"}) for number in range(30)]
     with patch("teamwatch.console.scene.DETAILS", [Detail(100, 1, 1, 2)]):
         _, scene = data_in(page_for(POLICY, log(*acts, end=999)))
     height = series_in(scene)["a"]["height"]
     assert ([437, 119] in height["points"], len(height["points"]) < 200) == (True, True)
+    assert len(series_in(scene)["a"]["mode"]["points"]) == 30
     assert height["stale"] == [[1004, None]]
 
 

@@ -18,6 +18,7 @@ from teamwatch.wording import natural_order, plural
 _DEGREES = (("lon", "lat"), ("lng", "lat"), ("longitude", "latitude"))
 PLANE = ("x", "y")
 _FARTHEST = 1e12
+_NUMBERS = (Decimal, int, float)
 MOST_CORNERS = 20_000
 MOST_BREACHES = 1_000
 _PRIVATE = "There is no map, as positions are private."
@@ -188,9 +189,12 @@ def _tracks(
 
 def as_float(value: object, reach: float = _FARTHEST) -> float | None:
     """None unless it is a number no further than `reach` from zero."""
-    if not isinstance(value, int | float | Decimal) or isinstance(value, bool):
+    if not isinstance(value, _NUMBERS) or isinstance(value, bool):
         return None
-    number = float(min(max(value, -(10**13)), 10**13))
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
     return number if -reach <= number <= reach else None
 
 

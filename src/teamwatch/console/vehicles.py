@@ -30,6 +30,7 @@ _SPEED_OVER = 1.0
 """Seconds. Over a shorter time, a speed from two positions is mostly the receiver's noise."""
 _METRES_TO_A_DEGREE = 111_195
 _PLOTTED = ("height", "alt", "percent", "volts")
+_CHANGES = ("mode", "armed", "failsafe")
 
 
 def vehicles_of(
@@ -57,15 +58,27 @@ def vehicles_of(
         if agent in own
     }
     vehicles = {lane: series for lane, series in vehicles.items() if series.keys() & {"place", *_PLOTTED}}
-    every = [one for series in vehicles.values() for one in series.values()]
-    # The map has the places, so their series says only when they are stale.
-    for series in vehicles.values():
-        series.get("place", {})["points"] = []
-    stride = ceil(sum(len(one["points"]) for one in every) / max(2 * most, 1))
-    for one in every:
-        one["points"], one["stale"] = _thinned(one["points"], stride), _merged(one["stale"], 2 * most // len(every))
-    note = f"The plots and the vehicles' states keep the lowest, highest and last of every {3 * stride:,} values."
-    return [{"lane": lane, "series": series} for lane, series in vehicles.items()], [note] * (stride > 1)
+    left_out = _cut([pair for series in vehicles.values() for pair in series.items()], 2 * most)
+    return [{"lane": lane, "series": series} for lane, series in vehicles.items()], left_out
+
+
+def _cut(every: Sequence[tuple[str, dict[str, Any]]], most: int) -> list[str]:
+    """Cuts the named series to about `most` points in all, and says how."""
+    stride = ceil(sum(len(one["points"]) for name, one in every if name != "place") / max(most, 1))
+    share, is_shortened = max(most // max(len(every), 1), 1), False
+    for name, one in every:
+        one["stale"] = _merged(one["stale"], share)
+        if name == "place":
+            # The map has the places, so this series says only when they are stale.
+            one["points"] = []
+        elif name not in _CHANGES:
+            one["points"] = _thinned(one["points"], stride)
+        elif len(one["points"]) > share:
+            # Thinning would show a state that had already ended.
+            one["points"], is_shortened = one["points"][-share:], True
+    thinned = f"The plots and the vehicles' states keep the lowest, highest and last of every {3 * stride:,} values."
+    shortened = f"A vehicle's state keeps its last {share:,} changes of mode, arming and failsafe."
+    return [thinned] * (stride > 1) + [shortened] * is_shortened
 
 
 class _Vehicle:
@@ -207,6 +220,6 @@ def _thinned(points: list[Point], stride: int) -> list[Point]:
 
 def _merged(spans: Sequence[Span], most: int) -> list[tuple[float, float | None]]:
     """Where there are too many, neighbours are joined. That may call a fresh value stale, and never the reverse."""
-    size = ceil(len(spans) / max(most, 1)) or 1
+    size = ceil(len(spans) / most) or 1
     groups = (spans[start : start + size] for start in range(0, len(spans), size))
     return [(group[0][0], None if group[-1][1] == inf else group[-1][1]) for group in groups]
