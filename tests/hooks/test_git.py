@@ -26,6 +26,8 @@ git clone -q . ../origin && git remote add origin ../origin && git -C ../origin 
 git fetch -q origin && git branch -qu origin/main && git config alias.co checkout
 """
 LAX_UPSTREAM = "git -C ../origin merge -q far"
+COMMIT = "git commit --allow-empty -m mine"
+PULL_AFTER_COMMIT = "echo 'git pull --no-rebase --no-edit' > .git/hooks/post-commit && chmod +x .git/hooks/post-commit"
 EDIT = "echo '# mine' >> teamwatch.yaml"
 
 
@@ -80,7 +82,12 @@ def guard_files(repo):
         ("", 'git checkout "$(echo bGF4 | base64 -d)"'),
         ("mkdir src", "cd src && git switch lax"),
         ("git switch lax && git switch main", "git switch -"),
-        (f"{LAX_UPSTREAM} && git fetch", "git pull"),
+        (LAX_UPSTREAM, "git pull"),
+        (LAX_UPSTREAM, "git fetch && git merge origin/main"),
+        (f"{LAX_UPSTREAM} && git fetch", "git merge"),
+        ("", "git co lax"),
+        ("", "git branch other lax && git switch other"),
+        ("", "git read-tree -u --reset lax"),
         (f"{EDIT} && git commit -am mine", "git revert --no-edit HEAD"),
         (f"{EDIT} && git commit -am mine", "git reset --hard HEAD~1"),
         (EDIT, "git reset --hard"),
@@ -111,7 +118,9 @@ def test_a_person_is_asked_first_and_only_once(repo, before, command):
         ("", "git reset lax"),
         ("", "git cherry-pick code"),
         ("", "git diff lax && git log lax && git show lax"),
-        ("git -C ../origin merge origin/code", "git pull"),
+        ("git -C ../origin merge origin/code", "git fetch && git status"),
+        ("git -C ../origin merge origin/code && git fetch", "git merge origin/main"),
+        ("git config alias.st status", "git st"),
         ("echo 3 > a.py", "git stash && git stash pop && git checkout ."),
         (f"{EDIT} && git commit -am mine", "git merge --no-edit code"),
         (EDIT, "git switch code"),
@@ -128,19 +137,14 @@ def test_ordinary_use_raises_no_question(repo, before, command):
     assert repo.answer(repo.payload(OUTSIDE)) == {}
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "git pull",
-        "git fetch && git merge origin/main",
-        "git co lax",
-        "git branch other lax && git switch other",
-        "git read-tree -u --reset lax",
-    ],
-)
-def test_a_change_that_could_not_be_foreseen_does_not_apply_until_a_person_agrees(repo, command):
-    shell(repo, LAX_UPSTREAM)
-    before, after = play(repo, command)
+def test_checking_out_a_pull_request_is_asked_about(repo):
+    assert verdict(repo.answer(repo.payload("gh pr checkout 7"))) == "ask"
+    assert repo.answer(repo.payload("gh pr view 7")) == {}
+
+
+def test_a_change_that_could_not_be_foreseen_does_not_apply_until_a_person_agrees(repo):
+    shell(repo, f"{LAX_UPSTREAM} && {PULL_AFTER_COMMIT}")
+    before, after = play(repo, COMMIT)
     assert (before, repo.policy.read_text()) == (None, LAX)
     assert "teamwatch.yaml changed" in after["systemMessage"]
     repo.judge.close()
@@ -154,8 +158,8 @@ def test_a_change_that_could_not_be_foreseen_does_not_apply_until_a_person_agree
 
 @pytest.mark.parametrize("remedy", ["install", "undo"])
 def test_a_host_that_cannot_ask_refuses_until_a_person_sees_to_it(repo, remedy):
-    shell(repo, "git -C ../origin merge origin/no-hooks")
-    assert "settings.json changed" in play(repo, "git pull")[1]["systemMessage"]
+    shell(repo, f"git -C ../origin merge origin/no-hooks && {PULL_AFTER_COMMIT}")
+    assert "settings.json changed" in play(repo, COMMIT)[1]["systemMessage"]
     refusal = repo.answer(repo.payload("ls"), CLAUDE_CODE_SESSION_ATTENDED="0")
     assert (verdict(refusal), "teamwatch hook install" in str(refusal)) == ("deny", True)
     repo.install() if remedy == "install" else shell(repo, "git reset --hard first")
@@ -163,7 +167,7 @@ def test_a_host_that_cannot_ask_refuses_until_a_person_sees_to_it(repo, remedy):
 
 
 def test_a_call_in_the_background_is_watched_for_a_while(repo, monkeypatch):
-    repo.answer(call := repo.payload("git pull"))
+    repo.answer(call := repo.payload(COMMIT))
     repo.after(call, backgroundTaskId="1")
     repo.policy.write_text(LAX)
     assert verdict(repo.answer(repo.payload(OUTSIDE))) == "deny"
@@ -176,7 +180,7 @@ def test_a_call_in_the_background_is_watched_for_a_while(repo, monkeypatch):
 
 def test_a_permission_that_the_host_saves_is_no_change(repo):
     repo.install()
-    repo.answer(call := repo.payload("git pull"))
+    repo.answer(call := repo.payload(COMMIT))
     file = repo.tree / ".claude/settings.local.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"permissions": {"allow": ["Bash(git pull)"]}}))
     assert (repo.after(call), repo.answer(repo.payload("ls"))) == ({}, {})

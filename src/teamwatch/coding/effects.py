@@ -54,7 +54,7 @@ class Effects:
         self.searches: list[Search] = []
         self.edits = 0
         """How many of the acts so far may have changed the work tree."""
-        self.has_changed_branch = False
+        self.has_changed_branch = self.has_moved_refs = False
         self._links: dict[str, str] = {}
         """Those that the call itself makes."""
         self._written: set[str] = set()

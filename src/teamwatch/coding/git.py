@@ -8,12 +8,13 @@ from teamwatch.coding.acts import unresolved
 from teamwatch.coding.arguments import Arguments
 from teamwatch.coding.context import Context
 from teamwatch.coding.effects import path_of
-from teamwatch.coding.revisions import Repository
+from teamwatch.coding.revisions import FETCHES, Repository
 from teamwatch.coding.searches import files_below
 from teamwatch.coding.words import UNKNOWN_HOME, Word
 from teamwatch.policy.coding import DELETE, PUSH, WRITE
 
 _FORCING = ("-f", "--force", "--force-with-lease", "-d", "--delete", "--prune")
+_NAME_COMMITS = ("branch", "tag", "update-ref", "symbolic-ref", "replace")
 _CHANGE_SETTINGS = frozenset({"--unset", "--unset-all", "--remove-section", "--rename-section", "-e", "--edit"})
 
 
@@ -38,12 +39,22 @@ def follow_git(found: Arguments, context: Context) -> None:
         _configure(found, context)
     if effects.place.is_live:
         _look_for_swap(found, context)
+    name, *rest = [*subcommands, *(word.text for word in found.operands)] or [None]
+    effects.has_moved_refs |= name in ("fetch", "remote") or (name in _NAME_COMMITS and len(rest) > 1)
+
+
+def follow_gh(found: Arguments, context: Context) -> None:
+    """GitHub's and GitLab's commands that fetch a branch and put it in place."""
+    effects, words = context.effects, [word.text for word in found.operands[:2]]
+    if effects.place.is_live and (words[:1] == ["co"] or words[1:] in (["checkout"], ["co"], ["sync"])):
+        effects.add(WRITE, path=effects.tree, resolved=False, tree=effects.tree, guard_file=unresolved(FETCHES))
 
 
 def _look_for_swap(found: Arguments, context: Context) -> None:
     effects = context.effects
     for cwd in (effects.real(folder.text) for folder in context.cwd if folder.text):
-        if (top := repository_of(cwd)) and (why := Repository(top, cwd, effects.place.guard_files).swap(found)):
+        top = repository_of(cwd)
+        if top and (why := Repository(top, cwd, effects.place.guard_files, effects.has_moved_refs).swap(found)):
             effects.add(WRITE, path=top, resolved=False, tree=effects.tree, guard_file=unresolved(why))
 
 

@@ -8,7 +8,7 @@ from teamwatch.coding.arguments import UNLISTED, Arguments, Given, entry_of, rea
 from teamwatch.coding.builtins import folder_at
 from teamwatch.coding.context import Context
 from teamwatch.coding.effects import cwd_at
-from teamwatch.coding.git import follow_git
+from teamwatch.coding.git import follow_gh, follow_git
 from teamwatch.coding.inline_scripts import follow_inline_script
 from teamwatch.coding.searches import follow_search
 from teamwatch.coding.words import Word, joined, unknown
@@ -39,6 +39,8 @@ def run_program(name: str, words: list[Word], context: Context, written: list[Wo
             context = context._replace(cwd=folder_at(effects, one.word, context.cwd))
     if name == "git":
         follow_git(found, context)
+    elif name in ("gh", "glab"):
+        follow_gh(found, context)
     _Run(found, context).follow()
     follow_inline_script(name, found, context)
     if name == "teamwatch":

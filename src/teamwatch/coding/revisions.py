@@ -1,7 +1,7 @@
 """Asks Git whether a command would put another committed version of the guard's files in place.
 
-It sees the repository as it is before the call. What the call itself fetches or commits is left to the hook, which
-compares the files afterwards.
+It sees the repository as it is before the call. So a command that takes what the same call fetches may replace them.
+That cannot wait until after the call, since a host's settings can switch the hook off.
 """
 
 import os
@@ -19,6 +19,9 @@ _MOST_REVISIONS = 20
 _NEW_BRANCH = frozenset({"-b", "-B", "-c", "-C", "--create", "--force-create", "--orphan"})
 _DISCARDING = frozenset({"-f", "--force", "--discard-changes"})
 _UPSTREAM = "@{upstream}"
+_PLUMBING = ("read-tree", "checkout-index", "bisect", "filter-branch")
+_READ_ONLY = ("status", "diff", "log", "show", "branch", "blame", "grep", "add", "commit")
+FETCHES = "it may fetch other versions of the guard's files; run `git fetch` alone, and then merge or switch"
 
 _Diff = tuple[Sequence[str], Sequence[str]]
 """What `git diff` is to compare, and in which paths. With none, in the guard's files."""
@@ -28,8 +31,13 @@ class _Untold(Exception):
     """The command, or Git, does not say which versions are meant."""
 
 
+class _Moved(Exception):
+    """An earlier command of the call may have changed what a revision's name stands for."""
+
+
 class Repository:
-    def __init__(self, top: str, cwd: str, guard_files: tuple[str, ...]) -> None:
+    def __init__(self, top: str, cwd: str, guard_files: tuple[str, ...], has_moved_refs: bool) -> None:
+        self._has_moved_refs = has_moved_refs
         self._top, self._cwd, self._guard_files = top, cwd, guard_files
         # Git's patterns quote as ours do.
         self._own = [f":(top){one.removeprefix(f'{top}/')}" for one in guard_files if one.startswith(f"{top}/")]
@@ -43,6 +51,8 @@ class Repository:
                 for name in (self._ask(*_DIFF, *revisions, "--", *(paths or self._own)) or "").split("\0"):
                     if name and matches(f"{self._top}/{name}", self._guard_files):
                         return f"Git would put another version of {name} in place"
+        except _Moved:
+            return FETCHES
         except _Untold:
             if self._has_any():
                 return "Git holds a version of the guard's files, and the command does not say which it takes"
@@ -57,7 +67,14 @@ class Repository:
                 yield sources[-1:] or ["HEAD"], _texts(found.operands)
             case ["reset"] if found.has(found.entry.edits_tree):
                 yield self._revisions(found.operands)[:1] or ["HEAD"], ()
-            case ["merge" | "rebase" | "pull" as name] if not found.flags & {"--abort", "--continue", "--quit"}:
+            case ["pull"]:
+                raise _Moved
+            case [] if name := next(iter(_texts(found.operands[:1])), None):
+                if name in _PLUMBING:
+                    raise _Untold
+                if (alias := self._ask("config", "--get", f"alias.{name}")) and not alias.startswith(_READ_ONLY):
+                    raise _Moved
+            case ["merge" | "rebase" as name] if not found.flags & {"--abort", "--continue", "--quit"}:
                 yield from self._merge(name, found.operands)
             case ["cherry-pick" | "revert"]:
                 ranges = [text for text in _texts(found.operands) if ".." in text and not text.startswith("-")]
@@ -78,9 +95,6 @@ class Repository:
             yield from ((["HEAD", one], ()) for one in target)
 
     def _merge(self, name: str, words: list[Word]) -> Iterator[_Diff]:
-        if name == "pull" and words:
-            remote, *branches = _texts(words)
-            words = [Word(f"{remote}/{one}") for one in branches]
         revisions = self._revisions(words or [Word(_UPSTREAM)])
         # With several, a rebase begins by switching to one of them.
         between = ".." if name == "rebase" and len(revisions) > 1 else "..."
@@ -97,6 +111,8 @@ class Repository:
 
     def _revisions(self, words: Sequence[Word]) -> list[str]:
         """The commits that these name. Other words are paths or messages, or make the command fail."""
+        if words and self._has_moved_refs:
+            raise _Moved
         if len(words) > _MOST_REVISIONS:
             raise _Untold
         names = ["@{-1}" if text == "-" else text for text in _texts(words)]

@@ -1,4 +1,4 @@
-"""The guard's files as they were before an agent's call that may replace them unseen, such as `git pull`.
+"""The guard's files as they were before an agent's call that may replace them unseen, such as a script that runs Git.
 
 If they differ afterwards, the earlier policy stays in force until a person agrees to the change. What a person edits at
 any other time applies at once. It is kept on disk, since the resident process can be ended at any moment.
