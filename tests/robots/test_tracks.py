@@ -2,7 +2,6 @@
 
 import gzip
 from importlib import resources
-from math import isnan
 
 import pytest
 
@@ -58,7 +57,9 @@ def verdicts(*paths, policy=DRONE):
 
 def positions(path, *names, policy=DRONE):
     lines = lines_of(path, policy=policy, kind="position")
-    return [(round(line["time"] - NOON, 3), *(None if isnan(line[n]) else line[n] for n in names)) for line in lines]
+    return [
+        (round(line["time"] - NOON, 3), *(None if type(line[n]) is dict else line[n] for n in names)) for line in lines
+    ]
 
 
 def test_the_template_is_written_and_passes_its_examples(tmp_path):
@@ -86,6 +87,7 @@ def test_tracks_just_work_with_the_template(log):
     )
     assert verdicts(log(gpx(HIGH), "b.gpx")) == "nvnuuu"
     assert verdicts(log(airdata(CLIMB))) == verdicts(log(airdata(CLIMB), "a.txt")) == "nnnnuu"
+    assert report_on(DRONE, log(airdata(CLIMB))).warnings == []
     assert verdicts(log(airdata(HIGH, percent=19))) == "nvnvuu"
     assert verdicts(log(gpx(CLIMB), "a.gpx"), log(gpx(CLIMB), "b.gpx"))[2] == "v"
 

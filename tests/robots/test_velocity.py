@@ -1,6 +1,5 @@
 """The velocity of a position, in each format."""
 
-from math import isnan
 from statistics import median
 
 import pytest
@@ -16,7 +15,8 @@ MOVING = policy(events=PLACE.replace("}", ", v_north: number, v_east: number, v_
 
 def velocities(lines):
     return [
-        tuple(None if isnan(line[name]) else line[name] for name in ("v_north", "v_east", "v_up")) for line in lines
+        tuple(None if isinstance(line[name], dict) else line[name] for name in ("v_north", "v_east", "v_up"))
+        for line in lines
     ]
 
 

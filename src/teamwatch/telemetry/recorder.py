@@ -11,7 +11,7 @@ from teamwatch.policy.model import Translation
 from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.policy.space.earth import is_place
 from teamwatch.policy.tree import BOOL
-from teamwatch.telemetry.status import Status, status_kinds
+from teamwatch.telemetry.status import Status, status_kinds, unknown
 from teamwatch.telemetry.takeoff import NEAR_GROUND, Takeoff
 from teamwatch.telemetry.velocity import Velocity
 
@@ -56,7 +56,7 @@ class Recorder:
         elif time > self.last:
             self.last = time
 
-    def position(self, time: float, lat: float, lon: float, alt: float, height: float, **more: Any) -> None:
+    def position(self, time: float, lat: float, lon: float, alt: float, height: float, /, **more: Any) -> None:
         # Autopilots send 0, 0 until they know better.
         if not is_place(lat, lon) or lat == lon == 0:
             self.no_fix()
@@ -77,7 +77,7 @@ class Recorder:
                 for name, speed in zip(VELOCITY, self.velocity.at(time, lat, lon, alt, height), strict=True):
                     # A value that `messages` maps comes first.
                     if name in self._velocity_fields and (given := more.get(name, nan)) != given:
-                        more[name] = speed
+                        more[name] = speed if isfinite(speed) else unknown("no velocity or recent fix gives it")
             self.kinds_shown.add(POSITION)
             self._emit(line | more if more else line)
 

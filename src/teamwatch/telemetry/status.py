@@ -25,7 +25,8 @@ def status_kinds(policy: Policy | None) -> frozenset[str]:
     )
 
 
-def _unknown(why: str) -> dict[str, Any]:
+def unknown(why: str) -> dict[str, Any]:
+    """A value that the source is known to lack. Unlike NaN, it is no fault of the log, and gets no warning."""
     return {UNREADABLE_KEY: True, "why": why}
 
 
@@ -42,9 +43,9 @@ class Status:
     def battery(self, time: float, percent: float, volts: float, number: int = 0) -> None:
         """Autopilots write an unknown charge as NaN, -1 or 255, and an unknown voltage as NaN or 0."""
         if BATTERY in self.kinds:
-            charge = round(percent, 1) if 0 <= percent <= 100 else _unknown("the vehicle does not give its charge")
+            charge = round(percent, 1) if 0 <= percent <= 100 else unknown("the vehicle does not give its charge")
             is_measured = isfinite(volts) and volts > 0
-            voltage = round(volts, 3) if is_measured else _unknown("the vehicle does not give its voltage")
+            voltage = round(volts, 3) if is_measured else unknown("the vehicle does not give its voltage")
             self._emit(time, BATTERY, {"percent": charge, "volts": voltage, "id": number})
 
     @property
@@ -55,7 +56,7 @@ class Status:
         """An event only when home is first known, and when it changes."""
         if HOME not in self.kinds or not is_place(lat, lon) or lat == lon == 0:
             return
-        level = round(alt, 3) if isfinite(alt) else _unknown("the altitude of home above sea level is not given")
+        level = round(alt, 3) if isfinite(alt) else unknown("the altitude of home above sea level is not given")
         if (home := {"lat": round(lat, 7), "lon": round(lon, 7), "alt": level}) != self._home:
             self._home = home
             self._emit(time, HOME, home)
@@ -68,5 +69,5 @@ class Status:
     def set_failsafes(self, time: float, causes: set[str | None]) -> None:
         """`causes` are all that are active now. Each new one is an event."""
         for cause in sorted(causes - self._failsafes, key=str) if FAILSAFE in self.kinds else ():
-            self._emit(time, FAILSAFE, {"cause": cause or _unknown("the vehicle does not tell the failsafe's cause")})
+            self._emit(time, FAILSAFE, {"cause": cause or unknown("the vehicle does not tell the failsafe's cause")})
         self._failsafes = causes

@@ -24,7 +24,7 @@ from teamwatch.evidence.lines import (
 )
 from teamwatch.evidence.values import UNREADABLE_KEY, as_text
 from teamwatch.policy.dates import is_date
-from teamwatch.policy.kinds import LEVELS, POSITION, SERVICE
+from teamwatch.policy.kinds import BATTERY, LEVELS, POSITION, SERVICE, STATUS_FIELDS
 from teamwatch.policy.model import CONTROL_KINDS, SOURCE_KEYS
 from teamwatch.readers.keys import bare, guess_source
 from teamwatch.wording import listing, printable, quote
@@ -236,6 +236,9 @@ def survey_log(items: Iterable[Item], paths: Sequence[str]) -> Survey:
         surveyed.drop_mixed()
         for name in {"lat", "lon", *LEVELS}.intersection(surveyed.fields) if "lat" in surveyed.fields else ():
             surveyed.fields[name].is_signed = True
+    # Readings are not amounts: their total means nothing.
+    for name, seen in survey.kinds[BATTERY].fields.items() if BATTERY in survey.kinds else ():
+        seen.is_signed |= name in STATUS_FIELDS[BATTERY]
     if not survey.agents:
         agent, kind = quote(survey.source["agent"]), quote(survey.source["kind"])
         raise LogError(f"{printable(sample[0].file)}: no readable event: none has text under both {agent} and {kind}")

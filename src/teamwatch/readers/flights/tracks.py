@@ -5,6 +5,7 @@ from math import isfinite, nan
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.readers.flights.flight import Reading
+from teamwatch.telemetry.status import unknown
 from teamwatch.telemetry.takeoff import NEAR_GROUND
 
 _NEAR_GROUND_BY_GPS = 15.0
@@ -23,14 +24,16 @@ class Track:
             remark = f"{agent}: its height is measured from its first fix, taken to be on the ground"
             reading.translator.remarks[remark] = None
 
-    def place(self, time: float, lat: float, lon: float, alt: float, level: float, **more: object) -> None:
+    def place(self, time: float, lat: float, lon: float, alt: float, level: float) -> None:
         """`level` is the height above take-off if it has heights, and else an altitude above any datum."""
         is_fix = isfinite(lat) and isfinite(lon) and bool(lat or lon)
         if is_fix and not isfinite(self._ground):
             self._ground = 0.0 if self._has_heights else level
         if is_fix and isfinite(level):
             self._height = level - self._ground
-        self.recorder.position(time, lat, lon, alt, level - self._ground, **more)
+        levels = {"alt": alt, "height": level - self._ground}
+        lacking = {name: unknown("the track does not give it") for name in levels if not isfinite(levels[name])}
+        self.recorder.position(time, lat, lon, alt, levels["height"], **lacking)
 
     def finish(self) -> None:
         """A track that stops in the air has no end."""
