@@ -3,19 +3,29 @@
 import gc
 import sys
 from argparse import ArgumentParser
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
 from teamwatch.cli.results import claim, write
 from teamwatch.errors import TeamwatchError
+from teamwatch.evidence.lines import Item
 from teamwatch.monitor import check_logs
+from teamwatch.plans.finding import split_plans
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.readers import read
+from teamwatch.report import Report
 from teamwatch.report.terminal import render
 from teamwatch.verdict import Verdict, worst
 from teamwatch.wording import plural, printable, quote, suggest
+
+if TYPE_CHECKING:
+    from teamwatch.plans.check import PlansReport
+    from teamwatch.plans.items import Plan
 
 EXIT_STATUS = {Verdict.NO_VIOLATION: 0, Verdict.VIOLATION: 1, Verdict.UNKNOWN: 3}
 
@@ -44,7 +54,7 @@ def run(
     html: str | None,
     junit: str | None,
 ) -> int:
-    """Judge logs against a policy. With no log, check the policy alone.
+    """Judge logs or flight plans against a policy. With neither, check the policy alone.
 
     Exit status: 0 no violation, 1 violation, 3 unknown, 2 a bad policy, flag or file.
     """
@@ -61,14 +71,20 @@ def run(
         return 0
     # Nearly all that is built lives until the process ends, so looking for cycles only costs time.
     gc.disable()
-    evidence = loaded, read(logs, format, loaded), ", ".join(logs), assume_complete, in_order
+    plans, logs = split_plans(logs)
+    uploads: list[Plan] = []
+    items: Iterable[Item] = read(logs, format, loaded)
+    given = ", ".join(logs), assume_complete, in_order
     if html:
-        from teamwatch.console.file import check_with_page
-
-        report, page = check_with_page(*evidence, live=live)
-        write(html, page)
+        # The page needs the plans at once, and uploads are found only as the logs are read.
+        items = list(items)
+        report = _with_page(
+            html, loaded, items, given, live, _judge_plans(loaded, plans, uploads, logs, assume_complete)
+        )
     else:
-        report = check_logs(*evidence, live=live)
+        report = check_logs(loaded, items, *given, live=live) if logs else Report([], [], loaded.digest)
+        planned = _judge_plans(loaded, plans, uploads, logs, assume_complete)
+        report = replace(report, missions=[*report.missions, *(one.mission for one in planned)])
     if junit:
         from teamwatch.report.explanation import junit as as_junit
 
@@ -82,6 +98,45 @@ def run(
         print_lines([*render(report), *[[(note, "dim")]] * (verdict is not report.verdict)])
     gc.freeze()
     return EXIT_STATUS[verdict]
+
+
+def _judge_plans(
+    policy: Policy, files: list[str], uploads: "list[Plan]", logs: list[str], assume_complete: bool
+) -> "list[PlansReport]":
+    if not (files or uploads):
+        return []
+    from teamwatch.plans.check import check_plans
+    from teamwatch.plans.files import read_plan
+    from teamwatch.plans.uploads import check_uploads
+
+    reports = list(check_uploads(policy, uploads))
+    if files:
+        plans = [read_plan(file, policy) for file in files]
+        reports.append(check_plans(policy, plans, "plans" if logs else None, assume_complete))
+        if not reports[-1].mission.rules:
+            raise TeamwatchError(f"{policy.file}: no rule applies to plans. They hold positions and zone crossings.")
+    return reports
+
+
+def _with_page(
+    file: str,
+    policy: Policy,
+    items: list[Item],
+    given: tuple[str, bool, bool],
+    live: bool,
+    planned: "list[PlansReport]",
+) -> Report:
+    from teamwatch.console.file import check_with_page, page_of_plans
+
+    missions, places = [one.mission for one in planned], [place for one in planned for place in one.places]
+    routes = {agent: corners for one in planned for agent, corners in one.routes.items()}
+    if items or not planned:
+        report, page = check_with_page(policy, items, *given, live=live, routes=routes, places=places, more=missions)
+    else:
+        report = Report(missions, [], policy.digest)
+        page = page_of_plans(policy, report, routes, places).encode()
+    write(file, page)
+    return report
 
 
 def _describe(policy: Policy, as_json: bool) -> None:

@@ -6,7 +6,22 @@ from collections.abc import Mapping, Sequence
 from teamwatch.errors import TeamwatchError
 from teamwatch.paths import open_private
 
-_EVIDENCE = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".bin", ".ulg", ".tlog")
+_EVIDENCE = (
+    ".yaml",
+    ".yml",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".csv",
+    ".tsv",
+    ".gz",
+    ".bin",
+    ".ulg",
+    ".tlog",
+    ".gpx",
+    ".plan",
+    ".waypoints",
+)
 
 
 def claim(results: Mapping[str, str], inputs: Sequence[str]) -> None:

@@ -166,7 +166,8 @@ def _unplanned(route: Route) -> Iterator[tuple[str, float, str]]:
 def _reasons(route: Route, leg: Leg, name: str, ends: Range) -> tuple[Flaw, ...]:
     if ends == ANY and name in ("alt", "height") and route.legs[0].start.alt == ANY and not leg.why:
         return (lacks_altitude(route.agent),)
-    return leg.why or (ALONG_LEG,)
+    # A bound that is infinite has only the latest cause.
+    return (leg.why[-1:] if ends[1] - ends[0] == inf else leg.why) or (ALONG_LEG,)
 
 
 def lacks_altitude(agent: str) -> Flaw:

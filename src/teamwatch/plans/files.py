@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from math import inf, nan
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from teamwatch.errors import LogError
@@ -14,27 +14,9 @@ from teamwatch.policy.space.earth import is_place
 from teamwatch.wording import printable, quote
 
 LONGEST_FILE = 16 * 2**20
-_EXTENSIONS = (".plan", ".waypoints")
-_START_OF_PLAN = re.compile(
-    rb'(?is)\A[\xef\xbb\xbf\s"]*QGC[ \t,;]+WPL\b|\A[\xef\xbb\xbf\s]*\{\s*"fileType"\s*:\s*"Plan"'
-)
 _HEADER = re.compile(r'(?i)"?QGC[ \t,;]+WPL[ \t,;]+(\d+)"?[ \t,;]*')
 _COLUMNS = "index, current, frame, command, four parameters, latitude, longitude, altitude and autocontinue"
 _WAYPOINT = 16
-
-
-def is_plan(path: str) -> bool:
-    """By its name, or else by its first bytes: Mission Planner also saves plans as `.txt`."""
-    if path.lower().endswith(_EXTENSIONS):
-        return True
-    try:
-        # A pipe can be read only once.
-        if not Path(path).is_file():
-            return False
-        with open(path, "rb") as stream:
-            return bool(_START_OF_PLAN.match(stream.read(256)))
-    except (OSError, ValueError):
-        return False
 
 
 def read_plan(path: str, policy: Policy) -> Plan:
