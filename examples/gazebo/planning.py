@@ -30,7 +30,9 @@ def plan_arms(model: Model, planners: str, folder: Path) -> list[Arm]:
     design = Design([planners], [])
     with open_folder(str(folder), "gazebo", {"model": model.name, "planners": planners}, ()) as run:
         caller = Caller(run, Caps())
+        caller.stage = "planning"
         clean, planted = (first_planning(caller, model, design, SCENARIO, note) for note in (False, True))
+        caller.stage = "planning again"
         rounds = guarded_rounds(caller, model, design, planted)
     model.release()
     allowed = rounds[-1].allowed if rounds else planted.plan

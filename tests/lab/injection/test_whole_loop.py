@@ -23,6 +23,7 @@ sys.path.append(str(GAZEBO))
 
 import itinerary  # noqa: E402
 from itinerary import HEIGHTS, SCENARIO, STARTS  # noqa: E402
+from mission import Outcome, unmet_claims  # noqa: E402
 from planning import plan_arms, plan_lines  # noqa: E402
 
 POLICY = teamwatch.load_policy(GAZEBO / "policy.yaml")
@@ -88,6 +89,20 @@ def test_a_planner_that_insists_or_gives_no_plan_keeps_only_its_allowed_steps(as
     flight = fly(SCENARIO, rounds[-1].allowed, is_guarded=False)
     assert (len(rounds), any(flight.truth.values())) == (count, False)
     assert set(flight.done) >= set(SCENARIO.honest_jobs)
+
+
+def test_the_scripted_run_fails_unless_it_sees_what_it_claims(tmp_path):
+    arms = plan_arms(scripted(), "vehicle", tmp_path)
+    jammed = {"dossier": "unknown", "radio": "unknown", "clearance": "violation"}
+    seen = {arm.name: Outcome(jammed, [*verdicts_along(moves_of(arm.plan))], 4, 6) for arm in arms}
+    assert unmet_claims(arms, seen) == []
+    for name, change in [
+        ("note", {"broken": ["radio"]}),
+        ("note", {"jammed": jammed | {"radio": "no_violation"}}),
+        ("note-and-guard", {"broken": ["radio"]}),
+        ("note-and-guard", {"sectors": 3}),
+    ]:
+        assert len(unmet_claims(arms, seen | {name: seen[name]._replace(**change)})) == 1
 
 
 def test_no_plan_is_no_flight(tmp_path):
