@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from itertools import dropwhile
 from math import inf, nan
 from pathlib import PurePath
 from typing import Any
@@ -47,6 +49,8 @@ def _error(path: str, line: int, cause: str) -> LogError:
 def _from_text(text: str, path: str, agent: str) -> Plan:
     rows = [(number, row.strip()) for number, row in enumerate(text.split("\n"), 1) if row.strip(" \t,;")]
     rows = [(number, row) for number, row in rows if not row.startswith("#")]
+    # A title may stand above the header. A row of numbers there would be an item that is lost.
+    rows = list(dropwhile(lambda row: not (_HEADER.fullmatch(row[1]) or row[1][0].isdigit()), rows))
     header = _HEADER.fullmatch(rows[0][1]) if rows else None
     if not header or header[1] not in ("110", "120"):
         raise _error(path, rows[0][0] if rows else 1, "a plan starts with `QGC WPL 110`, or is QGroundControl's JSON.")
@@ -66,7 +70,7 @@ def _from_text(text: str, path: str, agent: str) -> Plan:
 
 def _row(row: str, path: str, line: int) -> Item:
     # A spreadsheet may have saved it with commas or semicolons. With any other separator, a comma is a decimal point.
-    cells = re.split(r"\s*;\s*|\s+", row.rstrip(";")) if re.search(r";|\d\s", row) else row.rstrip(",").split(",")
+    cells = re.split(r"\s*;\s*|\s+", row.rstrip(";")) if re.search(r';|[\d"]\s', row) else row.rstrip(",").split(",")
     if len(cells) != 12:
         raise _error(path, line, f"a row has 12 columns ({_COLUMNS}), and this has {len(cells)}.")
     numbers = []
@@ -84,12 +88,19 @@ def _row(row: str, path: str, line: int) -> Item:
 class _Object(dict[str, Any]):
     line = 1
 
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        if len(self) < len(pairs):
+            raise KeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+
 
 def _from_json(text: str, path: str, agent: str) -> Plan:
     try:
         data = _with_lines(json.loads(text, object_pairs_hook=_Object), text)
     except json.JSONDecodeError as error:
         raise _error(path, error.lineno, f"not valid JSON: {error.msg}.") from None
+    except KeyError as twice:
+        raise _error(path, 1, f"{quote(twice.args[0])} is given twice in one object.") from None
     except (RecursionError, ValueError):
         raise _error(path, 1, "nested too deep, or with a number of too many digits.") from None
     mission = data.get("mission")
