@@ -164,7 +164,7 @@ def test_the_map_replays_a_track_and_draws_no_solid_line_across_a_hole(show):
     acts = [("a", time, "position", {"lat": 48 + time / 1e5, "lon": 11}) for time in range(0, 101, 10)]
     acts[7] = lost(*acts[7])
     page = show(page_for(FLIGHT, log(*acts, agents="a")))
-    expect(page.locator(".zone")).to_have_text("pad (up to 30 m above takeoff)")
+    expect(page.locator(".zone-name")).to_have_text("pad (up to 30 m above takeoff)")
     vehicle, pad = page.locator(".track circle"), page.locator(".zone path")
     assert page.locator(".track .guessed").get_attribute("d").count("L") == 1
     for step, share in (("0", 0), ("250", 0.5), ("500", 1)):

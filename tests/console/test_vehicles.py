@@ -49,7 +49,7 @@ def fix(agent, time, height=10, **more):
 def planned():
     incident = Incident("r", "high", "plans", None, ["a"], [], 0, "height 150", "a", False, position="a.plan:7")
     rule = RuleReport(Verdict.VIOLATION, Completeness.SOUND, "mission", "", "high", 1, 1, [incident], 0, [])
-    return MissionReport("plans", {"r": rule}, 2, 0, 0, [])
+    return MissionReport("plans", {"r": rule}, 2, 0, 0, [], item_count=4, not_applicable={"reserve": "no battery"})
 
 
 def series_in(scene):
@@ -132,6 +132,7 @@ def test_a_plan_lies_beside_the_track_until_an_upload_replaces_it(show):
 def test_plans_alone_have_a_map_and_no_timeline(show):
     page = show(page_of_plans(POLICY, Report([planned()], ["a warning"]), ROUTES, PLACES).encode())
     expect(page.locator("#verdict h1")).to_have_text("Violation")
+    expect(page.locator("#not-applicable li")).to_have_text("reserve: no battery")
     expect(page.locator(".breach.lit")).to_have_text("r: a")
     expect(page.locator(".route")).to_contain_text(["a (plan)", HOSTILE[:40]])
     expect(page.locator(".route path").first).not_to_have_css("stroke-dasharray", "none")

@@ -33,6 +33,7 @@ def draw_plans(policy: Policy, mission: MissionReport, plans: Plans) -> bytes:
             "axis": {"timed": False, "start": 0, "end": 0},
             "rules": rules,
             "lanes": [{"agent": shorten(mask_name(agent), LONGEST_NAME), "squad": "", "count": 0} for agent in agents],
+            "not_applicable": [f"{name}: {mask(why)}" for name, why in mission.not_applicable.items()],
             "map": chart,
             "left_out": left_out,
         }
@@ -42,7 +43,7 @@ def draw_plans(policy: Policy, mission: MissionReport, plans: Plans) -> bytes:
 def _rule(rule: Rule, report: RuleReport) -> dict[str, Any]:
     incidents = [
         incident.to_dict()
-        | {"events": [], "event_count": 0, "position": incident.position}
+        | {"events": [], "event_count": 0, "position": incident.position, "trigger": incident.trigger}
         | {"agents": [*map(shorten, incident.agents[:MOST_NAMED])], "agent_count": len(incident.agents)}
         for incident in report.incidents[: DETAILS[0].incidents]
     ]

@@ -31,7 +31,7 @@ function incidentParts(focus) {
   const trigger = focus.trigger === null ? null : eventAt(focus.trigger);
   const untriggered = state.scene.is_planned ? "Broken as planned" : "Broken at the mission's end";
   const when = trigger ? `Broken at ${state.scene.axis.timed ? moment(trigger.at) : trigger.name || place(trigger.at)}` : untriggered;
-  const who = trigger ? ` by ${trigger.agent}` : incident.subject && `, for ${incident.subject}`;
+  const who = trigger ? ` by ${trigger.agent}` : incident.trigger ? `, by ${incident.trigger}` : incident.subject && `, for ${incident.subject}`;
   const earlier = incident.event_count - incident.events.length;
   return [
     h("p.said", { id: "incident" }, h("strong", {}, incident.summary ?? incident.message), h("br"), when, who,

@@ -28,6 +28,7 @@ function columns(rules, focus) {
     state.isMissing ? h("div", { id: "mission" }, missingMission()) : h("div", { id: "mission" },
       missionHeading(warnings.length, leftOut().length),
       finding(focus),
+      noteCard("not-applicable", "Not applicable to plans, and outside the verdict", scene?.not_applicable ?? []),
       noteCard("assumptions", "The verdicts assume", scene?.assumptions ?? []),
       scene ? sceneCards(focus, shown) : absentScene(),
       noteCard("left-out", "Left out of this page", leftOut()),

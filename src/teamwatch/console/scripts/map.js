@@ -75,9 +75,9 @@ function mapCard(focus, shown) {
   const key = (look, words) => h("span", {}, h("i.line", { class: look }), words);
   return section("map", "Map", mapControls(view),
     h("svg", { id: "ground", class: state.mapView && "moved", width, height, tabindex: 0, role: "application", "aria-label": about, ...mapGestures() },
-      zoneDrawings, routeDrawings,
+      zoneDrawings.map((zone) => zone.outline), routeDrawings,
       h("path.crowd", { d: crowd.map(latest).filter(Boolean).map((point) => `M${pixel(point.spot)}h0`).join("") }),
-      trackDrawings, breachDrawings,
+      trackDrawings, zoneDrawings.map((zone) => zone.name), breachDrawings,
       witnesses.map(({ index, spot }) => witnessMark(index, ...pixel(spot), focus)),
       h("path.scale", { d: `M12 ${height - 14}v5h${bar * scale}v-5` }),
       h("text.tick", { x: 18, y: height - 15 }, barWords)),
@@ -96,11 +96,13 @@ function isUnseen(lane, fixed, at) {
   return holesByLane()[lane].some((hole) => hole.hides_place && hole.since !== null && hole.since >= fixed && hole.since < at);
 }
 
+/** Its outline goes under the tracks, and its name over them. */
 function zoneDrawing({ name, rings, heights }, pixel, labels) {
   const outlines = rings.map((ring) => ring.map(pixel));
-  return h("g.zone", {},
-    h("path", { d: outlines.map((ring) => `M${ring.join("L")}z`).join("") }),
-    labels.alongOutline(outlines[0], heights ? `${name} (${heights})` : name));
+  return {
+    outline: h("g.zone", {}, h("path", { d: outlines.map((ring) => `M${ring.join("L")}z`).join("") })),
+    name: h("g.zone-name", {}, labels.alongOutline(outlines[0], heights ? `${name} (${heights})` : name)),
+  };
 }
 
 function routeDrawing({ lane, spots }, pixel, labels) {
