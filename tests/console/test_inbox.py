@@ -67,6 +67,22 @@ def test_a_later_breach_shows_at_the_top_and_in_the_title_and_moves_nothing(page
     expect(rows(page).nth(3)).to_be_focused()
 
 
+def test_a_breach_that_goes_on_is_new_only_once(page, tmp_path):
+    text = POLICY.split("events:")[0] + "events: {position: {height: number}}\n"
+    with services(tmp_path, text + "rules: {ceiling: {when: position, deny: height > 120}}") as start:
+        service = start()
+        fixes = [line("bot", seq, "position", 1_000 + seq, "m", height=0 if seq == 3 else 130) for seq in (1, 2, 3, 4)]
+        send(service, fixes[0])
+        page.goto(service.url)
+        expect(page.locator("#inbox-list .unseen")).to_have_count(1)
+        page.get_by_role("button", name="Mark all seen").click()
+        send(service, fixes[1])
+        expect(rows(page)).to_contain_text("2 incidents")
+        assert page.locator("#inbox-list .unseen").count() == 0
+        send(service, *fixes[2:])
+        expect(page.locator("#inbox-list .unseen")).to_have_count(1)
+
+
 def test_an_operator_acknowledges_and_resolves_with_the_right_token(page, serve):
     service = serve(**TOKENS)
     lines = [refund("m", seq, 600) for seq in range(1, 131)]

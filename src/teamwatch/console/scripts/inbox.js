@@ -4,8 +4,12 @@ const SEEN_KEY = "teamwatch seen";
 const MOST_SEEN = 5000;
 const TOKEN_NAMES = { operator: "the operator's token (TEAMWATCH_OPERATOR_TOKEN)", approver: "an approver's token" };
 
-/** An alert's key changes with its count, so a further incident makes it unseen again. */
-const keyOf = (entry) => (entry.count ? `${entry.id}/${entry.count}` : entry.id);
+/** A further incident changes an alert's key, and so makes it unseen again, unless it only continues a breach. */
+function keyOf({ id, count, breaches }) {
+  if (breaches?.length) return `${id}/${breaches.length}/${Math.max(...breaches.map((breach) => breach.first))}`;
+  return count ? `${id}/${count}` : id;
+}
+
 const seen = new Set(attempt(() => JSON.parse(localStorage.getItem(SEEN_KEY))) ?? []);
 
 function markSeen(entries) {
