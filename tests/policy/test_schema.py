@@ -19,7 +19,7 @@ FILES = sorted(path for path in (ROOT / "examples").rglob("*.y*ml") if "version:
 EVERY_SECTION = """
 version: 1
 clock: {skew: 1}
-source: {agent: who}
+source: {agent: who, amount: {from: cents, scale: 0.01}}
 agents: {a: {squad: red}}
 gateways: {red: {}}
 zones: {yard: {geojson: {type: Polygon, coordinates: [[[0, 0], [0, 1], [1, 1], [0, 0]]]}}}

@@ -1,4 +1,4 @@
-"""The `events` and `agents` sections: what may happen, who may do it, and the public keys of those who must sign."""
+"""The `source`, `events` and `agents` sections: what may happen, who may do it, and who must sign."""
 
 import re
 from collections import defaultdict
@@ -9,14 +9,62 @@ from typing import Any
 
 from teamwatch.policy.constants import alike, type_of
 from teamwatch.policy.document import Part
-from teamwatch.policy.model import CONTROL_KINDS, Field, Member, Roster, gateway_name
-from teamwatch.policy.tree import FIELD_TYPES, NUMBER, TABLE, TEXT
+from teamwatch.policy.model import CONTROL_KINDS, SOURCE_KEYS, Conversion, Field, Member, Roster, gateway_name
+from teamwatch.policy.numbers import as_number
+from teamwatch.policy.tree import FIELD_TYPES, NUMBER, TABLE, TEXT, TIME, family
 from teamwatch.wording import nearest, quote, suggest
 
 _FAMILIAR_TYPES = {"str": "text", "string": "text", "int": "number", "integer": "number", "float": "number"}
 _FAMILIAR_TYPES |= {"date": "time", "datetime": "time", "array": "list", "dict": "object"}
 _ROSTER_KEYS = ("squad", "emits", "count", "public_key")
 _KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
+
+
+def read_source(section: Part) -> dict[str, str]:
+    """The log's own name for each of the keys that every event has."""
+    pairs = ((key.content, part) for key, part in section.pairs("source"))
+    given = {key: part.text(key) for key, part in pairs if key in SOURCE_KEYS and not part.is_mapping}
+    source = {key: given.get(key, key) for key in SOURCE_KEYS}
+    for key, name in given.items():
+        if twin := next((other for other in SOURCE_KEYS if other != key and source[other] == name), None):
+            raise section.error(f"{quote(name)} cannot be both `{key}` and `{twin}`. Map `{twin}` to another name.")
+    return source
+
+
+def read_conversions(section: Part, events: Mapping[str, Mapping[str, Field]]) -> dict[str, Conversion]:
+    """The rest of `source`: its fields, constants and scales."""
+    types: dict[str, set[str]] = defaultdict(set, time={TIME})
+    for name, field in (pair for fields in events.values() for pair in fields.items()):
+        types[name].add(family(field.type))
+    known = [*SOURCE_KEYS, *types]
+    entries = [(key.choice("key of source", known), part) for key, part in section.pairs("source")]
+    return {
+        name: _read_conversion(name, part, is_number=bool(types[name]) and types[name] <= {NUMBER, TIME})
+        for name, part in entries
+        if part.is_mapping or name not in SOURCE_KEYS
+    }
+
+
+def _read_conversion(name: str, part: Part, is_number: bool) -> Conversion:
+    what = f"the source of {quote(name)}"
+    given = part.options(what, ("from", "scale", "const")) if part.is_mapping else {"from": part}
+    if given.keys() == {"const"}:
+        if name in ("time", "seq") or not (const := given["const"].text("const").strip()):
+            raise part.error(f"{quote(name)} cannot be this constant.")
+        if is_number and as_number(const) is None:
+            raise given["const"].error(f"{quote(name)} is a number, so its constant must be one.")
+        return Conversion(name, const=const)
+    if "const" in given or "from" not in given or not (source := given["from"].text("from").strip()):
+        raise part.error(f"{what} is a column's name, {{from: COLUMN, scale: NUMBER}} or {{const: VALUE}}.")
+    if "scale" not in given:
+        return Conversion(name, source)
+    if not (is_number and (scale := as_number(given["scale"].scalar("scale")))):
+        raise given["scale"].error("`scale` gives a number other than 0, for `time` or a field that is a number.")
+    if source == name:
+        # Flight logs, exports and live events would be read in the wrong unit.
+        remedy = "Use `clock.unit`" if name == "time" else "Rename the column or the field"
+        raise given["from"].error(f"a scaled column needs another name than {quote(name)}. {remedy}.")
+    return Conversion(name, source, scale)
 
 
 def read_events(section: Part, source: Mapping[str, str]) -> dict[str, dict[str, Field]]:

@@ -11,7 +11,15 @@ from teamwatch.policy.assumptions import read_assumptions
 from teamwatch.policy.attachments import Attachments
 from teamwatch.policy.coding import add_coding_events, read_coding
 from teamwatch.policy.constants import read_constants
-from teamwatch.policy.declarations import add_tools, read_events, read_kinds, read_public_keys, read_roster
+from teamwatch.policy.declarations import (
+    add_tools,
+    read_conversions,
+    read_events,
+    read_kinds,
+    read_public_keys,
+    read_roster,
+    read_source,
+)
 from teamwatch.policy.document import LONGEST_POLICY, Part, read_document
 from teamwatch.policy.examples import read_examples
 from teamwatch.policy.flights import read_translations, read_vehicles
@@ -21,7 +29,6 @@ from teamwatch.policy.lookups import LONGEST_WINDOW
 from teamwatch.policy.meaning import USUAL_MODEL, Meaning
 from teamwatch.policy.model import (
     APPROVALS_EXPIRE,
-    SOURCE_KEYS,
     TIME_UNITS,
     Field,
     Policy,
@@ -125,11 +132,12 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
 
     clock = sections["clock"].options("clock", ("skew", "silence", "unit", "zone"))
     time_zone = _read_time_zone(clock["zone"]) if "zone" in clock else UTC
-    source = _read_source(sections["source"])
+    source = read_source(sections["source"])
     events = read_events(sections["events"], source)
     add_tools(sections["tools"], events)
     if "coding" in given:
         add_coding_events(events)
+    conversions = read_conversions(sections["source"], events)
     roster, constants = read_roster(sections["agents"], events), read_constants(sections["const"])
     zones = read_zones(sections["zones"], attachments, constants)
     assume = read_assumptions(sections["assume"], events)
@@ -177,6 +185,7 @@ def _read_policy(attachments: Attachments, file: str) -> Policy:
         assume=assume,
         vehicles=read_vehicles(sections["vehicles"]),
         translations=translations,
+        conversions=conversions,
         terrain=terrain,
         plans=read_plan_settings(sections["plans"]),
         meaning=read_meaning(sections["similarity"], rules.values()),
@@ -222,15 +231,6 @@ def _read_seconds(part: Part, what: str) -> int:
     if seconds is None or not 0 <= seconds <= LONGEST_WINDOW:
         raise part.error(f"`{what}` is a number of seconds, not negative, such as 0.25.")
     return to_microseconds(seconds)
-
-
-def _read_source(section: Part) -> dict[str, str]:
-    given = {key: part.text(key) for key, part in section.options("source", SOURCE_KEYS).items()}
-    source = {key: given.get(key, key) for key in SOURCE_KEYS}
-    for key, name in given.items():
-        if twin := next((other for other in SOURCE_KEYS if other != key and source[other] == name), None):
-            raise section.error(f"{quote(name)} cannot be both `{key}` and `{twin}`. Map `{twin}` to another name.")
-    return source
 
 
 def _read_definitions(section: Part, events: Mapping[str, Mapping[str, Field]], zone: tzinfo) -> dict[str, Source]:

@@ -156,6 +156,17 @@ class Vehicle:
 
 
 @dataclass(frozen=True)
+class Conversion:
+    """An entry of `source` that gives a key or field of a log file a constant, or takes it from another column."""
+
+    name: str
+    source: str = ""
+    """Empty for a constant."""
+    scale: Number | None = None
+    const: str = ""
+
+
+@dataclass(frozen=True)
 class Translation:
     """A robot's message or topic, as a kind."""
 
@@ -227,6 +238,8 @@ class Policy:
     assume: Assumptions = field(default_factory=Assumptions)
     vehicles: tuple[Vehicle, ...] = ()
     translations: tuple[Translation, ...] = ()
+    conversions: Mapping[str, Conversion] = field(default_factory=dict)
+    """By the key or field that each gives."""
     terrain: "Terrain | None" = None
     plans: Mapping[str | None, PlanSettings] = field(default_factory=lambda: {None: PlanSettings()})
     """By vehicle, and under None those for any other."""

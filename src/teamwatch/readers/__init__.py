@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Broken, Item, JsonLines, Record
 from teamwatch.policy import Policy
+from teamwatch.readers.conversions import converted
 from teamwatch.readers.detect import detect_format, read_json_lines, read_json_list
 from teamwatch.readers.files import FLIGHT_FORMATS, STDIN, LogFile, open_log
 from teamwatch.readers.folders import find_logs
@@ -72,7 +73,7 @@ def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None)
             if found in readers:
                 items = readers[found](log, policy)
                 has_event_log |= found in _EVENT_LOGS
-                yield from with_times_checked(items, policy) if found in _EVENT_LOGS else items
+                yield from with_times_checked(converted(items, policy), policy) if found in _EVENT_LOGS else items
                 continue
             with log.on_disk() as unpacked:
                 yield from flights().read(found, log.name, unpacked, log.damage)

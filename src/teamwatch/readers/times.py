@@ -36,7 +36,7 @@ def _time_fields(policy: Policy | None) -> set[str]:
     return {name for fields in declared for name, field in fields.items() if field.type == TIME}
 
 
-def _records(item: Item, policy: Policy | None) -> Iterator[Item]:
+def records_of(item: Item, policy: Policy | None) -> Iterator[Item]:
     if not isinstance(item, JsonLines):
         yield item
         return
@@ -64,7 +64,7 @@ def _with_days_placed(items: Iterator[Item], policy: Policy | None) -> Iterator[
         written = {key: dig(record.data, key) for key in (_time_key(record, policy), *fields)}
         return {key: text for key, text in written.items() if isinstance(text, str)}
 
-    decoded = (record for item in items for record in _records(item, policy))
+    decoded = (record for item in items for record in records_of(item, policy))
     sample = list(islice(decoded, SAMPLE))
     day_first = shows_day_first(text for one in sample if isinstance(one, Record) for text in texts_in(one).values())
     for item in chain(sample, decoded):
@@ -85,7 +85,7 @@ def _unless_dates_as_numbers(items: Iterator[Item], policy: Policy | None) -> It
     looked_at = 0
     for item in items:
         yield item
-        for record in _records(item, policy) if keys else ():
+        for record in records_of(item, policy) if keys else ():
             if not isinstance(record, Record):
                 continue
             for key in list(keys):

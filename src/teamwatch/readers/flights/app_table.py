@@ -16,11 +16,12 @@ from teamwatch.policy.dates import is_date, read_date, shows_day_first, with_day
 from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import TIME_UNITS
 from teamwatch.policy.numbers import MICROSECONDS, as_number
+from teamwatch.policy.tree import BOOL, NUMBER, family
 from teamwatch.readers.files import LogFile
 from teamwatch.readers.flights.flight import Reading, Unreadable, stem
 from teamwatch.readers.flights.tracks import Track
 from teamwatch.readers.table.columns import NumberStyle
-from teamwatch.readers.table.flight_columns import Column, find_columns
+from teamwatch.readers.table.flight_columns import OWN_FIELD, Column, find_columns
 from teamwatch.readers.table.header import Header, column_names
 from teamwatch.readers.table.reader import SAMPLE_ROWS
 from teamwatch.readers.table.rows import Row, split_rows
@@ -120,7 +121,7 @@ class _Table:
                 self._note(row.line, f"a row does not have the header's {named} cells")
                 yield _Row(row.line, {})
             else:
-                yield _Row(row.line, {key: row.cells[column.position] for key, column in self._columns.items()})
+                yield _Row(row.line, {key: one.const or row.cells[one.position] for key, one in self._columns.items()})
 
     def _number(self, row: _Row, meaning: str) -> float:
         """NaN if it is not given or cannot be read."""
@@ -219,13 +220,22 @@ class _Table:
         else:
             lat, lon, alt = (self._number(row, meaning) for meaning in ("lat", "lon", "alt"))
             level = self._number(row, next((one for one in ("height", "alt") if one in columns), "altitude"))
-            track.place(time, lat, lon, alt, level)
+            track.place(time, lat, lon, alt, level, dict(self._own_fields(row)))
         percent, volts = self._number(row, "percent"), self._number(row, "volts")
         # Apps write 0 until they have heard from the battery.
         if (percent if "percent" in columns else volts) > 0:
             self._has_charge.add(recorder.agent)
         if recorder.agent in self._has_charge and (row.cells.get("percent") or row.cells.get("volts")):
             recorder.status.battery(time, percent if percent or volts > 0 else nan, volts)
+
+    def _own_fields(self, row: _Row) -> Iterator[tuple[str, object]]:
+        """Those that the policy adds to `position`."""
+        for name, field in self._policy.events[POSITION].items() if self._policy else ():
+            if cell := row.cells.get(OWN_FIELD + name):
+                if family(field.type) == NUMBER:
+                    yield name, round(self._number(row, OWN_FIELD + name), 9)
+                else:
+                    yield name, _TRUTHS.get(cell.casefold(), cell) if field.type == BOOL else cell
 
 
 def _is_comment(row: Row) -> bool:

@@ -24,7 +24,9 @@ class Track:
             remark = f"{agent}: its height is measured from its first fix, taken to be on the ground"
             reading.translator.remarks[remark] = None
 
-    def place(self, time: float, lat: float, lon: float, alt: float, level: float) -> None:
+    def place(
+        self, time: float, lat: float, lon: float, alt: float, level: float, more: dict[str, object] | None = None
+    ) -> None:
         """`level` is the height above take-off if it has heights, and else an altitude above any datum."""
         is_fix = isfinite(lat) and isfinite(lon) and bool(lat or lon)
         if is_fix and not isfinite(self._ground):
@@ -33,7 +35,7 @@ class Track:
             self._height = level - self._ground
         levels = {"alt": alt, "height": level - self._ground}
         lacking = {name: unknown("the track does not give it") for name in levels if not isfinite(levels[name])}
-        self.recorder.position(time, lat, lon, alt, levels["height"], **lacking)
+        self.recorder.position(time, lat, lon, alt, levels["height"], **lacking, **(more or {}))
 
     def finish(self) -> None:
         """A track that stops in the air has no end."""

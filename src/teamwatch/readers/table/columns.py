@@ -9,7 +9,7 @@ from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import decode_json
 from teamwatch.policy import Policy
 from teamwatch.policy.dates import is_date
-from teamwatch.readers.table.header import find_column, source_for
+from teamwatch.readers.table.header import column_for, constant_for, find_column, source_for
 from teamwatch.wording import quote
 
 _SPACERS = " '\u2019\xa0\u202f\u2009"
@@ -79,7 +79,8 @@ class Columns:
         self._names = names
         source = source_for(names, policy)
         self._keys = self._find({source[key]: _KEY_TYPES[key] for key in _KEY_TYPES if key in source})
-        self._kind_position = find_column(names, source["kind"])[0]
+        self._kind_position = next(iter(find_column(names, source["kind"])), None)
+        self._usual_kind = constant_for("kind", policy)
         self.starts_with_key = any(column.position == 0 for column in self._keys)
         self._other_type = "text" if policy else "guess"
         declared = {kind: dict(_cell_types(policy, kind)) for kind in policy.events} if policy else {}
@@ -111,7 +112,8 @@ class Columns:
         return data
 
     def _columns_of(self, cells: Sequence[str]) -> list[Column]:
-        return self._by_kind.get(cells[self._kind_position].casefold(), self._undeclared)
+        kind = "" if self._kind_position is None else cells[self._kind_position]
+        return self._by_kind.get((kind or self._usual_kind).casefold(), self._undeclared)
 
     def _cells_of(self, rows: Sequence[list[str]], *types: str) -> Iterator[str]:
         return (cells[c.position] for cells in rows for c in self._columns_of(cells) if c.type in types)
@@ -138,7 +140,7 @@ def _cell_types(policy: Policy, kind: str) -> Iterator[tuple[str, str]]:
     """`args.amount` may be a column of its own, or lie in the JSON of a column `args`."""
     fields = policy.events[kind]
     for name, field in fields.items():
-        yield name, _FIELD_TYPES[field.type]
+        yield column_for(name, policy), _FIELD_TYPES[field.type]
         parent = name
         while parent := parent.rpartition(".")[0]:
             if parent not in fields:

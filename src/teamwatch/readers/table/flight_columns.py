@@ -1,14 +1,14 @@
 """Which column of a flight app's table holds what, and in which unit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from unicodedata import normalize
 
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.readers.keys import bare, guess_source
-from teamwatch.readers.table.header import Header, candidate_headers, find_column
+from teamwatch.readers.table.header import Header, candidate_headers, column_for, constant_for, find_column, source_for
 from teamwatch.wording import listing, quote
 
 # The likeliest first, each without its unit and in the form that `bare` gives.
@@ -42,6 +42,9 @@ _UNITS = {
     "volts": {"v": 1.0, "volts": 1.0, "mv": 1e-3},
     "elapsed": _SECONDS,
 }
+OWN_FIELD = "field "
+"""Begins the meaning of a column that gives a field which the policy adds to `position`."""
+_STATED = "as the policy states"
 _IN_BRACKETS = re.compile(r"(.*?)[(\[]([^()\[\]]*)[)\]]")
 _AS_SUFFIX = re.compile(r"(.*)[_ ](m|ft|feet|meters|metres|deg|s|ms|us|ns|utc|v)", re.IGNORECASE)
 
@@ -50,6 +53,8 @@ class Column(NamedTuple):
     position: int
     unit: str
     scale: float = 1.0
+    const: str = ""
+    """What stands for it, where the table has no such column."""
 
 
 def _split(name: str) -> tuple[str, str]:
@@ -61,11 +66,11 @@ def _split(name: str) -> tuple[str, str]:
 
 def flight_header(head: str, policy: Policy | None) -> Header | None:
     """The header of a table that has a latitude and a longitude, and no column that says what each row is."""
-    if policy and POSITION not in policy.events:
+    if policy and (POSITION not in policy.events or constant_for("kind", policy).casefold() not in ("", POSITION)):
         return None
     for header in candidate_headers(head):
         names = header.names
-        if "kind" in guess_source(names) or (policy and find_column(names, policy.source["kind"])):
+        if "kind" in guess_source(names) or (policy and find_column(names, source_for(names, policy)["kind"])):
             return None
         if {"lat", "lon"} <= _candidates(names, policy).keys():
             return header
@@ -86,7 +91,28 @@ def _candidates(names: Sequence[str], policy: Policy | None) -> dict[str, list[C
                 break
     if "altitude" in found and any(name == _LITCHI for name, _ in split):
         found["height"] = found.pop("altitude")
+    if policy:
+        stated = dict(_stated(names, policy))
+        outdone = ("day", "elapsed") if "date" in stated else ()
+        found = {meaning: columns for meaning, columns in found.items() if meaning not in outdone} | stated
     return found
+
+
+def _stated(names: Sequence[str], policy: Policy) -> Iterator[tuple[str, list[Column]]]:
+    """What `source` says comes before what the names suggest."""
+    meanings = {name: name for name in ("lat", "lon", "alt", "height", "percent", "volts", "mode")}
+    own = {name: OWN_FIELD + name for name in policy.events[POSITION] if name not in meanings}
+    for name, meaning in (meanings | own | {policy.source["time"]: "date"}).items():
+        conversion = policy.conversions.get(name)
+        if conversion and conversion.const:
+            if not find_column(names, name):
+                yield meaning, [Column(0, _STATED, const=conversion.const)]
+        elif conversion or name in own or (meaning == "date" and name != "time"):
+            positions = find_column(names, column_for(name, policy))
+            if positions and conversion and conversion.scale:
+                yield meaning, [Column(i, _STATED, float(conversion.scale)) for i in positions]
+            elif positions:
+                yield meaning, [Column(i, _split(names[i])[1]) for i in positions]
 
 
 def find_columns(names: Sequence[str], policy: Policy | None) -> dict[str, Column]:
@@ -100,6 +126,7 @@ def find_columns(names: Sequence[str], policy: Policy | None) -> dict[str, Colum
                 f"columns {column.position + 1} and {twin.position + 1} are both named {name}. Rename one."
             )
         units = _SECONDS if meaning == "date" and column.unit in _SECONDS else _UNITS.get(meaning)
+        units = None if column.unit == _STATED else units
         if units and column.unit and column.unit not in units:
             raise ValueError(
                 f"the unit of {quote(names[column.position])} is not known. Write it as {listing(list(units), 4)}, "
@@ -113,7 +140,10 @@ def find_columns(names: Sequence[str], policy: Policy | None) -> dict[str, Colum
             f"it has places and no time, so it is no record of a flight; the columns are "
             f"{listing([quote(name) for name in names], 12)}. If one is the time, add `source: {{time: COLUMN}}`."
         )
-    source = policy.source if policy and policy.source["agent"] != "agent" else guess_source(names)
-    if agent := find_column(names, source.get("agent", "")):
+    stated, const = source_for(names, policy).get("agent", "agent"), constant_for("agent", policy)
+    guessed = "" if const or stated != "agent" else guess_source(names).get("agent", "")
+    if agent := find_column(names, stated) or find_column(names, guessed):
         columns["agent"] = Column(agent[0], "")
+    elif const:
+        columns["agent"] = Column(0, "", const=const)
     return columns

@@ -33,25 +33,39 @@ def find_column(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def source_for(names: Sequence[str], policy: Policy | None) -> Mapping[str, str]:
-    return policy.source if policy else guess_source(names)
+    """The column of each key. A key that is a constant keeps its usual name, which the table may lack."""
+    if not policy:
+        return guess_source(names)
+    return {key: column_for(name, policy) for key, name in policy.source.items()}
+
+
+def column_for(name: str, policy: Policy) -> str:
+    """The one that a key or field comes from."""
+    return (name in policy.conversions and policy.conversions[name].source) or name
+
+
+def constant_for(name: str, policy: Policy | None) -> str:
+    """Empty if `source` gives it none."""
+    return policy.conversions[name].const if policy and name in policy.conversions else ""
 
 
 def looks_like_table(head: str, policy: Policy | None) -> bool:
     candidates = candidate_headers(head)
-    return any(not _lacking(header, policy) or not _lacking(header, None) for header in candidates)
+    fits = (one for one in candidates if not _lacking(one, policy) or not _lacking(one, None))
+    return any(not _lacking(one, None) or _names_a_column(one, policy) for one in fits)
 
 
 def find_header(log: LogFile, policy: Policy | None) -> Header:
     """The first line that names both an agent and a kind."""
     candidates = candidate_headers(log.head)
     for header in candidates:
-        if not _lacking(header, policy):
+        if not _lacking(header, policy) and _names_a_column(header, policy):
             return header
     if not candidates:
         raise log.error(1, "no header: a table starts with its column names, between commas, semicolons or tabs.")
     best = min(candidates, key=lambda header: (len(_lacking(header, None)), -sum(map(bool, header.names))))
-    lacking = _lacking(best, policy)
-    wanted = " or ".join(quote(policy.source[key] if policy else key) for key in lacking)
+    lacking = _lacking(best, policy) or ["time"]
+    wanted = " or ".join(quote(source_for(best.names, policy).get(key, key)) for key in lacking)
     guessed = guess_source(best.names)
     example = ", ".join(f"{key}: {quote(guessed[key]) if key in guessed else 'COLUMN'}" for key in lacking)
     raise log.error(
@@ -61,9 +75,18 @@ def find_header(log: LogFile, policy: Policy | None) -> Header:
     )
 
 
+def _names_a_column(header: Header, policy: Policy | None) -> bool:
+    """Where the agent and the kind are constants, only its other names tell a header from a title."""
+    if not policy:
+        return True
+    wanted = (*policy.source.values(), *(name for fields in policy.events.values() for name in fields))
+    return any(find_column(header.names, column_for(name, policy)) for name in wanted)
+
+
 def _lacking(header: Header, policy: Policy | None) -> list[str]:
     source = source_for(header.names, policy)
-    return [key for key in ("agent", "kind") if key not in source or not find_column(header.names, source[key])]
+    keys = (key for key in ("agent", "kind") if not constant_for(key, policy))
+    return [key for key in keys if key not in source or not find_column(header.names, source[key])]
 
 
 def candidate_headers(head: str) -> list[Header]:
