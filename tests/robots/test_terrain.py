@@ -66,7 +66,9 @@ def test_a_projected_file_in_feet(tmp_path):
     [x], [y] = transform("EPSG:4326", "EPSG:32632", [8.005], [47.005])
     cells = np.full((100, 100), 2000, "float32")
     cells[45:55, 45:55] = 1000
-    write_terrain(tmp_path / "ground.tif", cells, "ft", crs="EPSG:32632", transform=Affine(2, 0, x - 100, 0, -2, y + 100))
+    write_terrain(
+        tmp_path / "ground.tif", cells, "ft", crs="EPSG:32632", transform=Affine(2, 0, x - 100, 0, -2, y + 100)
+    )
     policy = load(tmp_path)
     assert judged(policy, (1, 0, 8.005, 500)).incidents[0].measure.value == pytest.approx(195.2)
     assert judged(policy, (1, 0, 8.0053, 500)).verdict == "no_violation"

@@ -16,6 +16,7 @@ from teamwatch.monitor import check_logs
 from teamwatch.plans.finding import split_plans
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
+from teamwatch.policy.kinds import lack_of_place
 from teamwatch.policy.model import SEVERITIES
 from teamwatch.readers import read
 from teamwatch.report import Report
@@ -73,8 +74,10 @@ def run(
     gc.disable()
     plans, logs = split_plans(logs)
     uploads: list[Plan] = []
-    items: Iterable[Item] = read(logs, format, loaded)
+    items: Iterable[Item] = read(logs, format, loaded, uploads)
     given = ", ".join(logs), assume_complete, in_order
+    # The terminal gives the length and the worst value of a breach that goes on from one position to the next.
+    lists_all = not (as_json or junit) and not lack_of_place(loaded.events)
     if html:
         # The page needs the plans at once, and uploads are found only as the logs are read.
         items = list(items)
@@ -82,7 +85,9 @@ def run(
             html, loaded, items, given, live, _judge_plans(loaded, plans, uploads, logs, assume_complete)
         )
     else:
-        report = check_logs(loaded, items, *given, live=live) if logs else Report([], [], loaded.digest)
+        report = (
+            check_logs(loaded, items, *given, list_all=lists_all, live=live) if logs else Report([], [], loaded.digest)
+        )
         planned = _judge_plans(loaded, plans, uploads, logs, assume_complete)
         report = replace(report, missions=[*report.missions, *(one.mission for one in planned)])
     if junit:

@@ -105,7 +105,7 @@ def _incident(found: Found, index: Index) -> Incident:
         incident,
         time=None,
         events=[event | {"time": None, "seq": None} for event in incident.events],
-        trigger=mask(f"{shorten(found.route.agent)}{place}, for {where(replace(found.route.plan, file=''), item)}"),
+        trigger=mask(f"{shorten(found.route.agent)}{place}, flying {where(replace(found.route.plan, file=''), item)}"),
         subject=incident.subject or mask_name(found.route.agent),
     )
 
@@ -151,4 +151,4 @@ def _stated(settings: PlanSettings, who: str) -> Iterator[str]:
     said += [f"climbs to at most {settings.return_height:g} m to return"] * (settings.return_height < inf)
     said += ["is no obstacle before take-off or after landing"] * settings.ignore_parked
     if said:
-        yield f"{who} {', '.join(said)}"
+        yield from (f"{who} {' and '.join(said[start : start + 2])}" for start in range(0, len(said), 2))

@@ -10,7 +10,8 @@ _START = re.compile(rb'(?i)[\xef\xbb\xbf\s"]*(QGC[ \t,;]+WPL\b|\{\s*"fileType"\s
 
 def split_plans(paths: Sequence[str]) -> tuple[list[str], list[str]]:
     """The plans, each once, and the other paths. A folder that holds nothing but plans stands for them."""
-    plans, others = {}, []
+    plans: dict[str, str] = {}
+    others = []
     for path in paths:
         files = _files_at(os.path.expanduser(path))
         if files and all(map(_is_plan, files)):

@@ -1,7 +1,6 @@
 """Plans that were heard on a link, judged as plan files are."""
 
 from collections.abc import Iterable, Iterator
-from math import nan
 from typing import Any
 
 from teamwatch.detectors import mask_name
@@ -35,7 +34,7 @@ def _teams(uploads: Iterable[Plan]) -> Iterator[list[Plan]]:
 
 
 def upload_event(policy: Policy, plan: Plan, others: Iterable[Plan]) -> tuple[dict[str, Any], str]:
-    """The fields of an `upload` event, and a warning in words unless the plan is clear."""
+    """The fields of an `upload` event, without `safe` if that is unknown; and a warning unless the plan is clear."""
     report, name = check_plans(policy, [plan, *others], None, assume_complete=True), mask_name(plan.agent)
     rules = report.mission.rules
     broken = [rule for rule, found in rules.items() if any(name in (one.agents or [name]) for one in found.incidents)]
@@ -49,7 +48,7 @@ def upload_event(policy: Policy, plan: Plan, others: Iterable[Plan]) -> tuple[di
         if rule not in broken and (is_cut[rule] or any(doubt.agent in (name, None) for doubt in found.doubts))
     ]
     fields = {
-        "safe": False if broken else nan if undecided else True,
+        **({"safe": not broken} if broken or not undecided else {}),
         "broken": broken,
         "undecided": undecided,
         "route": [list(corner) for corner in report.routes[plan.agent][:_MOST_CORNERS]],

@@ -18,6 +18,12 @@ LEVELS = tuple(DATUMS.values())
 BATTERY, HOME, FAILSAFE = "battery", "home", "failsafe"
 STATUS_FIELDS = {BATTERY: ("percent", "volts", "id"), HOME: ("lat", "lon", "alt"), FAILSAFE: ("cause",)}
 """What flight logs and bridges give of these kinds."""
+UPLOAD, COMMAND = "upload", "command"
+GROUND_FIELDS = {
+    UPLOAD: ("safe", "broken", "undecided", "route"),
+    COMMAND: ("name", "sender", "lat", "lon", "alt", "height"),
+}
+"""Likewise of what a ground station tells a vehicle."""
 SAMPLED_KINDS = (POSITION, BATTERY)
 """Their events are readings of a state, and not acts."""
 CROSSING_EVENTS = {ENTER: {"zone": Field(TEXT)}, LEAVE: {"zone": Field(TEXT)}}

@@ -22,6 +22,7 @@ from teamwatch.readers.times import with_times_checked
 from teamwatch.wording import printable, quote, suggest
 
 if TYPE_CHECKING:
+    from teamwatch.plans.items import Plan
     from teamwatch.readers.chat.reader import ChatReader
     from teamwatch.readers.flights import FlightReader
 
@@ -31,19 +32,28 @@ _EVENT_LOGS = ("jsonl", "json", "csv", "tsv")
 FORMATS = (*_EVENT_LOGS, "chat", "otlp", *FLIGHT_FORMATS)
 
 
-def read(paths: Sequence[str], format: str | None, policy: Policy | None) -> Iterator[Item]:
-    """Everything in the logs, file by file. `-` is standard input, and a folder is every log in it."""
+def read(
+    paths: Sequence[str], format: str | None, policy: Policy | None, uploads: "list[Plan] | None" = None
+) -> Iterator[Item]:
+    """Everything in the logs, file by file. `-` is standard input, and a folder is every log in it.
+
+    The flight plans that were sent over a logged link are added to `uploads`, as they are met.
+    """
     if format is not None and format.lower() not in FORMATS:
         raise LogError(f"Unknown format {quote(format)}. {suggest(format, FORMATS)}")
-    return _refuse_if_all_broken(_read_files(find_logs(paths), format and format.lower(), policy))
+    return _refuse_if_all_broken(
+        _read_files(find_logs(paths), format and format.lower(), policy, [] if uploads is None else uploads)
+    )
 
 
-def _read_files(paths: Sequence[str], format: str | None, policy: Policy | None) -> Iterator[Item]:
+def _read_files(
+    paths: Sequence[str], format: str | None, policy: Policy | None, uploads: "list[Plan]"
+) -> Iterator[Item]:
     @cache
     def flights() -> "FlightReader":
         from teamwatch.readers.flights import FlightReader
 
-        return FlightReader(policy)
+        return FlightReader(policy, uploads)
 
     @cache
     def transcripts() -> "ChatReader":

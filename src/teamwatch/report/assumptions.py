@@ -10,7 +10,7 @@ from teamwatch.evidence.fixes import JITTER
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.times import show_span
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import POSITION
+from teamwatch.policy.kinds import POSITION, SERVICE
 from teamwatch.policy.spatial import BETWEEN_VEHICLES
 from teamwatch.policy.tree import lookups
 from teamwatch.wording import listing, plural, quote
@@ -64,7 +64,7 @@ def share_covered(mission: Mission, holes: Iterable[Hole]) -> float | None:
     """
     by_agent = defaultdict(list)
     for hole in holes:
-        if any(mission.could_hold(hole, kind) for kind in mission.policy.events):
+        if hole.agent != SERVICE and any(mission.could_hold(hole, kind) for kind in mission.policy.events):
             by_agent[hole.agent].append(hole)
     times: dict[Agent, list[float]] = {agent: [] for agent in by_agent}
     times |= {stream.agent: [stream.earliest(), stream.latest()[1]] for stream in mission.members()}

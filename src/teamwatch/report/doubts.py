@@ -84,7 +84,7 @@ def _of_hole(hole: Hole, mission: Mission, now: int | None) -> Doubt:
 def _describe(hole: Hole, mission: Mission) -> str:
     or_vouch = OR_VOUCH if hole.presumed and mission.may_be_vouched_for else ""
     if hole.agent == SERVICE and hole.cause is Cause.UNHEARD:
-        return "only the live service records link events; it needs a log from `teamwatch export`"
+        return "these logs do not record link events; it needs a telemetry log, or one from `teamwatch export`"
     if hole.presumed and (mission.name or "").startswith(TRACE_PREFIX):
         remedy = "teamwatch's span processor and all that it numbered"
         return f"spans may be missing; it needs {remedy}{or_vouch or _OR_VOUCH_SPANS}"
@@ -136,7 +136,7 @@ def _describe(hole: Hole, mission: Mission) -> str:
 
 
 def _or_assume(hole: Hole, mission: Mission) -> str:
-    if hole.hi - hole.lo == inf:
+    if hole.hi - hole.lo == inf or hole.agent == SERVICE:
         return ""
     if hole.disarmed and not mission.policy.assume.ignore_disarmed:
         return ", or `assume: {ignore_disarmed: true}`"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from teamwatch.evidence.times import show_length, show_seconds
@@ -34,7 +35,18 @@ INDENT = " " * 13
 
 
 def render(report: Report) -> list[Line]:
-    body = _one_mission(report.missions[0]) if len(report.missions) == 1 else _many_missions(report)
+    logged = replace(report, missions=[mission for mission in report.missions if not mission.item_count])
+    body = [
+        *(
+            _one_mission(logged.missions[0])
+            if len(logged.missions) == 1
+            else _many_missions(logged)
+            if logged.missions
+            else ()
+        )
+    ]
+    for planned in (mission for mission in report.missions if mission.item_count):
+        body += [*[[]] * bool(body), *_one_mission(planned)]
     return safe([*body, *_assumed(report), *warning_lines(report.warnings), [], _summary(report)])
 
 
@@ -92,7 +104,14 @@ def _summary(report: Report) -> Line:
         said += (
             f"{'' if report.verdict is Verdict.NO_VIOLATION else ', the rest clear'} as of {show_seconds(min(times))}"
         )
-    events = plural(sum(mission.event_count for mission in report.missions), "event")
+    items, logged = (
+        sum(one.item_count or 0 for one in report.missions),
+        [one for one in report.missions if not one.item_count],
+    )
+    events = ", ".join(
+        [plural(sum(one.event_count for one in logged), "event")] * bool(logged)
+        + [plural(items, "plan item")] * bool(items)
+    )
     evidence = report.completeness.value + (f": {lack}" if (lack := _LACKS.get(report.completeness)) else "")
     said = f": {said} ({size}, {events}). Evidence {evidence}.{_span(report)}"
     return [(word, f"bold {LABELS[report.verdict][1]}"), (said, "")]
@@ -110,6 +129,8 @@ def _one_mission(mission: MissionReport) -> Iterator[Line]:
     yield from _troubled_rules(mission, with_about=True)
     if clear := [name for name, rule in mission.rules.items() if rule.verdict is Verdict.NO_VIOLATION]:
         yield [label(*LABELS[Verdict.NO_VIOLATION]), (listing(clear, 30), "")]
+    for name, why in mission.not_applicable.items():
+        yield [label("n/a", "dim"), (name, ""), (f"  Not applicable to plans: {why}.", "dim")]
 
 
 def _many_missions(report: Report) -> Iterator[Line]:

@@ -7,6 +7,7 @@ from typing import Any
 from teamwatch.errors import needs
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import POSITION
+from teamwatch.telemetry.ground import GroundSide
 from teamwatch.telemetry.mavlink_status import STATUS_MESSAGES, MavlinkStatus
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, FIX_3D, LONGEST_STEP, Line, Recorder
 from teamwatch.telemetry.translator import Translator
@@ -79,6 +80,7 @@ class MavlinkTranslator(Translator):
     def __init__(self, policy: Policy | None, file: str = "") -> None:
         super().__init__(policy, file)
         self._systems: dict[int, _System] = {}
+        self.ground = GroundSide(self, policy, file, self.recorder_of)
         kinds = {*BUILT_IN_KINDS, *(one.kind for one in policy.translations)} & {*policy.events} if policy else None
         self._others = sorted({*(BUILT_IN_KINDS if kinds is None else kinds), *self.status_kinds} - {POSITION})
 
@@ -133,15 +135,22 @@ class MavlinkTranslator(Translator):
         seq, number, component = header_of(message)
         system = self._system(number)
         self._recognise(system, message, name)
+        self._of_vehicle(system, name, message, (seq, component), received)
+        is_from_vehicle = system.recorder is not None and component == system.autopilot
+        self.ground.take(name, message, (seq, number, component), is_from_vehicle, received)
+        return self.drain()
+
+    def _of_vehicle(self, system: _System, name: str, message: Any, numbers: tuple[int, int], received: float) -> None:
+        seq, component = numbers
         if (recorder := system.recorder) is None:
-            return []
+            return
         is_autopilot = component == system.autopilot
         uptime = message.time_boot_ms / 1e3 if is_autopilot and name in _TIMED and message.time_boot_ms else None
         earlier = system.components.get(component)
         if earlier and earlier[0] == seq and self._is_repeat(system, uptime, received):
-            return []
+            return
         if uptime and 0 < (system.clock.uptime or 0) - uptime < LONGEST_STEP:
-            return []  # It was overtaken, and has been declared lost.
+            return  # It was overtaken, and has been declared lost.
         time, is_current = system.clock.stamp(uptime, received)
         time = time if uptime else max(time, recorder.last)
         if recorder.is_armed is False and time - system.last_beat > _LONGEST_UNCONFIRMED:
@@ -165,7 +174,6 @@ class MavlinkTranslator(Translator):
             system.camera = name
             recorder.event(time, "camera", {})
         self.translate(recorder, time, name, message)
-        return self.drain()
 
     def flush(self) -> list[Line]:
         for system in self._systems.values():

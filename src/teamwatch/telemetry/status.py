@@ -1,12 +1,12 @@
 """The kinds `battery`, `home` and `failsafe`, from each protocol's readings once they are in common units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from math import isfinite
 from typing import Any
 
 from teamwatch.evidence.values import UNREADABLE_KEY
 from teamwatch.policy import Policy
-from teamwatch.policy.kinds import BATTERY, FAILSAFE, HOME, STATUS_FIELDS
+from teamwatch.policy.kinds import BATTERY, FAILSAFE, GROUND_FIELDS, HOME, STATUS_FIELDS
 from teamwatch.policy.space.earth import is_place
 
 FAILSAFE_STATES = (5, 6, 8)
@@ -14,14 +14,20 @@ FAILSAFE_STATES = (5, 6, 8)
 
 
 def status_kinds(policy: Policy | None) -> frozenset[str]:
-    """Those that are built in here. A kind is the policy's own if it is mapped, or requires a field of its own."""
-    if policy is None:
-        return frozenset(STATUS_FIELDS)
-    unmapped = (STATUS_FIELDS.keys() & policy.events.keys()) - {one.kind for one in policy.translations}
+    return _built_in(policy, STATUS_FIELDS) if policy else frozenset(STATUS_FIELDS)
+
+
+def ground_kinds(policy: Policy | None) -> frozenset[str]:
+    return _built_in(policy, GROUND_FIELDS) if policy else frozenset()
+
+
+def _built_in(policy: Policy, fields: Mapping[str, Collection[str]]) -> frozenset[str]:
+    """A kind is the policy's own, and not built in, if it is mapped or requires a field of its own."""
+    unmapped = (fields.keys() & policy.events.keys()) - {one.kind for one in policy.translations}
     return frozenset(
         kind
         for kind in unmapped
-        if all(name in STATUS_FIELDS[kind] or field.optional for name, field in policy.events[kind].items())
+        if all(name in fields[kind] or field.optional for name, field in policy.events[kind].items())
     )
 
 

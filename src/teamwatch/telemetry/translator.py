@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import PurePath
 
+from teamwatch.plans.items import Plan
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import FAILSAFE
 from teamwatch.policy.model import Translation, Vehicle
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line, Recorder
-from teamwatch.telemetry.status import status_kinds
+from teamwatch.telemetry.status import ground_kinds, status_kinds
 
 
 def never_shown(source: str) -> str:
@@ -30,6 +31,10 @@ class Translator:
         self.sources_met: set[str] = set()
         self.status_kinds = status_kinds(policy)
         """Which of `battery`, `home` and `failsafe` it gives."""
+        self.ground_kinds = ground_kinds(policy)
+        self.hears_ground = False
+        """Whether a ground station has been heard. If not, nothing is known of uploads and commands."""
+        self.uploads: list[Plan] = []
         self._policy, self._file = policy, PurePath(file)
         self._lines: list[Line] = []
 
@@ -79,7 +84,8 @@ class Translator:
             recorder.kinds_shown | {FAILSAFE} if recorder.status.tells_failsafes else recorder.kinds_shown - {FAILSAFE}
         )
         unshown = self.declared(sorted(self.status_kinds - told))
-        return {kind: f"it does not report `{kind}`" for kind in unshown}
+        unheard = {} if self.hears_ground else dict.fromkeys(sorted(self.ground_kinds), "no ground station is heard")
+        return {kind: f"it does not report `{kind}`" for kind in unshown} | unheard
 
     def accounted_until(self, agent: str) -> float:
         """The time before which every gap that is known of has been declared."""

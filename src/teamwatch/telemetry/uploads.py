@@ -11,7 +11,8 @@ from teamwatch.plans.items import ARDUPILOT, MOST_ITEMS, Home, Item, Plan, airfr
 with needs("robots"):
     from pymavlink.dialects.v20 import ardupilotmega as dialect
 
-UPLOAD, COMMAND = "upload", "command"
+__all__ = ["MESSAGES", "Transfers", "command_in", "dialect"]
+
 _ITEMS = ("MISSION_ITEM", "MISSION_ITEM_INT")
 _COMMANDS = ("COMMAND_LONG", "COMMAND_INT", "SET_MODE", "SET_POSITION_TARGET_GLOBAL_INT")
 _OF_VEHICLE = ("HEARTBEAT", "GLOBAL_POSITION_INT", "HOME_POSITION")
@@ -39,10 +40,10 @@ class _Vehicle:
     awaited: set[int] | None = None
     """The rows of the transfer under way that have not come yet."""
     has_asked: bool = False
-    last: tuple[Item, ...] | None = None
+    last: str = ""
 
 
-class GroundStation:
+class Transfers:
     """Follows the messages in `MESSAGES`. A vehicle is known by its system id."""
 
     def __init__(self, file: str) -> None:
@@ -93,7 +94,7 @@ class GroundStation:
             # Its first item is home, which the vehicle sets for itself.
             first = items.pop(0)
             home = home or (None if first.command is None else home_at(*first.params[4:]))
-        content = tuple(item._replace(line=0, params=tuple(map(repr, item.params))) for item in items)  # type: ignore[arg-type]
+        content = repr([item._replace(line=0) for item in items])
         # A ground station reads a plan back to check it.
         if items and content != vehicle.last:
             details = vehicle.autopilot, vehicle.airframe, vehicle.has_rally_points

@@ -1,5 +1,6 @@
 # A policy for drones on civil work, such as surveys and inspections. It runs as it is; then set your own limits.
 #   teamwatch check teamwatch.yaml FLIGHT…     # .bin, .ulg, .tlog, ROS 2 bags, .gpx, or a flight app's .csv
+#   teamwatch check teamwatch.yaml PLAN…       # .plan or .waypoints, one for each drone, before the flight
 #   teamwatch test teamwatch.yaml              # after you change it
 # A rule is unknown on a log that does not record what it reads. A GPX track, for one, has no battery.
 version: 1
@@ -29,6 +30,13 @@ assume:
   tolerate: 3
   due: {battery: 5}
   ignore_disarmed: true
+
+# What a flight plan leaves open. Set return_height to your RTL_ALT or RTL_RETURN_ALT.
+plans:
+  return_height: 60
+  # speed: [3, 12]
+  # climb: [1, 5]
+  # start_delay: [0, 30]
 
 # For a fence of any shape, draw it as GeoJSON, uncomment these two lines, and use the fence's other `deny`.
 # zones:

@@ -8,6 +8,7 @@ from operator import attrgetter, itemgetter
 
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import Broken, Holds, Item, Record, Remark
+from teamwatch.plans.items import Plan
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import LINK_EVENTS
 from teamwatch.policy.model import SOURCE_KEYS, TIME_UNITS
@@ -17,7 +18,7 @@ from teamwatch.readers.flights.flight import Flight, Reading, Unreadable
 from teamwatch.readers.flights.links import link_lines
 from teamwatch.readers.table.header import Header
 from teamwatch.telemetry.recorder import BUILT_IN_KINDS, Line
-from teamwatch.telemetry.status import status_kinds
+from teamwatch.telemetry.status import ground_kinds, status_kinds
 from teamwatch.wording import printable, quote
 
 _TIME_KEYS = ("time", "since", "until")
@@ -28,8 +29,8 @@ _Entry = tuple[float, str, int, Line]
 class FlightReader:
     """A vehicle's events are numbered across all its files, so they are handed over at the finish."""
 
-    def __init__(self, policy: Policy | None) -> None:
-        self._policy = policy
+    def __init__(self, policy: Policy | None, uploads: list[Plan]) -> None:
+        self._policy, self._uploads = policy, uploads
         self._is_plain = not policy or (policy.time_unit == "s" and tuple(policy.source.values()) == SOURCE_KEYS)
         self._flights: list[Flight] = []
         self._sources_met: set[str] = set()
@@ -52,6 +53,7 @@ class FlightReader:
         reading.cut = damage or reading.cut
         flights = reading.flights()
         self._flights += flights
+        self._uploads += reading.translator.uploads
         self._sources_met |= reading.translator.sources_met
         yield from (Remark(name, remark) for remark in reading.translator.remarks)
         if not flights:
@@ -79,7 +81,7 @@ class FlightReader:
                 yield Remark(self._policy.file, f"no log holds {quote(source)}, which `messages` asks for")
 
     def _kinds(self) -> frozenset[str]:
-        built_in = status_kinds(policy := self._policy).union(BUILT_IN_KINDS)
+        built_in = status_kinds(policy := self._policy).union(BUILT_IN_KINDS, ground_kinds(policy))
         return built_in.union(policy.derived_kinds, (one.kind for one in policy.translations)) if policy else built_in
 
     def _record(self, file: str, position: int, line: Line) -> Record:

@@ -31,8 +31,10 @@ def read(name: str, path: str, policy: Policy | None) -> Reading:
             links.damaged_at = received
         if (system := message.get_srcSystem()) in last_heard and received - last_heard[system] > links.silence:
             links.note(translator.recorder_of(system), last_heard[system], received)
+        translator.ground.offset = offset
         reading.add(offset, translator.take(message, received))
         last_heard[system], end = received, stop
+    translator.ground.finish()
     for system, heard in last_heard.items():
         links.close(translator.recorder_of(system), heard, received)
     stateless = {*BUILT_IN_KINDS} - {*STATE_KINDS}
