@@ -1,7 +1,8 @@
 """Monitor and check: the two ways into the one engine."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
 from math import inf
 from typing import Any
 
@@ -10,8 +11,9 @@ from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
 from teamwatch.errors import LogError
 from teamwatch.evidence.intake import Intake
-from teamwatch.evidence.lines import Broken, Item, Record, decode_line
+from teamwatch.evidence.lines import Broken, Item, JsonLines, Record, decode_line
 from teamwatch.evidence.mission import Mission
+from teamwatch.evidence.schema import schema_of
 from teamwatch.evidence.times import read_stamp
 from teamwatch.policy import Policy
 from teamwatch.policy.model import TIME_UNITS
@@ -19,6 +21,9 @@ from teamwatch.policy.numbers import MICROSECONDS
 from teamwatch.report import Incident, Report
 from teamwatch.report.assemble import assemble
 from teamwatch.report.incidents import as_incident
+
+FEWEST_FOR_COLUMNS = 50_000
+"""Lines of JSON."""
 
 
 class Monitor:
@@ -122,7 +127,10 @@ def check_logs(
     live: bool = False,
 ) -> Report:
     """As `check`, on what the readers give. `name` is what to call the logs if they hold no event."""
-    intake = Intake(policy, assume_complete, in_order)
+    items, is_large = (items, False) if live or not _suits_columns(policy) else _sized(iter(items))
+    if is_large:
+        from teamwatch.columns.intake import ColumnIntake
+    intake = (ColumnIntake if is_large else Intake)(policy, assume_complete, in_order)
     for item in items:
         intake.add(item)
     if not intake.readable:
@@ -134,7 +142,32 @@ def check_logs(
             )
             raise LogError(f"{broken.file}:{broken.line}: no event can be read. The first fault: {broken.cause}.{hint}")
         raise LogError(f"{name}: there is no event in it.")
+    if is_large:
+        assert isinstance(intake, ColumnIntake)
+        return assemble(intake, intake.drivers(), list_all)
     return report_on(intake, list_all, _end_of_log(intake) if live else None)
+
+
+def _suits_columns(policy: Policy) -> bool:
+    """Tracks, embeddings and rules across missions need every event as an object."""
+    needs_objects = policy.infers or policy.meaning or policy.cross_mission_rules
+    return not needs_objects and bool(schema_of(policy).typed)
+
+
+def _sized(items: Iterator[Item]) -> tuple[Iterator[Item], bool]:
+    """The same items, and whether they begin with enough lines of JSON to repay the import of numpy."""
+    first, lines = [], 0
+    for item in islice(items, FEWEST_FOR_COLUMNS + 1):
+        first.append(item)
+        if (lines := lines + (len(item.lines) if isinstance(item, JsonLines) else 0)) > FEWEST_FOR_COLUMNS:
+            break
+    return chain(_emptying(first), items), lines > FEWEST_FOR_COLUMNS
+
+
+def _emptying(items: list[Item]) -> Iterator[Item]:
+    items.reverse()
+    while items:
+        yield items.pop()
 
 
 def _end_of_log(intake: Intake) -> int:

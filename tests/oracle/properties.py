@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import wraps
 from itertools import chain
 
+from tests.columns.support import report_of
 from tests.oracle.doubt import is_beyond_doubt, is_whole
 from tests.oracle.engine import GAPS, rules_of
 from tests.oracle.evaluator import judge
@@ -24,6 +25,7 @@ WITNESSES_CHECKED = 3
 REPORTS_ASKED = 12
 SHORT_MISSIONS_ASKED = 0.15
 """It costs twice what all the other properties do together."""
+_FINDINGS = ("verdict", "completeness", "trigger_count", "incident_count", "incidents")
 COMPLETENESS = ["sound", "degraded", "incomplete", "unavailable"]
 
 
@@ -122,6 +124,23 @@ def same_in_any_order(trial):
         difference = first_difference(expected, without_positions(trial.check(lines)))
         if difference:
             raise Breach(f"{difference} when the lines come in the order {[log.index(x) for x in lines]}")
+    return True
+
+
+@within_bounds
+def true_through_columns(trial):
+    """As a large log is judged: from columns, with triggers cleared wholesale before the evaluator sees them."""
+    scenario = trial.scenario
+    if not scenario.log:
+        return False
+    plain, by_columns = (report_of(trial.policy, scenario.log, flag, **trial.flags) for flag in (False, True))
+    for name, rule in rules_of(by_columns).items():
+        truth = scenario.truth[name]
+        require(
+            rule["verdict"] in ("unknown", truth.verdict), f"{name} is {rule['verdict']}, but truly {truth.verdict}"
+        )
+        found, expected = ([one[key] for key in _FINDINGS] for one in (rule, rules_of(plain)[name]))
+        require(found == expected, f"{name}: {first_difference(expected, found)} from columns")
     return True
 
 
@@ -435,6 +454,7 @@ PROPERTIES = [
     axes_agree,
     exact_without_doubt,
     same_in_any_order,
+    true_through_columns,
     report_equals_check,
     feed_agrees_with_check,
     announced_at_once,

@@ -79,12 +79,15 @@ class Driver:
         self._build_index()
 
     def _build_index(self) -> None:
-        self.index = Index(self._schema, self.mission, self._folds, self._lacks)
+        self.index = self._new_index()
         self.judges = [Judge(self.index, rule) for rule in self._rules]
         self._shape = self.mission.shape
         self._acts = _RulesOnActs(self.judges)
         for judge in self.judges if self._tables else ():
             self._tables[judge.rule.name].start_again(judge)
+
+    def _new_index(self) -> Index:
+        return Index(self._schema, self.mission, self._folds, self._lacks)
 
     @property
     def tables(self) -> dict[str, Table]:

@@ -2,11 +2,13 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import chain
 from math import inf
-from typing import Protocol
+from operator import attrgetter
+from typing import Any, Protocol
 
 from teamwatch.engine.compiler import Compiler
 from teamwatch.engine.folds import Folds, Lacks
@@ -57,8 +59,7 @@ class Index:
     def view(self, spec: ViewSpec) -> View:
         spec = replace(spec, lacks=self._lacking) if self._lacking and spec.with_holes else spec
         if spec not in self._views:
-            view = self._views[spec] = View(spec, self.compiler)
-            view.add(self.events(view.kinds))
+            view = self._views[spec] = self._filled_view(spec)
             for kind in view.kinds:
                 self._views_of[kind].append(view)
             if spec.with_holes:
@@ -67,6 +68,22 @@ class Index:
                 if not self._kinds_with_tails.isdisjoint(view.kinds):
                     self._file_tails_in(view)
         return self._views[spec]
+
+    def _filled_view(self, spec: ViewSpec) -> View:
+        view = View(spec, self.compiler)
+        view.add(self.events(view.kinds))
+        return view
+
+    def triggers(self, when: View, since: float, until: float) -> Sequence[Event]:
+        """As `events`, of those that the selector may take."""
+        events = self.events(when.kinds, since, until)
+        return (
+            [one for one in events if when.matches(one, None) is not False] if when.spec.selector.conditions else events
+        )
+
+    def values(self, kinds: tuple[str, ...], slot: str) -> Iterable[Any]:
+        """Each value that a field has, at least once."""
+        return map(attrgetter(slot), self.events(kinds))
 
     def events(self, kinds: tuple[str, ...] | None = None, since: float = -inf, until: float = inf) -> list[Event]:
         """The trusted events of these kinds, or of all, earliest first. The bounds are on their latest stamps."""

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from teamwatch.engine.explain import Breach, explain
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.lost_triggers import judge_lost_trigger
 from teamwatch.engine.reasons import Reasons
-from teamwatch.engine.screen import may_be_breach, screened
+from teamwatch.engine.screen import extremes, may_be_breach, screened
 from teamwatch.engine.uncertainty import Depth, Lasting, Tie, Unexamined
 from teamwatch.engine.watermark import Span
 from teamwatch.evidence.event import Agent, Cause, Event, Hole, Someone, hole_order
@@ -162,21 +162,22 @@ class _Scan:
                 last = at(trigger)
             start = stop
         rest = every[bisect_right(every, last, key=at) :] if self._has_enough else []
+        ends = extremes(rest) if rest else []
         if since <= max(known_until, judge.floor):
-            clear.until = max(known_until, min([until, *(trigger.hi for trigger in rest)]))
+            clear.until = max(known_until, min([until, *(trigger.hi for trigger in ends)]))
         if rest and not self._stops_early:
-            self._reasons.add_all_in_view(rest, self._depth)
+            self._reasons.add_all_in_view(ends, self._depth)
             self._find_breaches(screened(judge, rest, Depth.KNOWN_EVENTS, are_all=False))
 
-    def _triggers(self, since: float, until: float) -> list[Event]:
+    def _triggers(self, since: float, until: float) -> Sequence[Event]:
         when = self._judge.when
         assert when
+        triggers: Sequence[Event]
         if self._portion:
-            triggers = [one for one in self._portion.events if since <= one.hi and (one.hi < until or until == inf)]
+            within = (one for one in self._portion.events if since <= one.hi and (one.hi < until or until == inf))
+            triggers = [event for event in within if when.matches(event, None) is not False]
         else:
-            triggers = self._judge.index.events(when.kinds, since, until)
-        if when.spec.selector.conditions:
-            triggers = [event for event in triggers if when.matches(event, None) is not False]
+            triggers = self._judge.index.triggers(when, since, until)
         self._findings.trigger_count += len(triggers)
         return triggers
 
@@ -191,7 +192,7 @@ class _Scan:
     def _context(self, trigger: Event, depth: Depth) -> Context:
         return self._judge.context(trigger, depth, is_live=self._is_live)
 
-    def _not_plainly_kept(self, triggers: list[Event], depth: Depth) -> dict[Event, logic.Truth]:
+    def _not_plainly_kept(self, triggers: Sequence[Event], depth: Depth) -> dict[Event, logic.Truth]:
         """Those that a rough evaluation does not clear, in order, each with what it gave."""
         judge, deny = self._judge, self._judge.deny
         context, left = self._context(judge.end_of(None), depth), {}
@@ -201,7 +202,7 @@ class _Scan:
                 left[trigger] = truth
         return {trigger: left[trigger] for trigger in sorted(left, key=judge.clock.total_order)}
 
-    def _find_breaches(self, triggers: list[Event]) -> None:
+    def _find_breaches(self, triggers: Sequence[Event]) -> None:
         """What is certain with the holes is true with the holes empty, so that is tried first."""
         for trigger in self._not_plainly_kept(triggers, Depth.KNOWN_EVENTS):
             context = self._context(trigger, self._depth)

@@ -5,9 +5,10 @@ Where more events never lower the value, its value over all that a run of trigge
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import ceil, floor, inf
 from operator import sub
+from typing import Protocol, cast
 
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.logic import ORDERINGS
@@ -21,8 +22,23 @@ from teamwatch.policy.tree import Lookup, Op, as_candidate
 RUN = 24
 
 
-def screened(judge: Judge, triggers: list[Event], depth: Depth, are_all: bool) -> list[Event]:
+class StoredTriggers(Protocol):
+    """In place of a list of triggers, where making them all would be slow. A slice of it is one too."""
+
+    def screened(self, judge: Judge, depth: Depth) -> Sequence[Event]: ...
+
+    def extremes(self) -> list[Event]: ...
+
+
+def extremes(triggers: Sequence[Event]) -> list[Event]:
+    """Some of them, among which are the earliest and the latest."""
+    return triggers if isinstance(triggers, list) else cast(StoredTriggers, triggers).extremes()
+
+
+def screened(judge: Judge, triggers: Sequence[Event], depth: Depth, are_all: bool) -> Sequence[Event]:
     """The triggers, less some that certainly keep the rule. They are in the index's order, and may be all it has."""
+    if not isinstance(triggers, list):
+        return cast(StoredTriggers, triggers).screened(judge, depth)
     if not triggers or judge.threshold is None:
         return _not_yet_permitted(judge, triggers) if len(triggers) > RUN else triggers
     call, symbol, limit = judge.threshold

@@ -19,7 +19,6 @@ from teamwatch.engine.context import Effort
 from teamwatch.engine.series import Series
 from teamwatch.evidence.clock import Clock
 from teamwatch.evidence.event import Event
-from teamwatch.evidence.packed import unpacked
 
 FOREVER = 2**80
 """Stands for infinity in totals, from which it must be subtracted again."""
@@ -155,7 +154,7 @@ class Stays:
             if floor - self._clock.slack >= earliest:
                 break
             if last and last.stop and _may_start_well_before(start, last.stop, self._clock):
-                start = msgspec.structs.replace(unpacked(start), lo=last.stop.lo - self._clock.slack)
+                start = msgspec.structs.replace(start, lo=last.stop.lo - self._clock.slack)
             firsts.append(start)
             earliest = min(earliest, start.lo)
         return possible_stay(firsts, stops, self._clock, last.stop_index + 1 if last else 0) if firsts else None

@@ -118,6 +118,15 @@ class View:
         truth: logic.Truth = test(event, context) if test else True
         return truth if event.doubt is None else logic.all_of((truth, Unknown((event.doubt,))))
 
+    def matches_alone(self, event: Event) -> logic.Truth:
+        """By the conditions that do not read a trigger."""
+        test = self._alone[event.kind]
+        return True if test is None else test(event, None)
+
+    def stretches_in_doubt(self, depth: Depth) -> list[tuple[float, float]]:
+        """When each of its uncertain matches may have happened, whatever its key."""
+        return [(one.lo, one.hi) for _, one in self._filed.values() if one.depth <= depth]
+
     def series(self, key: Key) -> Series | None:
         """Most keys are never asked for, so a key's events are put in order only when it is."""
         series = self.by_key.get(key)
@@ -176,8 +185,7 @@ class View:
 
     def _admits(self, event: Event) -> bool:
         """Whether the event has a sure place. If it only may have, it is filed as an uncertain match."""
-        test = self._alone[event.kind]
-        truth = True if test is None else test(event, None)
+        truth = self.matches_alone(event)
         if truth is False or (truth is True and not (event.flawed or self._computes)):
             return truth is True
         if event.doubt:

@@ -18,10 +18,9 @@ def fingerprint(*parts: object) -> str:
 
 def of_assumptions(policy: Policy) -> str:
     """Of all that inference depends on. Empty if the policy infers nothing."""
-    assume = policy.assume
-    if not (policy.needs_tracks or assume.due or assume.tolerate or assume.ignore_disarmed):
+    if not policy.infers:
         return ""
-    return fingerprint(assume, policy.needs_tracks, policy.derived_kinds, list(policy.zones.items()))
+    return fingerprint(policy.assume, policy.needs_tracks, policy.derived_kinds, list(policy.zones.items()))
 
 
 def _plain(value: Any) -> object:

@@ -46,6 +46,22 @@ class Holes:
         self._changes.swap((), holes[kept:])
         self._pool(bisect_left(numbering.counted, since, key=mark_order), kept)
 
+    def find_at(self, gaps: list[int]) -> None:
+        """As `refresh` from the start, if holes can only lie before the events at these indexes, or after the last."""
+        events, marks, holes = self._numbering.events, self._numbering.marks, self.between_lines
+        for index in (*gaps, len(events)):
+            previous: Point | None = events[index - 1] if index else None
+            following = [events[index]] if index < len(events) else []
+            start = bisect_left(marks, previous.place if previous else 0, key=_place)
+            stop = bisect_left(marks, following[0].place, key=_place) if following else len(marks)
+            points: list[Point] = [*marks[start:stop], *following]
+            for point in points:
+                holes += self._between(previous, point)
+                previous = point
+        if holes:
+            self._changes.swap((), holes)
+            self._pool(0, 0)
+
     def lines_from(self, since: Position) -> tuple[Point | None, list[Event], list[Mark]]:
         """The trusted line before a position, and those after it."""
         events, marks = self._numbering.events, self._numbering.marks

@@ -144,7 +144,7 @@ class Intake:
         self.rank = first_rank + len(batch.lines) - 1
 
     def _add_events(self, mission: Mission, events: list[Event], batch: JsonLines) -> None:
-        mission.add_events(events)
+        self._give(mission, events)
         if self.typed.learnt:
             self.undeclared.update(event.kind for event in events if not event.is_declared)
         if self.received is not None:
@@ -155,6 +155,9 @@ class Intake:
             for event in events:
                 received = receipt_in(batch.lines[event.line - batch.first_line])
                 self._note_receipt(mission, event.agent, event.time, received)
+
+    def _give(self, mission: Mission, events: list[Event]) -> None:
+        mission.add_events(events)
 
     def _note_receipt(self, mission: Mission, agent: str, stamp: int | None, received: int | None) -> None:
         if received is not None:
@@ -273,7 +276,7 @@ class Intake:
                 self.undeclared[line.kind] += 1
                 if self.undeclared[line.kind] == WORTH_LEARNING:
                     self.typed.learn(line.kind)
-            mission.add_events([line])
+            self._give(mission, [line])
         elif isinstance(line, Hole):
             mission.add_gap(agent, line)
         else:

@@ -1,8 +1,9 @@
 """Checks heartbeats and ends against their agent's other lines. One that fails narrows nothing."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections import Counter
 from operator import attrgetter
+from typing import Protocol, cast
 
 from teamwatch.evidence.event import Event, Mark, place_of
 from teamwatch.wording import quote
@@ -14,6 +15,25 @@ class ContradictoryMarks(Exception):
     """Two marks each fit the events but not each other, so that neither can be believed."""
 
 
+class StoredEvents(Protocol):
+    """In place of an agent's list of events, where making them all would be slow. Their stamps never fall."""
+
+    gaps: list[int]
+    """The indexes of those whose numbers do not follow on."""
+
+    def index_after(self, place: int) -> int: ...
+
+    def count_kinds(self, start: int, stop: int) -> Counter[str]: ...
+
+
+def _stored(events: list[Event]) -> StoredEvents:
+    return cast(StoredEvents, events)
+
+
+def index_after(events: list[Event], place: int) -> int:
+    return bisect_right(events, place, key=_place) if type(events) is list else _stored(events).index_after(place)
+
+
 def vet_marks(marks: list[Mark], events: list[Event], previous: Mark | None, counted: Mark | None, top: int) -> None:
     """Sets the `fault` of marks that are in stream order.
 
@@ -21,7 +41,7 @@ def vet_marks(marks: list[Mark], events: list[Event], previous: Mark | None, cou
     any line has claimed.
     """
     for mark in marks:
-        after = bisect_right(events, mark.place, key=_place)
+        after = index_after(events, mark.place)
         if counted and counted.boot != mark.boot:
             counted = None
         mark.fault = _misplaced(mark, events, after, top) or _miscounted(mark, events, after, counted)
@@ -63,8 +83,10 @@ def _miscounted(mark: Mark, events: list[Event], after: int, counted: Mark | Non
         return ""
     if (total := sum(mark.counts.values())) != mark.seq:
         return f"its counts add up to {total}, and its seq is {mark.seq}"
-    first = bisect_left(events, (counted.place if counted else place_of(mark.boot, 0)) + 1, key=_place)
-    heard = Counter(map(_kind, events[first:after]))
+    first = index_after(events, counted.place if counted else place_of(mark.boot, 0))
+    heard = (
+        Counter(map(_kind, events[first:after])) if type(events) is list else _stored(events).count_kinds(first, after)
+    )
     if counted and counted.counts:
         for kind, count in counted.counts.items():
             heard[kind] += count - counted.lost.get(kind, 0)

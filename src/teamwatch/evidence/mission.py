@@ -52,10 +52,8 @@ class Mission:
         """Set if its lines begin with a summary."""
         self.expired: dict[str, int] = {}
         """By kind, the last time at which an event may have happened that is no longer kept, nor covered by a hole."""
-        assume = policy.assume
-        infers = policy.needs_tracks or assume.due or assume.tolerate or assume.ignore_disarmed
         self.inference: Inference | None = None
-        if infers:
+        if policy.infers:
             from teamwatch.evidence import inference
 
             self.inference = inference.Inference(policy, assume_complete, in_order, self.could_hold)
@@ -106,6 +104,13 @@ class Mission:
             for event in events:
                 if event.time is not None:
                     self.disorder.measure(event, self.streams[event.agent])
+
+    def note_stored(self, objects: list[Event], classes: Iterable[type[Event]], latest: int) -> None:
+        """Of events that were given to their streams as `stored`: those that are objects, and the others' classes."""
+        self._changes.added += objects
+        self.classes_sent.update(classes, map(type, objects))
+        if self.in_order:
+            self.clock.latest = max(self.clock.latest, latest)
 
     def add_act(self, event: Event, correction: int = 0) -> None:
         """`correction` is the number of the correction that gives it, if one does."""

@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Sequence
 from math import inf
 from operator import attrgetter, lt
+from typing import cast
 
 from teamwatch.evidence import stamps
 from teamwatch.evidence.event import PLACES_PER_BOOT, Changes, Event, Mark, Point, Position, mark_order
-from teamwatch.evidence.marks import ContradictoryMarks, vet_marks
+from teamwatch.evidence.marks import ContradictoryMarks, StoredEvents, vet_marks
 
 MOST_KINDS_COUNTED = 64
 _place, _kind = attrgetter("place"), attrgetter("kind")
@@ -138,6 +139,12 @@ class Numbering:
             return self._vet(marks, (since,))
         # Marks alone, after every event, leave the marks before them as they are.
         return self._vet(marks, min(map(mark_order, [marks[0], *filter(None, [self._end])])))
+
+    def take_stored(self, events: StoredEvents, marks: list[Mark]) -> None:
+        """All its lines at once."""
+        self.events, marks = cast(list[Event], events), self._new_marks(marks)
+        self.top = max([self.events[-1].place, *map(_place, marks[-1:])])
+        self._vet(marks, (-1,))
 
     def _first_affected(self, events: list[Event], marks: list[Mark]) -> int:
         places = [*map(_place, events[:1]), *(mark.place + 1 for mark in (*marks[:1], self._end) if mark)]

@@ -15,7 +15,6 @@ from typing import Any
 import msgspec
 
 from teamwatch.evidence.event import UNKNOWN_VALUE, Anyone, Cause, Event, Hole
-from teamwatch.evidence.packed import unpacked
 from teamwatch.evidence.summary import ANY_KIND as ANY_KIND
 from teamwatch.evidence.summary import EXPIRED
 from teamwatch.evidence.times import read_stamp
@@ -66,7 +65,7 @@ class Reduction:
 
     def of_event(self, event: Event, reword: Callable[[Flaw], Flaw] | None, **changes: Any) -> Event:
         """A copy that has only the fields that are read. `reword` gives the reasons for its unknown values."""
-        reduced = msgspec.structs.replace(unpacked(event), **self._blanks.get(event.kind, {}), **changes)
+        reduced = msgspec.structs.replace(event, **self._blanks.get(event.kind, {}), **changes)
         if event.flawed & UNKNOWN_VALUE:
             reduced.flawed &= ~0 if event.doubt else ~UNKNOWN_VALUE
             reduced.doubt = reword(event.doubt) if reword and event.doubt else event.doubt

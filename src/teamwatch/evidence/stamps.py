@@ -5,7 +5,6 @@ from operator import attrgetter
 import msgspec
 
 from teamwatch.evidence.event import INEXACT_TIME, Changes, Event
-from teamwatch.evidence.packed import unpacked
 
 _time = attrgetter("time")
 
@@ -46,9 +45,7 @@ def spread(events: list[Event], start: int, changes: Changes) -> int:
             event = events[index]
             if (event.lo != lo or event.hi != hi) and event.time is not None:
                 # The engine files events by their times, so it gets a new event in place of the old.
-                events[index] = msgspec.structs.replace(
-                    unpacked(event), lo=lo, hi=hi, flawed=event.flawed | INEXACT_TIME
-                )
+                events[index] = msgspec.structs.replace(event, lo=lo, hi=hi, flawed=event.flawed | INEXACT_TIME)
                 changes.removed.append(event)
                 changes.added.append(events[index])
         stop = first
@@ -57,7 +54,7 @@ def spread(events: list[Event], start: int, changes: Changes) -> int:
 
 def joins_run(event: Event, last: Event) -> bool:
     """Whether the event's stamp is inside the run of falling stamps that `last` ends. If so, it joins the run."""
-    if event.time is None or last.time is None or not last.lo <= event.time < last.hi or unpacked(event) is not event:
+    if event.time is None or last.time is None or not last.lo <= event.time < last.hi:
         return False
     event.lo, event.hi, event.flawed = last.lo, last.hi, event.flawed | INEXACT_TIME
     return True

@@ -8,8 +8,9 @@ from math import inf
 from operator import attrgetter
 from typing import Any
 
-from teamwatch.evidence.event import Cause, Changes, Event, Hole, Mark, Position
+from teamwatch.evidence.event import Cause, Changes, Event, Hole, Mark, Point, Position
 from teamwatch.evidence.holes import Holes, in_stream_order
+from teamwatch.evidence.marks import StoredEvents, index_after
 from teamwatch.evidence.numbering import Numbering
 from teamwatch.policy.model import Member
 
@@ -21,6 +22,8 @@ class Stream:
         self.agent, self.member = agent, member
         self.new_events: list[Event] = []
         self.new_marks: list[Mark] = []
+        self.stored: StoredEvents | None = None
+        """All its events, if they come in that form and not as `new_events`."""
         self.numbering = Numbering(changes)
         self.emits = self.may_emit = member.emits if member else None
         """`may_emit` is what the roster says. `emits` is None once that has proved wrong."""
@@ -133,7 +136,12 @@ class Stream:
             self.note_unnumbered(event.time for event in events if not event.place)
             events = [event for event in events if event.place]
         is_next = len(events) == 1 and not marks and self.numbering.append(events[0])
-        if not is_next and (events or marks) and (since := self.numbering.take(events, marks)):
+        if (stored := self.stored) is not None:
+            self.stored = None
+            self.numbering.take_stored(stored, marks)
+            self._holes.find_at(stored.gaps)
+            self.out_of_order |= ordered and not self._are_marks_in_order()
+        elif not is_next and (events or marks) and (since := self.numbering.take(events, marks)):
             self._holes.refresh(since)
             self.out_of_order |= ordered and not self._is_in_order(since)
         self._reopen(unreadable)
@@ -147,12 +155,14 @@ class Stream:
 
     def _is_in_order(self, since: Position) -> bool:
         previous, events, marks = self._holes.lines_from(since)
-        lines = [*filter(None, [previous]), *in_stream_order(events, marks)]
-        # Marks after one event say the same in any order.
-        return all(
-            one.rank < other.rank or (isinstance(one, Mark) and one.place == other.place)
-            for one, other in pairwise(lines)
-        )
+        return _are_in_order([*filter(None, [previous]), *in_stream_order(events, marks)])
+
+    def _are_marks_in_order(self) -> bool:
+        """Given that its events are."""
+        events, marks = self.numbering.events, self.numbering.marks
+        afters = {index_after(events, mark.place) for mark in marks}
+        beside = {index for after in afters for index in (after - 1, after) if 0 <= index < len(events)}
+        return _are_in_order(in_stream_order([events[index] for index in sorted(beside)], marks))
 
     def _reopen(self, unreadable: list[Hole]) -> None:
         holes = self._holes.beyond_lines()
@@ -177,3 +187,10 @@ class Stream:
         ranks = (last.rank + 0.5, inf)
         since = self._holes.earliest(last)
         return Hole(self.agent, Cause.SILENT, since, place=last.place + 1, ranks=ranks, presumed=presumed)
+
+
+def _are_in_order(lines: list[Point]) -> bool:
+    # Marks after one event say the same in any order.
+    return all(
+        one.rank < other.rank or (isinstance(one, Mark) and one.place == other.place) for one, other in pairwise(lines)
+    )

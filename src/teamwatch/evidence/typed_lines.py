@@ -8,7 +8,6 @@ from sys import intern
 
 import msgspec
 
-from teamwatch.evidence import packed
 from teamwatch.evidence.event import Event, place_of
 from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.schema import Schema
@@ -88,17 +87,11 @@ def _check(run: list[Event], first_line: int, agents: _PlainAgents, zone: tzinfo
 
 def finish(events: list[Event], file: str, rank_ahead: int) -> list[Event]:
     """The events, with the engine's slots filled in. Ranks are line numbers plus a constant offset."""
-
-    def fill(event: Event) -> Event:
+    for event in events:
         event.lo = event.hi = event.time
         event.place = event.seq if event.boot == 1 else event.seq and place_of(event.boot, event.seq)
         event.file, event.rank = file, event.line + rank_ahead
-        return event
-
-    if not file or events[0].line < packed.FIRST_LINE_PACKED:
-        return list(map(fill, events))
-    packers = {whole: packed.packer(whole, file, rank_ahead) for whole in set(map(type, events))}
-    return [packers[type(event)](event) if event.boot == 1 else fill(event) for event in events]
+    return events
 
 
 def stamp_or_none(written: object, zone: tzinfo) -> int | None:

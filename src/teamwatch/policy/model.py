@@ -255,6 +255,11 @@ class Policy:
     approvals_expire: int = APPROVALS_EXPIRE
     """How long after a person is asked the act may still be approved and done."""
 
+    @property
+    def infers(self) -> bool:
+        """Whether events and holes follow from others: tracks, overdue kinds, and holes that are tolerated."""
+        return bool(self.needs_tracks or self.assume.due or self.assume.tolerate or self.assume.ignore_disarmed)
+
     @cached_property
     def mission_rules(self) -> list[Rule]:
         """Those that see one mission at a time."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 from teamwatch.engine.index import Index
@@ -47,8 +46,8 @@ class Coverage:
             if True not in presence:
                 presence.update(value is not None for value in self._column(index, kinds, read))
 
-    def _column(self, index: Index, kinds: tuple[str, ...], read: Read) -> Iterator[Any]:
-        return map(attrgetter(self._schema.slots[read.name]), index.events(kinds))
+    def _column(self, index: Index, kinds: tuple[str, ...], read: Read) -> Iterable[Any]:
+        return index.values(kinds, self._schema.slots[read.name])
 
     def warnings(self, rules: Iterable[Rule]) -> list[str]:
         named = {text for uses in self._uses.values() for _, node in uses for text in _compared(node)[1]}
