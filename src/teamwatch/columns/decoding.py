@@ -89,7 +89,9 @@ class Decoder:
             self._codes[self._kinds[kind].row] = len(self._kinds) - 1
         # Failing is slow, and heartbeats are common.
         key = self._schema.policy.source["kind"]
-        marks: list[Any] = [msgspec.defstruct("Mark", [], bases=(_Mark,), tag=kind, tag_field=key) for kind in CONTROL_KINDS]
+        marks: list[Any] = [
+            msgspec.defstruct("Mark", [], bases=(_Mark,), tag=kind, tag_field=key) for kind in CONTROL_KINDS
+        ]
         self._codes |= dict.fromkeys(marks, _NOT_PLAIN)
         self._decode = self._schema.decoder_for([*(one.row for one in self._kinds.values()), *marks]).decode
 

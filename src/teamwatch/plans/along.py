@@ -92,7 +92,10 @@ class _Spacing:
         else:
             said = f"it may come close to {shorten(other.agent)} at {where(other.plan, near.leg.item)}, for some"
             said += " speeds and starts; it needs routes further apart, or a narrower `speed` and `start_delay`"
-        return [*leg.why, *near.leg.why] or [Flaw(None, f"{said} under `plans`")]
+        unbounded = [
+            one.why[-1] for one in (leg, near.leg) if one.why and (one.start.radius == inf or one.start.alt[1] == inf)
+        ]
+        return unbounded or [Flaw(None, f"{said} under `plans`")]
 
     def evaluate(self, trigger: Event, context: Context) -> Any:
         if self._node.function != NEAREST:
