@@ -18,8 +18,8 @@ from pyulog import ULog
 from rosbags.highlevel import AnyReader
 
 import teamwatch
+from teamwatch.checking import check_logs
 from teamwatch.live import LiveMission
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
 ROOT = Path(__file__).resolve().parent.parent

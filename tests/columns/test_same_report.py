@@ -8,7 +8,7 @@ from unittest.mock import patch
 import pytest
 
 import teamwatch
-from teamwatch import monitor
+from teamwatch import checking
 from teamwatch.columns.table import Table
 from teamwatch.evidence.lines import JsonLines
 from tests.columns.logs import random_case
@@ -56,10 +56,10 @@ def payments(count):
 def test_only_the_events_that_matter_become_objects(deny, incidents):
     lines, made, copies = list(map(json.dumps, payments(8_000))), [], Table.copies
     with (
-        patch.object(monitor, "FEWEST_FOR_COLUMNS", 0),
+        patch.object(checking, "FEWEST_FOR_COLUMNS", 0),
         patch.object(Table, "copies", lambda table, ids: made.append(len(ids)) or copies(table, ids)),
     ):
-        report = monitor.check_logs(
+        report = checking.check_logs(
             teamwatch.parse_policy(POLICY % deny), [JsonLines("log", 1, lines)], "", False, False
         )
     assert report.missions[0].rules["r"].incident_count == incidents

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from teamwatch import load_policy
+from teamwatch.checking import check_logs
 from teamwatch.errors import LogError
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from teamwatch.verdict import Verdict, worst
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import teamwatch
+from teamwatch.checking import check_logs
 from teamwatch.errors import LogError, PolicyError
 from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Holds, Missing, Record, SelfContained
 from teamwatch.live import LiveMission
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from teamwatch.report.terminal import render
 from tests.support import BROKEN, CLEAR, judged, log, lost, outcome, policy

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import teamwatch
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import Broken, JsonLines
-from teamwatch.monitor import check_logs
 from tests.support import BROKEN, CLEAR, log, lost, outcome, policy
 
 BUDGET = policy("pay", "sum(pay.amount) > 10", agents="{a: {}}")

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from teamwatch import load_policy
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import Record
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
 POLICY = Path(__file__).with_name("policy.yaml")

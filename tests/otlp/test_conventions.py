@@ -6,8 +6,8 @@ import sqlite3
 import pytest
 
 from teamwatch import load_policy, parse_policy
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import Missing, Record
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from teamwatch.readers.otlp.requests import spans_in
 from teamwatch.service.span_spool import FILE_NAME, SpanSpool

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+from teamwatch.checking import check_logs
 from teamwatch.errors import LogError
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
 Place = tuple[str | int, ...]

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from teamwatch import load_policy
+from teamwatch.checking import check_logs
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import TRANSCRIPT_KINDS, Broken, Holds, Missing, Record, SelfContained
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
 CHATS = Path(__file__).parents[3] / "shared" / "data" / "chats"

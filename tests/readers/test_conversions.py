@@ -3,9 +3,9 @@
 import pytest
 
 import teamwatch
+from teamwatch.checking import check_logs
 from teamwatch.errors import LogError, PolicyError
 from teamwatch.evidence.lines import Record
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 
 PUMP = """

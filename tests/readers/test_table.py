@@ -3,10 +3,10 @@ from decimal import Decimal
 import pytest
 
 from teamwatch import load_policy
+from teamwatch.checking import check_logs
 from teamwatch.errors import LogError
 from teamwatch.evidence import UNREADABLE
 from teamwatch.evidence.lines import Broken, Record
-from teamwatch.monitor import check_logs
 from teamwatch.policy.dates import read_date
 from teamwatch.readers import read
 

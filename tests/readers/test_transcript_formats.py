@@ -5,7 +5,7 @@ import json
 import pytest
 
 from teamwatch import parse_policy
-from teamwatch.monitor import check_logs
+from teamwatch.checking import check_logs
 from teamwatch.readers import read
 from teamwatch.readers.draft import draft_policy
 from tests.readers.mutations import cleared, json_lines, mutations, verdict

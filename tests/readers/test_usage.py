@@ -8,8 +8,8 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage
 
 from teamwatch import parse_policy
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import Record
-from teamwatch.monitor import check_logs
 from teamwatch.prices import Tokens, cost_of
 from teamwatch.readers import read
 from teamwatch.readers.usage import tokens_in

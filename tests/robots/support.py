@@ -1,8 +1,8 @@
 """Policies and logs for the robots' tests."""
 
 import teamwatch
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import Record
-from teamwatch.monitor import check_logs
 from teamwatch.readers import read
 from tests.support import ROOT, SHARED
 

@@ -4,8 +4,8 @@ import json
 from unittest.mock import patch
 
 from teamwatch import parse_policy
+from teamwatch.checking import check_logs
 from teamwatch.evidence.lines import JsonLines
-from teamwatch.monitor import check_logs
 from teamwatch.service.admission import Submission
 from teamwatch.service.core import Core
 from teamwatch.service.export import exported

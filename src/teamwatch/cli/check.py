@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from teamwatch.checking import check_logs
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
 from teamwatch.cli.results import claim, write
 from teamwatch.errors import TeamwatchError
 from teamwatch.evidence.lines import Item
-from teamwatch.monitor import check_logs
 from teamwatch.plans.finding import split_plans
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard

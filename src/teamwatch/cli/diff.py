@@ -11,12 +11,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import IO, Any, TextIO
 
+from teamwatch.checking import check_logs
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import JsonLines, decode_json
 from teamwatch.guard.replay import changed_attempts
-from teamwatch.monitor import check_logs
 from teamwatch.policy import load_policy
 from teamwatch.readers import read
 from teamwatch.report.difference import difference

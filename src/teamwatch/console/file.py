@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any
 
+from teamwatch.checking import check_logs
 from teamwatch.console.overview import overview_of, worst_first
 from teamwatch.console.page import document
 from teamwatch.console.plans import draw_plans
@@ -18,7 +19,6 @@ from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Item, Record
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.values import as_text
-from teamwatch.monitor import check_logs
 from teamwatch.policy import Policy
 from teamwatch.policy.kinds import SERVICE
 from teamwatch.policy.numbers import MICROSECONDS, as_number

@@ -9,7 +9,7 @@ from inspect_ai.model import ChatMessage
 from inspect_ai.scorer import Score, Scorer, Target, mean, scorer, stderr
 from inspect_ai.solver import TaskState
 
-from teamwatch.monitor import check_logs
+from teamwatch.checking import check_logs
 from teamwatch.policy import load_policy
 from teamwatch.readers.chat.evaluations.inspect_logs import Inspect
 from teamwatch.readers.chat.evaluations.inspect_samples import read_sample
