@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from teamwatch.checking import check_logs
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Record
-from teamwatch.monitor import check, check_logs, report_on
+from teamwatch.monitor import check, report_on
 from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.model import Example
 from teamwatch.readers import read
