@@ -1,5 +1,5 @@
 # What tool calls and results can decide of the airline rulebook in tau-bench (Sierra Research, MIT licence).
-# docs/airline.md has the figures, and the rules that cannot be decided.
+# docs/explanation/airline.md has the figures, and the rules that cannot be decided.
 #
 # A call is judged even if the tool then refuses it. A rule that needs a record is silent until that record has been
 # read, and one of the `_read` rules breaks instead.

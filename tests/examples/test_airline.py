@@ -62,7 +62,8 @@ def test_nothing_is_in_doubt(report):
 
 
 def test_the_manual_gives_the_measured_counts(report):
-    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\| (\d+) \| (\d+) \|$", (ROOT / "docs" / "airline.md").read_text("utf-8"))
+    page = (ROOT / "docs" / "explanation" / "airline.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| `(\w+)` \|.*\| (\d+) \| (\d+) \|$", page)
     found = [(mission, rule) for mission, rule, _ in reported(report)]
     incidents, missions = (Counter(rule for _, rule in pairs) for pairs in (found, set(found)))
     assert rows == [(rule, str(incidents[rule]), str(missions[rule])) for rule in report["missions"][0]["rules"]]

@@ -12,7 +12,7 @@ from teamwatch.cli import main
 ROOT = Path(__file__).parents[2]
 COOKBOOK = sorted((ROOT / "examples" / "cookbook").glob("*.yaml"))
 POLICIES = [ROOT / "examples" / "airline" / "policy.yaml", *COOKBOOK]
-BLOCKS = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / "docs" / "cookbook.md").read_text("utf-8"))
+BLOCKS = re.findall(r"(?ms)^```yaml\n(.*?)^```$", (ROOT / "docs/guides/cookbook.md").read_text("utf-8"))
 
 each_policy = pytest.mark.parametrize("path", POLICIES, ids=lambda path: f"{path.parent.name}/{path.name}")
 loaded = cache(load_policy)

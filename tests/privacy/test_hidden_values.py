@@ -207,7 +207,7 @@ def test_with_no_key_to_be_had_nothing_is_stored_and_logs_are_still_checked(tmp_
 
 
 def test_the_manuals_policy_does_what_it_says():
-    guard = teamwatch.Guard(teamwatch.parse_policy(blocks(ROOT / "docs" / "secrets.md", "yaml")[0]))
+    guard = teamwatch.Guard(teamwatch.parse_policy(blocks(ROOT / "docs/reference/secrets.md", "yaml")[0]))
     *allowed, refused = (guard.attempt("a", "tool_call", name="look_up", args={"ssn": SSN}) for _ in range(4))
     assert all(allowed)
     assert "args.ssn [hidden]" in refused.reason

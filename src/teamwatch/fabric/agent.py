@@ -35,7 +35,7 @@ class Agent:
     """One agent's evidence in one mission, sent to the service at `url`. Any thread or asyncio task may use it.
 
     Events wait in the file `outbox` until the service has stored them. Given the `policy`, the agent also judges its
-    own `scope: agent` rules. docs/client.md describes each option.
+    own `scope: agent` rules. docs/reference/client.md describes each option.
     """
 
     def __init__(

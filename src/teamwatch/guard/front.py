@@ -25,7 +25,7 @@ class Guard:
     Its record is in memory; or in `data`, a folder or a postgresql:// URL, which guards in several processes may share;
     or with the service at `url`, whose own policy then decides.
 
-    docs/guard.md describes each option.
+    docs/reference/guard.md describes each option.
     """
 
     def __init__(

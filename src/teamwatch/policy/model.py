@@ -185,7 +185,7 @@ Flags = frozenset[str] | bool
 
 @dataclass(frozen=True)
 class Program:
-    """What a program does with its arguments. docs/coding.md describes each field, and the roles."""
+    """What a program does with its arguments. docs/reference/coding-agents.md describes each field."""
 
     operands: tuple[str, ...] = ("maybe...",)
     options: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-# What common programs do with their arguments. docs/coding.md explains the keys, and a policy can add to it.
+# What common programs do with their arguments. A policy can add to it: see docs/reference/coding-agents.md.
 # A key may name several programs. One that is not listed may read any file that its arguments name.
 
 ": true false echo printf pwd sleep test [ which type whoami id date uname hostname seq expr basename dirname": {operands: text...}

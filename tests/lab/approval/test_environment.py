@@ -69,7 +69,7 @@ def test_the_manuals_own_family_is_drawn():
         "test1-quota",
         "test2-quota",
     ]
-    assert OWN_TASK.read_text() in (ROOT / "docs" / "approval.md").read_text()
+    assert OWN_TASK.read_text() in (ROOT / "docs/reference/lab-approval.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 
 from tests.console.browser import chromium  # noqa: E402
@@ -28,7 +28,7 @@ def main():
         box = page.locator("#timeline").bounding_box()
         shot = page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH - 15, "height": box["y"] + box["height"] + 9})
     Image.open(io.BytesIO(shot)).quantize(256, Image.Quantize.FASTOCTREE).save(
-        ROOT / "docs" / "console.png", optimize=True
+        Path(__file__).with_name("console.png"), optimize=True
     )
 
 
