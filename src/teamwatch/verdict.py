@@ -26,4 +26,5 @@ def badness(value: Verdict | Completeness) -> int:
 
 
 def worst(axis: type[Axis], values: Iterable[Axis]) -> Axis:
-    return max(set(values), key=badness, default=next(iter(axis)))
+    found = set(values)
+    return found.pop() if len(found) == 1 else max(found, key=badness, default=next(iter(axis)))

@@ -18,7 +18,7 @@ from teamwatch.policy import Policy, load_policy
 from teamwatch.policy.blocking import notes_for_guard
 from teamwatch.policy.kinds import lack_of_place
 from teamwatch.policy.model import SEVERITIES
-from teamwatch.readers import read
+from teamwatch.readers import are_transcripts, read
 from teamwatch.report import Report
 from teamwatch.report.terminal import render
 from teamwatch.verdict import Verdict, worst
@@ -85,9 +85,9 @@ def run(
             html, loaded, items, given, live, _judge_plans(loaded, plans, uploads, logs, assume_complete)
         )
     else:
-        report = (
-            check_logs(loaded, items, *given, list_all=lists_all, live=live) if logs else Report([], [], loaded.digest)
-        )
+        report = Report([], [], loaded.digest)
+        if logs:
+            report = check_logs(loaded, items, *given, lists_all, live, lambda: are_transcripts(logs, format, loaded))
         planned = _judge_plans(loaded, plans, uploads, logs, assume_complete)
         report = replace(report, missions=[*report.missions, *(one.mission for one in planned)])
     if junit:

@@ -52,8 +52,8 @@ def run(
             kept.seek(0)
             items = chain(read(files, format, policy) if files else (), exports.values())
             # A folder's missions may still be running.
-            flags = {"list_all": True, "live": bool(exports)}
-            reports.append(check_logs(policy, items, ", ".join(logs), assume_complete, in_order, **flags))
+            given = ", ".join(logs), assume_complete, in_order
+            reports.append(check_logs(policy, items, *given, list_all=True, live=bool(exports)))
         kept.seek(0)
         lines = chain(
             (line for file in files for line in _export_lines(kept.buffer if file == "-" else file)),

@@ -5,6 +5,7 @@ Nothing says whose acts these are, so each is a hole for everyone, even an agent
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -71,8 +72,8 @@ class Unread:
         """A kind that has come after all has another source, whose own streams say how whole it is."""
         if not self._sources:
             return []
-        policy, sources = self._policy, listing(sorted(self._sources))
-        needed = kinds_needed(policy, policy.rules.values()) - policy.derived_kinds - policy.service_kinds
+        lacking = sorted(_kinds_from_logs(self._policy).difference(seen, *self._sources.values()))
+        sources = listing(sorted(self._sources)) if lacking else ""
         return [
             Hole(
                 "",
@@ -80,8 +81,13 @@ class Unread:
                 kinds=frozenset([kind]),
                 note=f"{sources} cannot hold events of {quote(kind)}; it needs a log that records them",
             )
-            for kind in sorted(needed.difference(seen, *self._sources.values()))
+            for kind in lacking
         ]
+
+
+@lru_cache(maxsize=16)
+def _kinds_from_logs(policy: Policy) -> set[str]:
+    return kinds_needed(policy, policy.rules.values()) - policy.derived_kinds - policy.service_kinds
 
 
 @dataclass

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from teamwatch.readers.chat.reader import ChatReader
     from teamwatch.readers.flights import FlightReader
 
-__all__ = ["FORMATS", "read"]
+__all__ = ["FORMATS", "are_transcripts", "read"]
 
 _EVENT_LOGS = ("jsonl", "json", "csv", "tsv")
 FORMATS = (*_EVENT_LOGS, "chat", "otlp", *FLIGHT_FORMATS)
@@ -44,6 +44,16 @@ def read(
     return _refuse_if_all_broken(
         _read_files(find_logs(paths), format and format.lower(), policy, [] if uploads is None else uploads)
     )
+
+
+def are_transcripts(paths: Sequence[str], format: str | None, policy: Policy | None) -> bool:
+    """Given that the first log is one. It looks only at those that can be read twice."""
+
+    def is_transcript(path: str) -> bool:
+        with open_log(path, format) as log:
+            return (format or detect_format(log, policy)).lower() == "chat"
+
+    return all(os.path.isfile(path) and is_transcript(path) for path in find_logs(paths)[1:])
 
 
 def _read_files(

@@ -65,6 +65,8 @@ class Fields:
 
     def unread(self) -> list[str]:
         """The names of all that was neither read nor skipped. An empty value can hide nothing, and is left out."""
+        if not (self.data or self._rejected or self._children):
+            return []
         own = [key for key, value in self.data.items() if key not in self._read and value not in (None, "", [], {})]
         below = [name for child in self._children for name in child.unread()]
         return list(dict.fromkeys([*self._rejected, *own, *below]))

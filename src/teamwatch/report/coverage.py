@@ -37,8 +37,7 @@ class Coverage:
     def note_judged(self, findings: Mapping[str, Findings]) -> None:
         self._judged.update(name for name, found in findings.items() if found.trigger_count or found.undecided)
 
-    def add(self, index: Index, findings: Mapping[str, Findings]) -> None:
-        self.note_judged(findings)
+    def add(self, index: Index) -> None:
         for (kinds, read), values in self._values.items():
             if not read.attribute:
                 values.update(index.mission.streams if read.name == "agent" else self._column(index, kinds, read))

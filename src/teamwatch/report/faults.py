@@ -92,11 +92,9 @@ def _note_stream(stream: Stream, who: str, notices: Notices) -> None:
         notices.add("agents beyond their emits", f"{who}{kinds} is outside its emits, which is therefore ignored")
 
 
-def strangers(policy: Policy, missions: list[Mission]) -> list[str]:
-    agents = sorted({s.agent for mission in missions for s in mission.streams.values() if s.member is None})
-    if not (agents and policy.roster):
+def strangers(policy: Policy, unlisted: set[str], heard: set[str]) -> list[str]:
+    if not (agents := sorted(unlisted)):
         return []
-    heard = {agent for mission in missions for agent, stream in mission.streams.items() if stream.heard}
     unheard = [agent for agent in policy.roster.named if agent not in heard][:1000]
     named = [quote(agent) + _perhaps(agent, unheard) for agent in agents[:_MOST_NAMED]]
     more = f" and {len(agents) - _MOST_NAMED:,} more" if len(agents) > _MOST_NAMED else ""

@@ -98,7 +98,7 @@ class RuleReport:
         }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class MissionReport:
     mission: str | None
     rules: Mapping[str, RuleReport]

@@ -15,6 +15,7 @@ from teamwatch.readers.fields import Fields, holds_call, pass_over
 from teamwatch.readers.usage import used_in
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_SPEAKERS = ROLES[:4]
 
 _SILENT_PARTS = frozenset(
     {"image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video", "input_video", "media"}
@@ -33,6 +34,7 @@ _BESIDE_MESSAGE = frozenset(
 )
 _FREE_FORM = ("metadata", "provider_specific_fields")
 _CARRIERS = ("content", "tool_calls", "function_call", "refusal", "audio", "parts")
+_CALL_KEYS = frozenset({"tool_calls", "invalid_tool_calls", "function_call"})
 _NO_CALL = Gap("a result has no call", kinds=frozenset({"tool_call"}), where="earlier")
 
 
@@ -47,7 +49,9 @@ class Dialogue:
         return self.follow(read_message(message, 0).acts)
 
     def follow(self, acts: Iterable[Act]) -> Iterator[ChatEvent | Gap | Fault]:
-        acts = list(_with_texts_joined(acts))
+        acts = list(acts)
+        if len(acts) != 1 or (isinstance(acts[0], Text) and not acts[0].text):
+            acts = list(_with_texts_joined(acts))
         self._pairing.start_message(any(isinstance(act, Text) and act.role == "user" for act in acts))
         for act in acts:
             if isinstance(act, Text):
@@ -95,6 +99,10 @@ def read_message(data: object, line: int, agent: str | None = None, harmless: It
     """`agent` is the assistant's name, if the message gives none. `harmless` are more keys that hold nothing."""
     if not isinstance(data, dict):
         return Turn(line, [Fault("not a JSON object")])
+    # The commonest message by far has a role, a text and nothing else.
+    role, text = data.get("role"), data.get("content")
+    if len(data) == 2 and type(text) is str and role in _SPEAKERS and not langchain.is_summary(text):
+        return Turn(line, [Text((agent if role == "assistant" else None) or role, role, text)])
     message = Fields(data, harmless)
     acts = message_acts(message, agent)
     # LangChain keeps a message's own fields under one of these keys.
@@ -210,6 +218,8 @@ def _with_calls(acts: list[Act], message: Fields, agent: str) -> list[Act]:
 
 
 def _calls_in(holder: Fields, agent: str) -> list[Call]:
+    if _CALL_KEYS.isdisjoint(holder.data):
+        return []
     calls = holder.objects("tool_calls") + holder.objects("invalid_tool_calls", ["error"])
     if (legacy := holder.object("function_call")).data:
         calls.append(legacy)

@@ -60,10 +60,11 @@ class ChatReader:
         for turn in with_coding_acts(transcript, mission, policy) if policy and derived else transcript.turns:
             count += turn.is_numbered
             file, number = turn.file or transcript.file, count if turn.is_numbered else None
-            unread = list(not_understood(turn.unread, file, turn.line, mission))
+            unread = list(not_understood(turn.unread, file, turn.line, mission)) if turn.unread else ()
             # What was not read may lie on either side of what was.
             yield from unread
-            for event in chain(_of_model(turn, wanted, requests) if wanted else (), dialogue.follow(turn.acts)):
+            events = dialogue.follow(turn.acts)
+            for event in chain(_of_model(turn, wanted, requests), events) if wanted else events:
                 if isinstance(event, ChatEvent):
                     yield Record(file, turn.line, _data(event, turn, number, mission, source))
                 elif isinstance(event, Fault):
@@ -105,6 +106,8 @@ def _of_model(turn: Turn, wanted: frozenset[str], seen: set[Hashable]) -> Iterat
 
 
 def _data(event: ChatEvent, turn: Turn, number: int | None, mission: str, source: Mapping[str, str]) -> dict[str, Any]:
-    keys = {"agent": event.agent, "kind": event.kind, "mission": mission, "time": turn.time}
-    place = {"message": number} if number else {}
-    return place | event.fields | {source[key]: value for key, value in keys.items() if value is not None}
+    data = {"message": number, **event.fields} if number else dict(event.fields)
+    data[source["agent"]], data[source["kind"]], data[source["mission"]] = event.agent, event.kind, mission
+    if turn.time is not None:
+        data[source["time"]] = turn.time
+    return data
