@@ -1,4 +1,6 @@
-"""The peers of `Monitor.feed`, run where reelay, rtamt and msgspec are. Prints the seconds and the incidents."""
+"""The peers of `Monitor.feed`, run where reelay, rtamt and msgspec are. For each batch that it is asked
+to judge, it prints the seconds and the incidents.
+"""
 
 import json
 import sys
@@ -36,15 +38,15 @@ def rtamt_monitor():
     return lambda number, line: monitor.update(number, signals.get(decode(line)["kind"], signals[None])) > 0
 
 
-def main(rule, log, warm_up):
+def main(rule, log):
     is_broken = reelay_monitor(rule) if rule in REELAY else rtamt_monitor()
     with open(log, "rb") as file:
         lines = list(enumerate(file))
-    found = [number for number, line in lines[:warm_up] if is_broken(number, line)]
-    began = time.process_time()
-    found += [number for number, line in lines[warm_up:] if is_broken(number, line)]
-    print(json.dumps([time.process_time() - began, found]))
+    for request in sys.stdin:
+        batch, began = lines[slice(*json.loads(request))], time.process_time()
+        found = [number for number, line in batch if is_broken(number, line)]
+        print(json.dumps([time.process_time() - began, found]), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(*sys.argv[1:])

@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-from guard_workload import BREAKERS, TEAMWATCH_RULES, history, pair
+from guard_workload import BREAKERS, TEAMWATCH_RULES, history, pair, time_windowed_total
 
 import teamwatch
 
-SIZES, PEER_SIZES = (10, 200, 100_000), (10, 200)
+SIZES, INVARIANT_SIZES, DOGWOOD_SIZES = (10, 200, 100_000), (10, 200), (10, 1_000)
 POLICY = """
 version: 1
 events:
@@ -47,18 +47,33 @@ def microseconds(name, size, data=None):
     return median(times) * 1e6
 
 
-def peer_times(python):
-    script = Path(__file__).with_name("invariant_peer.py")
-    return json.loads(
-        subprocess.run([python, script, *map(str, PEER_SIZES)], stdout=subprocess.PIPE, check=True).stdout
-    )
+def peer_times(python, script, sizes):
+    command = [python, Path(__file__).with_name(script), *map(str, sizes)]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def payer(limit):
+    calls = 'tool_call(name == "pay")'
+    policy = teamwatch.parse_policy(POLICY.format(calls, f"sum({calls}.args.amount, within=3600) > {limit}"))
+    guard = teamwatch.Guard(policy)
+    return lambda amount: bool(guard.attempt("payer", "tool_call", name="pay", args={"amount": amount}))
+
+
+def compare_with_dogwood(python):
+    theirs = peer_times(python, "dogwood_peer.py", DOGWOOD_SIZES)
+    for size in DOGWOOD_SIZES:
+        ours, peer = time_windowed_total(payer, size), theirs[str(size)]
+        print(f"a windowed total after {size:,} calls: {ours:,.0f} µs, and {peer:,.0f} µs in Dogwood's interpreter")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", metavar="PYTHON", help="the Python of an environment that has invariant-ai")
+    parser.add_argument("--dogwood", metavar="PYTHON", help="the Python of an environment that has dogwood-py")
     options = parser.parse_args()
-    peer = peer_times(options.peer) if options.peer else {}
+    if options.dogwood:
+        compare_with_dogwood(options.dogwood)
+    peer = peer_times(options.peer, "invariant_peer.py", INVARIANT_SIZES) if options.peer else {}
     print(f"{'median microseconds at':<32}" + "".join(f"{size:>12,}" for size in SIZES) + " earlier calls")
     for name in TEAMWATCH_RULES:
         ours = {size: microseconds(name, size) for size in SIZES}

@@ -1,5 +1,7 @@
 """`Monitor.feed` announces each incident with the line that makes it certain."""
 
+import json
+import random
 import subprocess
 import sys
 
@@ -63,6 +65,50 @@ def test_a_tie_that_a_late_event_resolves_announces_each_trigger_once():
         monitor = teamwatch.Monitor(policy("pay", "count(pay) > 1"))
         triggers = [incident.events[-1] for line in lines for incident in monitor.feed(line)]
         assert sorted((trigger["agent"], trigger["seq"]) for trigger in triggers) == [("a", 2), ("b", 1)]
+
+
+def long_log(rng):
+    """Two missions in order, with a few lines that only the general way can take."""
+    numbers, oddities = {}, [{"amount": "1_0"}, {"amount": -1}, {"@received": 1}, {"agent": "A"}, {"seq": None}]
+    for tick in range(1_500):
+        mission, agent = rng.choice("mn"), rng.choice("ab")
+        numbers[mission, agent] = seq = numbers.get((mission, agent), 0) + 1
+        line = {"mission": mission, "agent": agent, "seq": seq, "time": tick / 10}
+        line |= {
+            "kind": rng.choice(["pay", "pay", "approve", "position", "other"]),
+            "amount": rng.choice([1, 2.5, 3.0]),
+        }
+        line |= {"to": rng.choice([None, "e\u0301", "\u00e9", *map(str, range(150))])}
+        yield line | (oddities.pop() if tick % 290 == 289 else {})
+
+
+@pytest.mark.parametrize("horizon", [None, 20])
+@pytest.mark.parametrize(
+    "deny", ["sum(pay.amount, within=1) > 14", "not seen(approve, per=to)", "count(pay, per=to) > 5"]
+)
+def test_feed_many_gives_the_incidents_of_feed_and_the_report_of_check(deny, horizon):
+    rules, lines, flags = policy("pay", deny), list(long_log(random.Random(1))), (True, True)
+    singly, batched = (teamwatch.Monitor(rules, *flags, horizon) for _ in range(2))
+    expected = [incident for line in lines for incident in singly.feed(line)]
+    assert 0 < len(expected) < sum(line["kind"] == "pay" for line in lines)
+    assert (
+        batched.feed_many(json.dumps(line).encode() for line in lines[:1_000]) + batched.feed_many(lines[1_000:])
+        == expected
+    )
+    assert batched.report() == singly.report()
+    assert horizon or batched.report() == teamwatch.check(rules, lines, *flags)
+
+
+def test_a_broken_line_puts_in_doubt_the_plain_events_after_it():
+    lines = log(*(("a", time, "pay", PAY) for time in range(4)), agents="")
+    monitor = teamwatch.Monitor(policy("pay", "not seen(approve)"), assume_complete=True, in_order=True)
+    assert [incident.time for incident in monitor.feed_many([*lines[:2], "{", *lines[2:]])] == [0, 1]
+
+
+@pytest.mark.parametrize("events", ["{}", b"{}", {"agent": "a"}])
+def test_feed_many_refuses_a_single_event(events):
+    with pytest.raises(TypeError, match="iterable"):
+        teamwatch.Monitor(policy("pay", "amount > 1")).feed_many(events)
 
 
 def test_missions_are_judged_apart():

@@ -8,6 +8,7 @@ from typing import Any
 from teamwatch.engine.across import CrossMissionDriver
 from teamwatch.engine.driver import Driver
 from teamwatch.engine.explain import Breach
+from teamwatch.evidence.appending import Appender
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Broken, Record, decode_line
 from teamwatch.evidence.mission import Mission
@@ -38,6 +39,8 @@ class Monitor:
         self._intake = Intake(policy, assume_complete, in_order)
         self._drivers: dict[str | None, Driver] = {}
         self._across = CrossMissionDriver(self._intake.across, announces=True) if self._intake.across else None
+        self._appender = Appender(self._intake) if assume_complete and in_order and not self._across else None
+        self._trigger_kinds = {kind for rule in policy.rules.values() if rule.when for kind in rule.when.kinds}
 
     def feed(self, event: Mapping[str, Any] | str | bytes) -> list[Incident]:
         """Takes one event, heartbeat, end or gap, as a dict or a line of JSON. Returns the incidents made certain.
@@ -45,6 +48,39 @@ class Monitor:
         More may always follow, so every tail counts as open; with both flags, all before this event is final.
         A broken event raises nothing: it is missing evidence, and the report warns of it.
         """
+        if self._appender is None or (appended := self._appender.append(event)) is None:
+            return self._feed_any(event)
+        if appended.kind not in self._trigger_kinds and self._horizon is None:
+            return []
+        driver = self._drivers[appended.mission]
+        breaches = driver.apply_appended()
+        return self._incidents(driver, breaches) if breaches or self._horizon is not None else []
+
+    def feed_many(self, events: Iterable[Mapping[str, Any] | str | bytes]) -> list[Incident]:
+        """Returns the incidents that `feed` would for each in turn, in that order.
+
+        It is quicker with both flags and no horizon, under rules that only look back.
+        """
+        _require_several(events, "dicts or lines of JSON")
+        if self._appender is None or self._horizon is not None:
+            return [incident for event in events for incident in self.feed(event)]
+        incidents, append = [], self._appender.append
+        missions: set[str | None] = set()
+        # If the iterable fails, it must do so before any incident is taken as announced.
+        for event in list(events):
+            if appended := append(event):
+                missions.add(appended.mission)
+            else:
+                incidents += self._judge_appended(missions) + self._feed_any(event)
+                missions.clear()
+        return incidents + self._judge_appended(missions)
+
+    def _judge_appended(self, missions: Iterable[str | None]) -> list[Incident]:
+        drivers = map(self._drivers.__getitem__, missions)
+        found = [(breach, driver.index) for driver in drivers for breach in driver.apply_appended()]
+        return [as_incident(*pair) for pair in sorted(found, key=lambda pair: pair[0].trigger.rank)]
+
+    def _feed_any(self, event: Mapping[str, Any] | str | bytes) -> list[Incident]:
         if isinstance(event, str | bytes):
             text = event if isinstance(event, str) else event.decode(errors="surrogateescape")
             if not text.strip():
@@ -54,14 +90,20 @@ class Monitor:
         else:
             item = Record("", 0, event)
         if (mission := self._intake.add(item)) is None:
+            if self._appender:
+                self._appender.close_all()
             return []
         driver = self._driver(mission)
-        breaches = driver.apply()
+        return self._incidents(driver, driver.apply())
+
+    def _incidents(self, driver: Driver, breaches: list[Breach]) -> list[Incident]:
+        """After one line."""
         if self._horizon is not None:
+            mission = driver.mission
             self._fed[mission.name] += 1
             # Moving the horizon looks at every agent.
             if self._fed[mission.name] % max(1, len(mission.streams)) == 0:
-                breaches += move_horizon(driver, self._horizon)
+                breaches += (driver.apply() if mission.appended else []) + move_horizon(driver, self._horizon)
         incidents = [as_incident(breach, driver.index) for breach in breaches]
         if across := self._across:
             incidents += [as_incident(breach, across.index) for breach in across.apply()]
@@ -83,6 +125,8 @@ class Monitor:
         driver = self._drivers.get(mission.name)
         if driver is None or driver.mission is not mission:
             driver = self._drivers[mission.name] = Driver(self._intake.schema, mission, announces=True)
+            if self._appender and driver.takes_appended and self._intake.missions.get(mission.name) is mission:
+                self._appender.follow(mission)
         return driver
 
 
@@ -103,12 +147,16 @@ def check(
     policy: Policy, events: Iterable[Mapping[str, Any]], assume_complete: bool = False, in_order: bool = False
 ) -> Report:
     """Judges a whole log, given as dicts in any order."""
-    if isinstance(events, str | bytes | Mapping):
-        raise TypeError("events must be an iterable of dicts, one for each event")
+    _require_several(events, "dicts")
     intake = Intake(policy, assume_complete, in_order)
     for event in events:
         intake.add(Record("", 0, event))
     return report_on(intake)
+
+
+def _require_several(events: object, forms: str) -> None:
+    if isinstance(events, str | bytes | Mapping):
+        raise TypeError(f"events must be an iterable of {forms}, one for each event")
 
 
 def report_on(intake: Intake, list_all: bool = False, now: int | None = None) -> Report:

@@ -54,6 +54,10 @@ class Trial:
     def monitor(self, **options):
         return teamwatch.Monitor(self.policy, **self.flags, **options)
 
+    def monitor_without_short_way(self):
+        with patch("teamwatch.monitor.Appender", return_value=None):
+            return self.monitor()
+
     def forgetful_report(self, horizon, lines):
         """Of a monitor with a horizon, with what it announced at each line."""
         monitor = self.monitor(horizon=horizon)

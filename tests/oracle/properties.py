@@ -13,7 +13,7 @@ from itertools import chain
 
 from tests.columns.support import report_of
 from tests.oracle.doubt import is_beyond_doubt, is_whole
-from tests.oracle.engine import GAPS, rules_of
+from tests.oracle.engine import GAPS, Trial, rules_of
 from tests.oracle.evaluator import judge
 from tests.oracle.fairness import is_fair
 from tests.oracle.missions import dealt
@@ -243,6 +243,46 @@ def announced_at_once(trial):
 
 
 @within_bounds
+def feed_many_equals_feed(trial):
+    """In any batches and any form, and with or without the short way in, the incidents and the reports are the same.
+
+    That needs no true history, so most logs are first made fit for the short way.
+    """
+    rng = random.Random(f"batches {trial.scenario.seed}")
+    if rng.random() > 0.1 and not (trial := fit_for_short_way(trial, rng)):
+        return False
+    log = trial.scenario.log
+    forms = [dict, json.dumps, lambda line: json.dumps(line).encode()]
+    lines = [rng.choice(forms)(line) for line in log]
+    plain, singly, batched = trial.monitor_without_short_way(), trial.monitor(), trial.monitor()
+    start = 0
+    while start < len(lines):
+        batch = lines[start : (start := start + rng.choice([2, 7, 30, len(lines)]))]
+        expected, found = (announcements(chain(*map(one.feed, batch))) for one in (plain, singly))
+        require(found == expected, f"up to line {start}, the short way announces {found}, not {expected}")
+        found = announcements(batched.feed_many(batch))
+        require(found == expected, f"up to line {start}, feed_many announces {found}, not {expected}")
+        if start >= len(lines) or rng.random() < 0.3:
+            now = rng.choice([None, 0])
+            expected = plain.report(now).to_dict()
+            for monitor in (singly, batched):
+                difference = first_difference(monitor.report(now).to_dict(), expected)
+                require(not difference, f"up to line {start}, with now={now}, {difference} without the short way")
+    return bool(lines)
+
+
+def fit_for_short_way(trial, rng):
+    """Under both flags and the rules that look back, with few faults. None if it has no such rule, or has tools."""
+    scenario, entries = trial.scenario, trial.scenario.recording.entries
+    rules = {name: rule for name, rule in scenario.policy.rules.items() if rule.only_looks_back}
+    if not rules or "tool_call" in scenario.policy.events:
+        return None
+    entries = [one if one.event.kind == "gap" or rng.random() < 0.03 else in_good_order(one) for one in entries]
+    recording = replace(scenario.recording, entries=entries, assume_complete=True, in_order=True)
+    return Trial(replace(scenario, policy=replace(scenario.policy, rules=rules), recording=recording))
+
+
+@within_bounds
 def nothing_withdrawn(trial):
     if trial.scenario.has_flags or trial.scenario.may_withdraw:
         return False
@@ -458,6 +498,7 @@ PROPERTIES = [
     report_equals_check,
     feed_agrees_with_check,
     announced_at_once,
+    feed_many_equals_feed,
     nothing_withdrawn,
     live_verdicts_are_true,
     live_agrees_with_check,

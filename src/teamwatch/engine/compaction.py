@@ -11,6 +11,7 @@ A lookup over a period needs nothing of earlier periods. Where all clocks agree,
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import inf
 
+from teamwatch.engine.dispatch import Dispatch
 from teamwatch.engine.folds import Fold, Folded, Folds
 from teamwatch.engine.index import Index
 from teamwatch.engine.judge import Judge
@@ -65,7 +66,7 @@ class Compaction:
         old = [event for event in events if event.hi < since.get(event.kind, self._before) and event not in keep]
         needed: set[Event] = set()
         reduced = {name: call for name, call in self._calls.items() if name in self._reduced}
-        in_view = {name: [event for event in old if event.hi >= self._starts[name]] for name in reduced}
+        in_view = self._in_view(reduced, old)
         failed: dict[LookupCall, set[Event]] = {}
         for name, call in reduced.items():
             if call.failures:
@@ -81,6 +82,19 @@ class Compaction:
             if call.node.function in _FOLDED and (folded := _folded(call, counted, self._starts[name])):
                 folds[name] = folded
         return [event for event in events if event not in dropped], list(dropped), folds
+
+    def _in_view(
+        self, calls: dict[tuple[Lookup, str], LookupCall], old: list[Event]
+    ) -> dict[tuple[Lookup, str], list[Event]]:
+        """For each lookup, at least the old events that it can still see. One that skips failures sees results too."""
+        dispatch: Dispatch[LookupCall] = Dispatch(self._index.compiler)
+        for call in calls.values():
+            dispatch.add(call, call.finders[0].view.spec.selector)
+        taken = dispatch.sort_out(old)
+        return {
+            name: [event for event in (old if call.failures else taken.get(call, ())) if event.hi >= self._starts[name]]
+            for name, call in calls.items()
+        }
 
     def _outcomes(self, call: LookupCall, old: list[Event], events: list[Event]) -> tuple[set[Event], list[Event]]:
         """Of the calls that it totals, those that have failed for good, and all events that are not yet settled."""

@@ -1,10 +1,10 @@
 """Decides what to judge and when, for all the rules of a policy over one mission.
 
-Evidence enters the index in two ways: `apply` takes whatever the mission has received, and `add` and `decide` take one
-of a guard's acts. Each rule's `Table` then drops what the change invalidates. Reports and verdicts read the tables.
+Evidence enters the index in three ways: `apply` takes whatever the mission has received, `apply_appended` takes only
+the events that simply follow all others in a log that is in order, and `add` and `decide` take one of a guard's acts.
+Each rule's `Table` then drops what the change invalidates. Reports and verdicts read the tables.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from math import ceil, inf
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from teamwatch.engine import logic
 from teamwatch.engine.archive import Archive
 from teamwatch.engine.compaction import Compaction, shows_private_total
+from teamwatch.engine.dispatch import Dispatch
 from teamwatch.engine.explain import Breach, explain
 from teamwatch.engine.folds import Folds, Lacks
 from teamwatch.engine.index import Index
@@ -22,6 +23,7 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.reach import TOWARD, polarities
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.scan import Findings
+from teamwatch.engine.screen import RUN, screened, screened_singly
 from teamwatch.engine.summary import (
     Fingerprints,
     fingerprints_for,
@@ -42,6 +44,8 @@ from teamwatch.policy import Rule
 from teamwatch.policy.blocking import limit_of
 
 LEAST_TO_COMPACT = 2_000
+_RULES_TO_WAIT_LONGER = 25
+"""Compacting builds each rule again, so for each so many rules it waits for `LEAST_TO_COMPACT` more lines."""
 
 
 class Objection(NamedTuple):
@@ -76,13 +80,15 @@ class Driver:
         self._tables: dict[str, Table] = {}
         self._new_breaches: list[Breach] = []
         self._lines_kept = 0
+        self._appended = 0
+        """How many of the mission's `appended` events are in the index."""
         self._build_index()
 
     def _build_index(self) -> None:
         self.index = self._new_index()
         self.judges = [Judge(self.index, rule) for rule in self._rules]
         self._shape = self.mission.shape
-        self._acts = _RulesOnActs(self.judges)
+        self._acts = _RulesOnActs(self.index, self.judges)
         for judge in self.judges if self._tables else ():
             self._tables[judge.rule.name].start_again(judge)
 
@@ -108,7 +114,34 @@ class Driver:
         breaches, self._new_breaches = self._new_breaches, []
         return breaches
 
+    @property
+    def takes_appended(self) -> bool:
+        """Whether nothing that follows a trigger can bear on it, so that an `Appender` may serve the mission."""
+        return all(judge.only_looks_back and not judge.skips_failed for judge in self.judges)
+
+    def apply_appended(self) -> list[Breach]:
+        """As `apply` after each event that was appended. Each can reach no trigger but itself."""
+        events, self._appended = self.mission.appended[self._appended :], len(self.mission.appended)
+        self.index.append(events)
+        breaches = []
+        for judge, triggers in self._acts.judges.sort_out(events).items():
+            assert judge.when
+            if judge.when.has_conditions:
+                triggers = [event for event in triggers if judge.when.matches(event, None) is True]
+            is_run = len(triggers) > RUN
+            left = screened(judge, triggers, Depth.KNOWN_EVENTS, False) if is_run else screened_singly(judge, triggers)
+            if left and (left := judge.not_kept(left)):
+                breaches += self.tables[judge.rule.name].judge(left)
+        if len(breaches) > 1:
+            breaches.sort(key=lambda breach: (breach.trigger.rank, self._acts.places[breach.rule.name]))
+        return breaches
+
     def _take_batch(self) -> None:
+        if appended := self.mission.appended:
+            self._new_breaches += self.apply_appended()
+            self._appended = 0
+            for table in self._tables.values():
+                table.forget_from(appended[0].lo - self.mission.clock.slack)
         if resumed := self.mission.resumed if self.mission.resumed is not self._resumed else None:
             self._resumed, self._tables = resumed, {}
             self._resume_lookups(resumed)
@@ -144,8 +177,11 @@ class Driver:
         self._start_again(self.index.events())
         self._lines_kept = self._count_lines()
 
-    def _start_again(self, events: list[Event]) -> None:
+    def _start_again(self, events: list[Event], builds_views: bool = False) -> None:
+        """Views that are built first are filled in one pass over the events, and the others in one pass each."""
         self._build_index()
+        for judge in self.judges if builds_views else ():
+            judge.build_views()
         self._file(Changes(events, [], dict.fromkeys(self.mission.holes()), [], list(self.mission.streams)))
 
     def _file(self, changes: Changes) -> None:
@@ -198,7 +234,7 @@ class Driver:
         found, depth = [], Depth.HOLES if self.mission.assume_complete else Depth.OPEN_TAILS
         for other in without:
             self.index.retract(other)
-        for judge in self._acts.judges.get(act.kind, ()):
+        for judge in self._acts.judges.owners(act):
             assert judge.when
             if (is_trigger := judge.when.matches(act, None)) is not False:
                 if depth is Depth.OPEN_TAILS:
@@ -241,7 +277,7 @@ class Driver:
         return rule in self._rules
 
     def has_rules_on(self, kind: str) -> bool:
-        return kind in self._acts.judges
+        return kind in self._acts.judges.kinds
 
     def may_permit(self, act: Event) -> bool:
         """Whether some later act may be allowed because of this one."""
@@ -253,7 +289,8 @@ class Driver:
     @property
     def is_worth_compacting(self) -> bool:
         """Compacting rebuilds the index, so it waits until the evidence has doubled."""
-        return self._count_lines() >= 2 * self._lines_kept + LEAST_TO_COMPACT
+        least = LEAST_TO_COMPACT * (1 + len(self._rules) // _RULES_TO_WAIT_LONGER)
+        return self._count_lines() >= 2 * self._lines_kept + least
 
     def would_doubt(self, before: float) -> bool:
         """Whether compacting would leave a rule in doubt for good, which is not so yet."""
@@ -279,7 +316,7 @@ class Driver:
         self.dropped += len(dropped)
         for table in self._tables.values():
             table.keep_only(kept)
-        self._start_again(kept)
+        self._start_again(kept, builds_views=True)
         self._lines_kept = self._count_lines()
 
     def _count_lines(self) -> int:
@@ -321,13 +358,22 @@ class Driver:
 class _RulesOnActs:
     """What each decision would otherwise work out from the rules."""
 
-    def __init__(self, judges: list[Judge]) -> None:
-        self._all = judges
-        self.judges: dict[str, list[Judge]] = defaultdict(list)
-        """By the kind of their triggers."""
-        for judge in judges:
-            for kind in judge.when.kinds if judge.when else ():
-                self.judges[kind].append(judge)
+    def __init__(self, index: Index, judges: list[Judge]) -> None:
+        self._index, self._all = index, judges
+
+    @cached_property
+    def judges(self) -> Dispatch[Judge]:
+        """By their triggers."""
+        dispatch: Dispatch[Judge] = Dispatch(self._index.compiler)
+        for judge in self._all:
+            if judge.rule.when:
+                dispatch.add(judge, judge.rule.when)
+        return dispatch
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """By rule, its place in the policy."""
+        return {judge.rule.name: place for place, judge in enumerate(self._all)}
 
     @cached_property
     def measures_state(self) -> bool:

@@ -25,6 +25,7 @@ MOST_TIED = 2_000
 """Beyond this many a fine evaluation, like a rough one, bounds the doubtful events by their number."""
 _CHECKPOINTS = (8, 32, 128)
 """After so many uncertain matches, a search asks whether it has seen enough."""
+_FIRST_RUN, _LONGEST_RUN = 8, 512
 
 Fate = Callable[[Event], logic.Truth]
 """Whether an event has escaped being cancelled."""
@@ -201,9 +202,7 @@ class Search:
         if found.lumped:
             self.leave_unexamined([(first, last)], min(last - first, self.finder.view.widest))
         elif self.finder.view.scans:
-            self.examine(
-                (series.events[index] for index in range(last - 1, first - 1, -1)), fate, inclusive, newest_only
-            )
+            self._scan(series.events, first, last, fate, inclusive, newest_only)
         else:
             found.start, found.stop = start, stop
             doubtful = start - first + last - stop
@@ -213,6 +212,21 @@ class Search:
                 found.why.append(Tie(context.trigger, period=period))
             elif doubtful:
                 self._examine_edges(series.events[first:start] + series.events[stop:last], fate, inclusive)
+
+    def _scan(
+        self, events: list[Event], first: int, last: int, fate: Fate | None, inclusive: bool, newest_only: bool
+    ) -> None:
+        """From the newest, in runs that grow, since a search that stops early most often stops soon."""
+        size = _FIRST_RUN
+        while first < last and not (newest_only and self._is_superseded(events[last - 1])):
+            run = self.finder.view.worth_testing(events[max(first, last - size) : last], self.context)
+            self.examine(reversed(run), fate, inclusive, newest_only)
+            last, size = last - size, min(2 * size, _LONGEST_RUN)
+
+    def _is_superseded(self, event: Event) -> bool:
+        """Whether it certainly precedes one that a scan has found to count."""
+        sure = self.found.sure
+        return bool(sure and (self.context.clock.ordered or event.hi + self.tolerance() < sure[0].lo))
 
     def leave_unexamined(self, ranges: list[tuple[int, int]], count: float) -> None:
         self.found.ranges += ranges
@@ -238,9 +252,8 @@ class Search:
 
     def examine(self, events: Iterable[Event], fate: Fate | None, inclusive: bool, newest_only: bool = False) -> None:
         context, found, view = self.context, self.found, self.finder.view
-        tolerance = self.tolerance()
         for event in events:
-            if newest_only and found.sure and (context.clock.ordered or event.hi + tolerance < found.sure[0].lo):
+            if newest_only and found.sure and self._is_superseded(event):
                 return
             if not context.is_trigger(event):
                 self._consider(event, view.matches(event, context) if view.scans else True, fate, inclusive)

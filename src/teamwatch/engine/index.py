@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any, Protocol
 
 from teamwatch.engine.compiler import Compiler
+from teamwatch.engine.dispatch import Dispatch
 from teamwatch.engine.folds import Folds, Lacks
 from teamwatch.engine.items import Bindings
 from teamwatch.engine.view import View, ViewSpec
@@ -19,6 +20,8 @@ from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.remains import expired_holes
 from teamwatch.evidence.schema import Schema
 from teamwatch.policy.tree import Lookup
+
+_FEW = 100
 
 
 class Follower(Protocol):
@@ -41,7 +44,7 @@ class Index:
         """For a kind whose events may be out of order, how many of the first of them are not."""
         self._withdrawn: set[Event] = set()
         self._views: dict[ViewSpec, View] = {}
-        self._views_of: dict[str, list[View]] = defaultdict(list)
+        self._dispatch: Dispatch[View] = Dispatch(self.compiler)
         self._holes: dict[Hole, None] = {}
         self._tails: dict[Hole, None] = {}
         """They move with every line, so a view gets them only when an evaluation at its kinds goes that deep."""
@@ -60,8 +63,7 @@ class Index:
         spec = replace(spec, lacks=self._lacking) if self._lacking and spec.with_holes else spec
         if spec not in self._views:
             view = self._views[spec] = self._filled_view(spec)
-            for kind in view.kinds:
-                self._views_of[kind].append(view)
+            self._dispatch.add(view, spec.selector)
             if spec.with_holes:
                 for hole in (*self._holes, *expired_holes(self.schema.policy, spec.lacks)):
                     view.add_hole(hole)
@@ -116,14 +118,12 @@ class Index:
         return [hole for hole in self._holes if hole.hi >= since]
 
     def apply(self, changes: Changes) -> None:
-        views = list(self._views.values())
         self._withdrawn.update(changes.removed)
         for event in changes.removed:
-            for view in views:
-                if event.kind in view.kinds:
-                    view.remove(event)
+            for view in self._dispatch.owners(event):
+                view.remove(event)
         if changes.added:
-            self._add(changes.added, views)
+            self._add(changes.added)
         for hole in changes.closed:
             if hole.presumed:
                 self._tails.pop(hole, None)
@@ -133,7 +133,7 @@ class Index:
                         view.unfile(hole)
             elif hole in self._holes:
                 del self._holes[hole]
-                for view in views:
+                for view in self._views.values():
                     view.unfile(hole)
         for hole in changes.opened:
             if hole.presumed:
@@ -158,10 +158,24 @@ class Index:
         if known and self._order(known[-1]) > self._order(event):
             self._in_order.setdefault(event.kind, len(known))
         known.append(event)
-        for view in self._views_of[event.kind]:
+        for view in self._dispatch.owners(event):
             view.add_one(event)
         for follower in self.followers:
             follower.follow(Changes(added=[event]))
+
+    def append(self, events: list[Event]) -> None:
+        """As `apply`, for events that follow all others in a log that is in order."""
+        if len(events) > _FEW:
+            self._add(events)
+        else:
+            known, has_views = self._events, self._dispatch.kinds
+            for event in events:
+                known[kind := event.kind].append(event)
+                if kind in has_views:
+                    for view in self._dispatch.owners(event):
+                        view.add_one(event)
+        for follower in self.followers:
+            follower.follow(Changes(added=events))
 
     def retract(self, event: Event) -> None:
         """Undoes `add_one`, leaving no trace."""
@@ -186,7 +200,7 @@ class Index:
             filed.add(tail)
             view.add_hole(tail)
 
-    def _add(self, events: list[Event], views: list[View]) -> None:
+    def _add(self, events: list[Event]) -> None:
         by_class: dict[type[Event], list[Event]] = defaultdict(list)
         for event in events:
             by_class[type(event)].append(event)
@@ -194,16 +208,19 @@ class Index:
         for batch in by_class.values():
             if (merged := by_kind.setdefault(batch[0].kind, batch)) is not batch:
                 merged += batch
-        wanted = {kind for view in views for kind in view.kinds}
+        by_view: dict[View, dict[str, list[Event]]] = defaultdict(dict)
         for kind, batch in by_kind.items():
-            if kind in self._events or kind not in wanted:
+            is_wanted = kind in self._dispatch.kinds
+            if kind in self._events or not is_wanted:
                 self._in_order.setdefault(kind, len(self._events[kind]))
-            if kind in wanted:
+            if is_wanted:
                 batch.sort(key=self._order)
+                for view, share in self._dispatch.sort_out_alike(batch).items():
+                    by_view[view][kind] = share
             self._events[kind] += batch
-        for view in views:
-            if batches := [by_kind[kind] for kind in view.kinds if kind in by_kind]:
-                view.add(batches[0] if len(batches) == 1 else sorted(chain(*batches), key=self._order))
+        for view, shares in by_view.items():
+            batches = [shares[kind] for kind in view.kinds if kind in shares]
+            view.add(batches[0] if len(batches) == 1 else sorted(chain(*batches), key=self._order))
 
     def _file(self, hole: Hole) -> None:
         self._holes[hole] = None

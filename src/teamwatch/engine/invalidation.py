@@ -119,7 +119,7 @@ class Invalidation:
             for finder in judge.finders:
                 yield from triggers_between(judge, placeholder, finder.within, finder.ahead)
 
-    def _reached_by_batch(self, added: list[Event]) -> Iterator[Event]:
+    def _reached_by_batch(self, added: list[Event]) -> list[Event]:
         judge, when = self._judge, self._judge.when
         assert when
         triggers = [event for event in added if event.kind in when.kinds]
@@ -132,11 +132,7 @@ class Invalidation:
         if judge.judges_ties and not self._counts_own_triggers:
             reached.update((tied, None) for trigger in triggers for tied in judge.later_tied_triggers(trigger, False))
         triggers = sorted(reached, key=attrgetter("hi"))
-        context = judge.context(judge.end_of(None), Depth.KNOWN_EVENTS, is_live=True)
-        for trigger in screened(judge, triggers, Depth.KNOWN_EVENTS, are_all=False):
-            context.trigger = trigger
-            if judge.deny(trigger, context) is not False:
-                yield trigger
+        return judge.not_kept(screened(judge, triggers, Depth.KNOWN_EVENTS, are_all=False))
 
     def _with_counts(self, changes: Changes) -> list[Hole]:
         """The holes among the changes whose counts may prove that a lost event counts."""

@@ -1,6 +1,7 @@
 """One rule over one mission's index: is it broken at this trigger? Asking changes nothing."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -52,6 +53,10 @@ class Judge:
         self.when = View(ViewSpec(rule.when), index.compiler) if rule.when else None
         """Holds nothing: it serves to test events and holes."""
         self.scope_keys = (scope_key(rule.scope, of_trigger=False),) if rule.scope in KEYED_SCOPES else ()
+
+    def build_views(self) -> None:
+        """Those of its lookups, ahead of need."""
+        _ = self.calls
 
     @cached_property
     def calls(self) -> dict[Lookup, LookupCall]:
@@ -178,6 +183,19 @@ class Judge:
         if node not in self._compiled:
             self._compiled[node] = self._compiler.value(node)
         return self._compiled[node](context.trigger, context)
+
+    def not_kept(self, triggers: Iterable[Event]) -> list[Event]:
+        """Those that may be breaches with every hole empty. No other can be a certain one."""
+        context, deny, left = self._without_holes, self.deny, []
+        for trigger in triggers:
+            context.trigger = trigger
+            if deny(trigger, context) is not False:
+                left.append(trigger)
+        return left
+
+    @cached_property
+    def _without_holes(self) -> Context:
+        return self.context(self.end_of(None), Depth.KNOWN_EVENTS, is_live=True)
 
     def closely(self, context: Context) -> Truth:
         """A rough evaluation and, if that leaves doubt, a fine one."""

@@ -59,6 +59,16 @@ def screened(judge: Judge, triggers: Sequence[Event], depth: Depth, are_all: boo
     return sorted(left, key=judge.clock.position)
 
 
+def screened_singly(judge: Judge, triggers: list[Event]) -> list[Event]:
+    """As `screened` with every hole empty, for too few triggers to repay grouping. Their values must all be known."""
+    if judge.threshold is None or not (call := judge.threshold[0]).is_plain or (needed := events_needed(judge)) < 2:
+        return triggers
+    view = call.finders[0].view
+    if view.shallowest == Depth.KNOWN_EVENTS:
+        return triggers
+    return [one for one in triggers if None in (key := call.key_of(one)) or len(view.members(key)) >= needed]
+
+
 def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:
     """Under `not seen(…)` with no window, all that follows a key's first event is clear."""
     match judge.rule.deny:

@@ -71,9 +71,17 @@ class Table:
         judged_until = max(self._clear.until, self._verdict_until, breach_at)
         since, triggers = self._invalidation.of(changes, judged_until, with_triggers=self._announces)
         if since != inf:
-            self._clear.forget_from(since)
-            self._forget_verdict_from(since)
-            self._must_check_breach |= self._breach is not None and since <= self._breach.trigger.hi
+            self.forget_from(since)
+        return self.judge(triggers) if triggers else []
+
+    def forget_from(self, since: float) -> None:
+        """Drops the entries of the triggers stamped from then on."""
+        self._clear.forget_from(since)
+        self._forget_verdict_from(since)
+        self._must_check_breach |= self._breach is not None and since <= self._breach.trigger.hi
+
+    def judge(self, triggers: list[Event]) -> list[Breach]:
+        """The breaches among them that are certain, and not yet announced."""
         breaches = [breach for trigger in triggers if (breach := self._judge_again(trigger))]
         self._breach = self._breach or next(iter(breaches), None)
         for breach in breaches:

@@ -13,6 +13,7 @@ from teamwatch.engine.compiler import Compiler
 from teamwatch.engine.context import Context, Evaluate
 from teamwatch.engine.placeholders import Narrowing
 from teamwatch.engine.series import Series
+from teamwatch.engine.text_search import text_filter
 from teamwatch.engine.uncertainty import Depth, IntervalIndex, UncertainMatch
 from teamwatch.evidence.event import Event, Hole
 from teamwatch.evidence.hidden import Hidden
@@ -78,6 +79,7 @@ class View:
         self._drops_absent = spec.field is not None and not spec.keeps_absent and spec.field.optional
         self.scans = any(map(depends_on_trigger, spec.selector.conditions))
         """Whether a condition reads the trigger, so that each event must be tested again for each."""
+        self.worth_testing = text_filter(spec.selector, compiler)
         self.shallowest = len(Depth)
         """The least depth of any of its uncertain matches."""
         boxed = [part.args[0] for part in spec.keys if isinstance(part, Op) and part.op == "boxed"]
@@ -85,7 +87,7 @@ class View:
         """Whether an event with no flaw may still have an unknown key or value."""
         self._needs = [compiler.value(node) for node in spec.needs]
         self._alone = {kind: self._test(kind, compiler, with_trigger=False) for kind in self.kinds}
-        self._has_conditions = any(self._alone.values())
+        self.has_conditions = any(self._alone.values())
         self._whole = {k: self._test(k, compiler, with_trigger=True) for k in self.kinds} if self.scans else self._alone
         self._narrowings = [(branch.kind, Narrowing(branch, compiler)) for branch in spec.selector.branches]
         # A hole tells its agent, so uncertain matches are grouped by the parts of the key that depend on nothing else.
@@ -155,7 +157,7 @@ class View:
 
     def add(self, events: list[Event]) -> None:
         self._widest = None
-        if self._has_conditions or self._computes or not are_plain(events):
+        if self.has_conditions or self._computes or not are_plain(events):
             events = [event for event in events if self._admits(event)]
         if self._drops_absent:
             events = [event for event in events if self._get_value(event) is not None]
@@ -171,7 +173,7 @@ class View:
     def add_one(self, event: Event) -> None:
         """As `add`, without the lists."""
         self._widest = None
-        if (self._has_conditions or self._computes or event.flawed) and not self._admits(event):
+        if (self.has_conditions or self._computes or event.flawed) and not self._admits(event):
             return
         if self._drops_absent and self._get_value(event) is None:
             return

@@ -58,6 +58,8 @@ class Mission:
 
             self.inference = inference.Inference(policy, assume_complete, in_order, self.could_hold)
         self.classes_sent: set[type[Event]] = set()
+        self.appended: list[Event] = []
+        """The events that an `Appender` has given to their streams since it last settled. They are in no `Changes`."""
         self._changes = Changes()
         self._touched: dict[str, Stream] = {}
         self._inboxes: dict[str, list[Event]] = {}
@@ -206,6 +208,10 @@ class Mission:
 
     def settle(self) -> Changes:
         """Brings events and holes up to date, and hands over what has changed since the last call."""
+        if self.appended:
+            self.classes_sent.update(map(type, self.appended))
+            self._touched |= {agent: self.streams[agent] for agent in dict.fromkeys(map(_agent, self.appended))}
+            self.appended = []
         changes = self._settle_lines()
         if self.inference:
             self.inference.follow(changes, self.streams, self.lateness.before)

@@ -20,6 +20,11 @@ _place, _kind = attrgetter("place"), attrgetter("kind")
 
 
 class Numbering:
+    __slots__ = (
+        "_changes", "_end", "_marks_disagree", "base", "conflict_places", "conflicts", "counted", "distrusts_marks",
+        "events", "floor", "had_false_mark", "has_falls", "marks", "rejected", "top",
+    )  # fmt: skip
+
     def __init__(self, changes: Changes) -> None:
         self.events: list[Event] = []
         self.marks: list[Mark] = []

@@ -18,6 +18,12 @@ _kind, _place = attrgetter("kind"), attrgetter("place")
 
 
 class Stream:
+    __slots__ = (
+        "_changes", "_declared", "_endless_gaps", "_first_unnumbered", "_gaps", "_holes", "_last_unnumbered", "agent",
+        "emits", "has_bare_end", "heard", "last_place", "last_stamp", "may_emit", "member", "new_events", "new_marks",
+        "numbering", "open_holes", "out_of_order", "outside_emits", "sent", "stored", "tail", "unnumbered",
+    )  # fmt: skip
+
     def __init__(self, agent: str, member: Member | None, declared: Container[str], changes: Changes) -> None:
         self.agent, self.member = agent, member
         self.new_events: list[Event] = []
@@ -125,6 +131,14 @@ class Stream:
             if line and line.time is not None:
                 lo, hi = max(lo, self._holes.earliest(line)), max(hi, line.hi)
         return lo, hi
+
+    def takes_next(self, latest: float) -> bool:
+        """Whether an event with the next number, stamped from `latest` on, would change nothing but the tail."""
+        numbering, tail = self.numbering, self.tail
+        if not (self.heard and tail and tail.presumed and self.open_holes == [tail]):
+            return False
+        lasts: list[Point] = [*numbering.events[-1:], *numbering.marks[-1:]]
+        return not (numbering.ended or numbering.conflicts) and all(line.hi <= latest for line in lasts)
 
     def settle(self, ordered: bool, unreadable: list[Hole]) -> None:
         """Takes the new lines in. `unreadable` is what broken lines may have been, were they this agent's."""
