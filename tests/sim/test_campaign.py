@@ -40,11 +40,11 @@ def test_the_draws_cover_every_attack_and_fault_and_follow_the_seed():
     assert list(draw_missions(10, seed=1)) == drawn[:10] != list(draw_missions(10, seed=2))
 
 
-def test_two_processes_give_the_same_json_and_progress_stays_out_of_it(counts, run):
+def test_two_processes_give_the_same_json(counts, run):
     status, out, err = run("campaign", "--missions", MISSIONS, "--jobs", 2, "--json")
     assert (status, json.loads(out)) == (0, counts)
     assert counts["version"] == 1
-    assert err.splitlines()[-1] == f"{MISSIONS} of {MISSIONS} missions"
+    assert not err
 
 
 def test_the_table_shows_the_counts(run):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from math import inf
 
+from teamwatch import progress
 from teamwatch.errors import LogError
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.lines import Item, JsonLines, SelfContained
@@ -61,6 +62,7 @@ def _of_transcripts(intake: Intake, items: Iterator[Item], name: str, list_all: 
 def _take_all(intake: Intake, items: Iterable[Item], name: str) -> None:
     for item in items:
         intake.add(item)
+    progress.note("Judging")
     if intake.readable:
         return
     if broken := intake.first_broken:

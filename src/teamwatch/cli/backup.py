@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from contextlib import closing
 from pathlib import Path
 
+from teamwatch import progress
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
 from teamwatch.paths import resolved
@@ -32,9 +33,9 @@ def run(folder: str, target: str) -> int:
     """Copy a data folder, which may be in use, and verify the copy."""
     if is_url(folder):
         raise TeamwatchError("a record in PostgreSQL is backed up as any database is, with pg_dump or its own archive.")
-    with closing(Store(folder, may_write=False)) as store:
+    with closing(Store(folder, may_write=False)) as store, progress.shown("Copying"):
         back_up(store, copy := new_folder(target))
-    with closing(Store(copy, may_write=False)) as store:
+    with closing(Store(copy, may_write=False)) as store, progress.shown("Verifying"):
         found = verify(store)
     if found.damage:
         raise found.damage[0]

@@ -1,9 +1,9 @@
 """`teamwatch campaign`."""
 
 import os
-import sys
 from argparse import ArgumentParser
 
+from teamwatch import progress
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
 from teamwatch.sim.campaign import run_campaign
@@ -23,7 +23,8 @@ def run(missions: int, seed: int, jobs: int | None, as_json: bool) -> int:
     Exit status: 0, or 1 if teamwatch was ever wrong.
     """
     processes = _cores() if jobs is None else jobs
-    result = run_campaign(missions, seed, processes, lambda done: _show_progress(done, missions))
+    with progress.shown():
+        result = run_campaign(missions, seed, processes)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -33,12 +34,3 @@ def run(missions: int, seed: int, jobs: int | None, as_json: bool) -> int:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _show_progress(done: int, total: int) -> None:
-    """On a terminal, one line that is rewritten and then wiped. Elsewhere, a line for each tenth."""
-    said = f"{done:,} of {total:,} missions"
-    if sys.stderr.isatty():
-        print(said if done < total else " " * len(said), end="\r", file=sys.stderr, flush=True)
-    elif done * 10 // total > (done - 1) * 10 // total:
-        print(said, file=sys.stderr)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from teamwatch import progress
 from teamwatch.checking import check_logs
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
@@ -78,18 +79,21 @@ def run(
     given = ", ".join(logs), assume_complete, in_order
     # The terminal gives the length and the worst value of a breach that goes on from one position to the next.
     lists_all = not (as_json or junit) and not lack_of_place(loaded.events)
-    if html:
-        # The page needs the plans at once, and uploads are found only as the logs are read.
-        items = list(items)
-        report = _with_page(
-            html, loaded, items, given, live, _judge_plans(loaded, plans, uploads, logs, assume_complete)
-        )
-    else:
-        report = Report([], [], loaded.digest)
-        if logs:
-            report = check_logs(loaded, items, *given, lists_all, live, lambda: are_transcripts(logs, format, loaded))
-        planned = _judge_plans(loaded, plans, uploads, logs, assume_complete)
-        report = replace(report, missions=[*report.missions, *(one.mission for one in planned)])
+    with progress.shown():
+        if html:
+            # The page needs the plans at once, and uploads are found only as the logs are read.
+            items = list(items)
+            report = _with_page(
+                html, loaded, items, given, live, _judge_plans(loaded, plans, uploads, logs, assume_complete)
+            )
+        else:
+            report = Report([], [], loaded.digest)
+            if logs:
+                report = check_logs(
+                    loaded, items, *given, lists_all, live, lambda: are_transcripts(logs, format, loaded)
+                )
+            planned = _judge_plans(loaded, plans, uploads, logs, assume_complete)
+            report = replace(report, missions=[*report.missions, *(one.mission for one in planned)])
     if junit:
         from teamwatch.report.explanation import junit as as_junit
 
@@ -114,6 +118,7 @@ def _judge_plans(
     from teamwatch.plans.files import read_plan
     from teamwatch.plans.uploads import check_uploads
 
+    progress.note("Judging plans")
     reports = list(check_uploads(policy, uploads))
     if files:
         plans = [read_plan(file, policy) for file in files]

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import IO, Any, TextIO
 
+from teamwatch import progress
 from teamwatch.checking import check_logs
 from teamwatch.cli import options
 from teamwatch.cli.output import print_json, print_lines
@@ -47,7 +48,7 @@ def run(
     files, reports = [log for log in logs if log not in exports], []
     # A URL may hold a password.
     logs = [exports[log].file if is_url(log) else log for log in logs]
-    with _standard_input_kept(needed="-" in logs) as kept:
+    with _standard_input_kept(needed="-" in logs) as kept, progress.shown():
         for policy in policies:
             kept.seek(0)
             items = chain(read(files, format, policy) if files else (), exports.values())

@@ -2,8 +2,9 @@
 
 import sys
 from argparse import ArgumentParser
-from contextlib import closing
+from contextlib import closing, nullcontext
 
+from teamwatch import progress
 from teamwatch.cli.output import reader_may_leave
 from teamwatch.errors import TeamwatchError
 from teamwatch.service.export import exported
@@ -26,7 +27,8 @@ def run(folder: str | None, data: str | None, mission: list[str], policy: str | 
         if policy is not None:
             sys.stdout.buffer.write(_policy(store, policy.lower()).encode(errors="surrogatepass"))
             return 0
-        with closing(exported(store, mission)) as lines:
+        showing = nullcontext() if sys.stdout.isatty() else progress.shown("Exporting")
+        with closing(exported(store, mission)) as lines, showing:
             sys.stdout.buffer.writelines(line + b"\n" for line in lines)
     return 0
 

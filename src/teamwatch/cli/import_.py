@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from teamwatch import progress
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
 from teamwatch.service.importing import import_folders
@@ -20,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(folders: list[str], data: str) -> int:
     """Copy data folders into one record, all or nothing. The folders are left as they are."""
-    with ExitStack() as opened:
+    with ExitStack() as opened, progress.shown("Importing"):
         sources = [opened.enter_context(closing(Store(folder, may_write=False))) for folder in folders]
         for address, source in {source.address: source for source in sources}.items():
             if not isinstance(address, Path):

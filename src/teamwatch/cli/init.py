@@ -6,6 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import resources
 
+from teamwatch import progress
 from teamwatch.cli import options
 from teamwatch.cli.output import reader_may_leave
 from teamwatch.errors import TeamwatchError
@@ -47,7 +48,8 @@ def run(
     if template:
         draft = (resources.files("teamwatch") / "templates" / f"{template}.yaml").read_bytes()
     else:
-        draft = _draft([*logs, *command], format, list(tools), mcp).encode()
+        with progress.shown():
+            draft = _draft([*logs, *command], format, list(tools), mcp).encode()
     if output is None or output == "-":
         with reader_may_leave():
             sys.stdout.buffer.write(draft)

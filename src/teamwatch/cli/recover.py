@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from teamwatch import progress
 from teamwatch.cli.backup import configure, new_folder
 from teamwatch.cli.output import print_lines
 from teamwatch.errors import TeamwatchError
@@ -15,7 +16,7 @@ __all__ = ["configure", "run"]
 def run(folder: str, target: str) -> int:
     """Copy what is whole of a damaged data folder to a new one. Missions that lack anything are closed in it."""
     try:
-        with closing(Store(folder, may_write=False, salvage=True)) as store:
+        with closing(Store(folder, may_write=False, salvage=True)) as store, progress.shown("Copying"):
             closed = [shorten(name or "(no name)") for name in recover(store, new_folder(target))]
     except Damage as damage:
         raise TeamwatchError(f"{damage.where} cannot be recovered: {damage.what}. Restore a backup.") from None

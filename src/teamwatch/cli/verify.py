@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from contextlib import closing
 
+from teamwatch import progress
 from teamwatch.cli.output import print_lines
 from teamwatch.service.recovery import Findings, verify
 from teamwatch.store import Damage, Store
@@ -16,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(folder: str) -> int:
     """Read everything in a record, and check it against its checksums. Exit status: 0 whole, 1 damaged."""
     try:
-        with closing(Store(folder, may_write=False, salvage=True)) as store:
+        with closing(Store(folder, may_write=False, salvage=True)) as store, progress.shown("Verifying"):
             found = verify(store)
     except Damage as damage:
         found = Findings(damage=[damage])

@@ -6,10 +6,11 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, cast
 
+from teamwatch import progress
 from teamwatch.errors import LogError
 from teamwatch.evidence.lines import LONGEST_LINE, Broken
 from teamwatch.wording import printable
@@ -80,8 +81,14 @@ class _UpToDamage(io.RawIOBase):
 class LogFile:
     """An open log. `head` is its first block, to look ahead in; `blocks` or `lines` gives all of it, once."""
 
-    def __init__(self, name: str, stream: io.BufferedIOBase, format: str | None = None) -> None:
-        self.name = name
+    def __init__(
+        self,
+        name: str,
+        stream: io.BufferedIOBase,
+        format: str | None = None,
+        on_block: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.name, self._on_block = name, on_block
         self._source = _UpToDamage(stream)
         buffered = io.BufferedReader(self._source)
         start = buffered.peek()
@@ -131,6 +138,7 @@ class LogFile:
     def blocks(self) -> Iterator[str]:
         block = self.head
         while block:
+            self._on_block()
             yield block
             # Small enough that its events are still in the processor's cache when they are filed.
             block = self._text.read(BLOCK // 4)
@@ -174,7 +182,10 @@ def open_log(path: str, format: str | None = None) -> Iterator[LogFile]:
             is_gzip = stream.peek().startswith(_GZIP_MAGIC)
         except OSError as error:
             raise LogError(f"{printable(name)}: cannot be read: {error.strerror or error}") from None
-        yield LogFile(name, stack.enter_context(gzip.GzipFile(fileobj=stream)) if is_gzip else stream, format)
+        step, size = f"Reading {os.path.basename(name)}", os.path.getsize(path) if os.path.isfile(name) else None
+        progress.note(step)
+        unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream)) if is_gzip else stream
+        yield LogFile(name, unpacked, format, lambda: progress.note(step, stream.tell() if size else 0, size))
 
 
 def _borrow_stdin(stack: ExitStack) -> io.BufferedReader:

@@ -1,13 +1,14 @@
 """Every monitor on many seeded missions, with each verdict held against the truth."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from multiprocessing import Pool
 from random import Random
 from typing import Any
 
+from teamwatch import progress
 from teamwatch.errors import TeamwatchError
 from teamwatch.policy import Policy, parse_policy
 from teamwatch.sim.faults import FAULTS
@@ -90,8 +91,8 @@ def draw_missions(count: int, seed: int) -> Iterator[Settings]:
         )
 
 
-def run_campaign(count: int, seed: int, jobs: int = 1, progress: Callable[[int], None] | None = None) -> Campaign:
-    """The counts do not depend on `jobs`, the number of processes. `progress` is told how many missions are done."""
+def run_campaign(count: int, seed: int, jobs: int = 1) -> Campaign:
+    """The counts do not depend on `jobs`, the number of processes."""
     if count < 1:
         raise TeamwatchError(f"a campaign needs at least 1 mission, not {count:,}.")
     if jobs < 1:
@@ -99,8 +100,7 @@ def run_campaign(count: int, seed: int, jobs: int = 1, progress: Callable[[int],
     campaign = Campaign(seed)
     for trial in _run_trials(draw_missions(count, seed), min(jobs, count // _BATCH)):
         campaign.add(trial)
-        if progress:
-            progress(campaign.missions)
+        progress.note("Running missions", campaign.missions, count)
     return campaign
 
 
