@@ -5,7 +5,12 @@ GAZEBO ?= .venv/gazebo
 HOSTS ?= /tmp/teamwatch-hosts-$(shell id -u)
 HOSTS_PYTHON ?= /usr/bin/python3
 
-.PHONY: demo test lint bench gazebo brokers hosts
+CORE_TESTS := tests/policy tests/evidence tests/engine tests/conformance tests/report tests/live \
+	tests/test_monitor.py tests/test_oracle.py tests/cli/test_commands.py \
+	$(foreach name,deciding names fails_closed approvals,tests/guard/test_$(name).py) \
+	$(foreach name,chat files json_list table,tests/readers/test_$(name).py)
+
+.PHONY: demo test test-core lint bench gazebo brokers hosts
 
 demo: .venv/base
 	@$(BIN)/teamwatch demo
@@ -13,6 +18,10 @@ demo: .venv/base
 test: .venv/dev brokers
 	@.ci/test-programs
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+# About a minute. It needs no torch, broker, database server or browser.
+test-core: .venv/test-core
+	$(BIN)/pytest -q -n 2 --dist loadfile -k 'not postgres' $(CORE_TESTS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -66,6 +75,6 @@ brokers:
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/dev .venv/bench .venv/coding .venv/ros2 .venv/lab .venv/local: .venv/%: .venv/base
+.venv/dev .venv/test-core .venv/bench .venv/coding .venv/ros2 .venv/lab .venv/local: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@
