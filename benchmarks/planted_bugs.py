@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = [f"tests/engine/test_{name}.py" for name in ("compaction", "tables", "long_logs")]
+TESTS = [f"tests/engine/test_{name}.py" for name in ("compaction", "tables", "long_logs")] + ["tests/columns"]
 PYTEST = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *TESTS]
 
 IN_EVALUATION = {
@@ -87,7 +87,7 @@ IN_SCHEDULING = {
     "a hole invalidates nothing": ("engine/invalidation.py", "earliest = start", "pass"),
     "a batch reaches only its own triggers": ("engine/invalidation.py", "reach.triggers_of_batch(added)", "()"),
     "an undecided trigger is kept as clear": ("engine/scan.py", "clear.exceptions.update(doubtful)", "pass"),
-    "what was not judged is kept as clear": ("engine/scan.py", "*(trigger.hi for trigger in rest)", ""),
+    "what was not judged is kept as clear": ("engine/scan.py", "*(trigger.hi for trigger in ends)", ""),
     "no breach is sought after many doubts": ("engine/scan.py", "if rest and not self._stops_early:", "if False:"),
     "a trigger is skipped between batches": ("engine/scan.py", "start = stop\n", "start = stop + 1\n"),
     "a screen misses a run's first window": ("engine/screen.py", "tolerance), run[0].lo", "tolerance), run[-1].lo"),
@@ -136,7 +136,6 @@ IN_RETENTION = {
     "an archived tie is counted again": ("engine/table.py", "set(self.archive.claimed)", "set()"),
 }
 
-# Each with the properties to try, and the number of short missions to a long one.
 ACROSS_MISSIONS = {
     "another mission's holes are ignored": ("evidence/all_missions.py", "if is_read and not (", "if False and not ("),
     "missions share their numbering": ("evidence/all_missions.py", "{part.mission.name!r} {", "{"),
@@ -147,7 +146,44 @@ ACROSS_MISSIONS = {
     ),
     "a later mission can undo an announcement": ("engine/across.py", "not permitting_views(judge)", "True"),
 }
+
+IN_COLUMNS = {
+    "the filter ignores holes": ("columns/screen.py", " & ~self._meets_doubt(call, since, until)", ""),
+    "the filter ignores skew in totals": (
+        "columns/screen.py",
+        "times - back - self._slack, times + self._slack",
+        "times - back, times",
+    ),
+    "the filter sees a tie as earlier": ("columns/screen.py", "times - self._slack - 1)", "times)"),
+    "the filter sees past a window": (
+        "columns/screen.py",
+        "times - min(call.back, _FAR) + self._slack",
+        "times - _FAR",
+    ),
+    "the filter's window lacks its edge": (
+        "columns/screen.py",
+        "searchsorted(since)[",
+        'searchsorted(since, "right")[',
+    ),
+    "the filter takes >= for >": ("columns/screen.py", 'if symbol == ">" and call.', "if call."),
+    "the filter swaps and with or": ("columns/screen.py", '(node.op == "and") == truth', '(node.op == "or") == truth'),
+    "the filter clears an unknown": ("columns/screen.py", "value is not (not truth)", "value is truth"),
+    "the filter nets negative amounts": ("columns/screen.py", "(values.clip(0),) * 2", "(values,) * 2"),
+    "the filter takes all values for one": ("columns/screen.py", " & (np.diff(codes[order]) == 0)", ""),
+    "the filter lends a key its neighbour's": ("columns/screen.py", '"right")[order]) * is_there', '"right")[order])'),
+    "the filter clears other lines' events": (
+        "columns/screen.py",
+        "self.part(self.ids[is_left])",
+        "self.part(self.ids[is_left & (self.ids >= 0)])",
+    ),
+    "columns miss a single lost event": ("columns/numbering.py", "places) > 1)", "places) > 2)"),
+    "columns miss a repeated number": ("columns/numbering.py", "(places[1:] == places[:-1]) | ", ""),
+    "columns miss falling stamps": ("columns/numbering.py", ' | _falls(table.take("time", ids))\n', "\n"),
+}
+
+# Each with the properties to try, and the number of short missions to a long one.
 GROUPS = [
+    (IN_COLUMNS, ["true_through_columns"], 2),
     (ACROSS_MISSIONS, ["true_across_missions"], 0),
     (IN_EVALUATION, None, 0),
     (IN_SCHEDULING, ["no_false_all", "exact", "feed", "live", "asking"], 3),
@@ -159,7 +195,7 @@ FIRST_FAILURE = """
 import sys
 from tests.oracle.engine import Trial
 from tests.oracle.long_missions import long_scenario
-from tests.oracle.properties import PROPERTIES, Breach
+from tests.oracle.properties import PROPERTIES, Breach, compacting_costs_no_certainty
 from tests.oracle.scenarios import scenario
 
 missions, long_every = map(int, sys.argv[1:3])
@@ -171,7 +207,7 @@ for seed in range(missions):
     for mission in tried:
         trial = Trial(mission, is_thorough=False)
         # Past the first thousand, only the properties that need one check.
-        for promise in named or PROPERTIES[: 4 if seed >= 1000 else 12]:
+        for promise in named or PROPERTIES[: 4 if seed >= 1000 else PROPERTIES.index(compacting_costs_no_certainty)]:
             try:
                 promise(trial)
             except Breach:

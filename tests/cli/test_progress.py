@@ -29,7 +29,7 @@ def test_a_terminal_is_told_the_share_that_is_read_and_a_file_name_stays_text(mo
         while "100%" not in terminal.getvalue() and time.monotonic() < deadline:
             time.sleep(0.01)
     drawn = terminal.getvalue()
-    assert "100%" in drawn and "Reading [red]a" in drawn and "\x1b]0;" not in drawn
+    assert ("100%" in drawn, "Reading [red]a" in drawn, "\x1b]0;" in drawn) == (True, True, False)
     assert drawn.endswith("\x1b[2K"), "the line is wiped"
 
 

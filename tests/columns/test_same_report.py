@@ -77,3 +77,23 @@ sys.exit("numpy" in sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("deny", "acts"),
+    [
+        ("count(pay, within=10) > 1", [("a", 0, 1), ("b", 10.5, 1)]),
+        ("sum(pay.amount, per=to) > 5", [("a", 0, 3), ("b", 20, 3), ("c", 20.5, -4)]),
+        ("agent.rank > 1", [("a", 0, 1), ("stranger", 20, 1)]),
+    ],
+    ids=["skew may bring an event into the window", "a credit may have come too late", "an attribute is unknown"],
+)
+def test_the_filter_clears_nothing_that_is_in_doubt(deny, acts):
+    head = "version: 1\nclock: {skew: 1}\nagents: {a: {rank: 1}, b: {rank: 1}, c: {rank: 1}}\n"
+    rules = f"events: {{pay: {{to: text, amount: number}}}}\nrules: {{r: {{when: pay, deny: '{deny}'}}}}"
+    lines = [{"agent": who, "seq": 1, "time": at, "kind": "pay", "to": "x", "amount": n} for who, at, n in acts]
+    plain, by_columns = (
+        report_of(teamwatch.parse_policy(head + rules), lines, flag, assume_complete=True) for flag in (False, True)
+    )
+    assert by_columns["verdict"] == "unknown"
+    assert not first_difference(plain, by_columns)
