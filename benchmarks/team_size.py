@@ -3,8 +3,9 @@
 import argparse
 import json
 import random
+import sys
 import time
-from statistics import median
+from statistics import mean, median
 
 from fleet import MIX, POLICY, fields_of
 
@@ -61,9 +62,13 @@ def main():
     rounds = [lines[start : start + 1_000] for start in range(0, len(lines), 1_000)]
     monitor, mission = teamwatch.Monitor(fleet_policy(1_000), True, True), LiveMission(fleet_policy(1_000), None)
     fed = median(seconds_to_feed(monitor, each) for each in rounds)
-    live = median(seconds_to_judge_live(mission, each, now) for now, each in enumerate(rounds, 1))
+    live = [seconds_to_judge_live(mission, each, now) for now, each in enumerate(rounds, 1)]
+    verdicts = {status.verdict for status in mission.statuses(len(rounds)).values()}
+    if not verdicts >= {"violation", "no_violation"}:
+        sys.exit(f"some rules must be broken and some kept, and the verdicts are {verdicts}")
     print(f"One event from each of 1,000 agents: {fed * 1e3:.1f} ms by `feed` with both flags;")
-    print(f"{live * 1e3:.1f} ms as the service judges it, with no flags and each rule's live verdict.")
+    print(f"{median(live) * 1e3:.1f} ms as the service judges it, with no flags and each rule's live verdict.")
+    print(f"That is the median. The mean is {mean(live) * 1e3:.1f} ms, as announcing an incident reads every tail.")
 
 
 if __name__ == "__main__":

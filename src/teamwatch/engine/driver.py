@@ -23,7 +23,7 @@ from teamwatch.engine.judge import Judge
 from teamwatch.engine.reach import TOWARD, polarities
 from teamwatch.engine.reasons import Reasons
 from teamwatch.engine.scan import Findings
-from teamwatch.engine.screen import RUN, screened, screened_singly
+from teamwatch.engine.screen import RUN, breach_test, screened
 from teamwatch.engine.summary import (
     Fingerprints,
     fingerprints_for,
@@ -35,6 +35,7 @@ from teamwatch.engine.summary import (
 from teamwatch.engine.table import Table
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.engine.view import View
+from teamwatch.engine.watermark import Tails
 from teamwatch.evidence.event import Changes, Event
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.resuming import KeptLines, Resumed, summary_of
@@ -88,6 +89,7 @@ class Driver:
         self.index = self._new_index()
         self.judges = [Judge(self.index, rule) for rule in self._rules]
         self._shape = self.mission.shape
+        self._breach_tests: dict[Judge, Callable[[Event], bool]] = {}
         self._acts = _RulesOnActs(self.index, self.judges)
         for judge in self.judges if self._tables else ():
             self._tables[judge.rule.name].start_again(judge)
@@ -124,14 +126,11 @@ class Driver:
         events, self._appended = self.mission.appended[self._appended :], len(self.mission.appended)
         self.index.append(events)
         breaches = []
-        for judge, triggers in self._acts.judges.sort_out(events).items():
-            assert judge.when
-            if judge.when.has_conditions:
-                triggers = [event for event in triggers if judge.when.matches(event, None) is True]
-            is_run = len(triggers) > RUN
-            left = screened(judge, triggers, Depth.KNOWN_EVENTS, False) if is_run else screened_singly(judge, triggers)
-            if left and (left := judge.not_kept(left)):
-                breaches += self.tables[judge.rule.name].judge(left)
+        for judge, own in self._acts.judges.sort_out(events).items():
+            may_break = self._breach_tests.get(judge) or self._breach_tests.setdefault(judge, breach_test(judge))
+            for event in screened(judge, own, Depth.KNOWN_EVENTS, are_all=False) if len(own) > RUN else own:
+                if may_break(event):
+                    breaches += self.tables[judge.rule.name].judge([event])
         if len(breaches) > 1:
             breaches.sort(key=lambda breach: (breach.trigger.rank, self._acts.places[breach.rule.name]))
         return breaches
@@ -200,7 +199,8 @@ class Driver:
 
     def verdicts(self, now: int, is_worst: Callable[[list[object]], bool]) -> dict[str, Findings]:
         """For a running mission, after `apply`: just enough of `report` to tell each verdict. See `Table.verdict`."""
-        return {name: table.verdict(now, is_worst) for name, table in self.tables.items()}
+        tails = Tails(self.mission, now)
+        return {name: table.verdict(tails, is_worst) for name, table in self.tables.items()}
 
     def add(self, act: Event) -> None:
         """Files an act of a guard's record. Its stamp must follow those of all earlier acts."""

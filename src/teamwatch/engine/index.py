@@ -19,7 +19,7 @@ from teamwatch.evidence.event import Changes, Event, Hole
 from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.remains import expired_holes
 from teamwatch.evidence.schema import Schema
-from teamwatch.policy.tree import Lookup
+from teamwatch.policy.tree import Lookup, Selector
 
 _FEW = 100
 
@@ -44,6 +44,7 @@ class Index:
         """For a kind whose events may be out of order, how many of the first of them are not."""
         self._withdrawn: set[Event] = set()
         self._views: dict[ViewSpec, View] = {}
+        self._empty_views: dict[tuple[Selector, str], View] = {}
         self._dispatch: Dispatch[View] = Dispatch(self.compiler)
         self._holes: dict[Hole, None] = {}
         self._tails: dict[Hole, None] = {}
@@ -70,6 +71,12 @@ class Index:
                 if not self._kinds_with_tails.isdisjoint(view.kinds):
                     self._file_tails_in(view)
         return self._views[spec]
+
+    def empty_view(self, selector: Selector) -> View:
+        """One that is never filled, and serves only to test events and holes."""
+        if (name := (selector, selector.text)) not in self._empty_views:
+            self._empty_views[name] = View(ViewSpec(selector), self.compiler)
+        return self._empty_views[name]
 
     def _filled_view(self, spec: ViewSpec) -> View:
         view = View(spec, self.compiler)

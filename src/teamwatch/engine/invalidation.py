@@ -56,10 +56,11 @@ class Invalidation:
             # A fix tells where the vehicle has been since the one before, if there is one.
             earliest = min([earliest, *(inference.tracks[agent].start_of(leg) for agent, leg in changes.moved if leg)])
         out_of_sight = judged_until + self._watermark.margin
-        for hole in (*changes.opened, *changes.closed):
+        is_ordered = self._clock.ordered
+        for hole in (*changes.closed, *changes.opened):
             # In a log that is in order, a hole's place among the lines counts, whatever its times.
-            start = -inf if self._clock.ordered and not hole.presumed else hole.lo
-            if start < min(earliest, out_of_sight) and self._concerns(hole):
+            start = -inf if is_ordered and not hole.presumed else hole.lo
+            if start < earliest and start < out_of_sight and self._concerns(hole):
                 earliest = start
         since = earliest - self._clock.slack - judge.longest_next
         if judge.when is None and (earliest < inf or changes.heard):
@@ -119,7 +120,7 @@ class Invalidation:
             for finder in judge.finders:
                 yield from triggers_between(judge, placeholder, finder.within, finder.ahead)
 
-    def _reached_by_batch(self, added: list[Event]) -> list[Event]:
+    def _reached_by_batch(self, added: list[Event]) -> Iterator[Event]:
         judge, when = self._judge, self._judge.when
         assert when
         triggers = [event for event in added if event.kind in when.kinds]
@@ -132,7 +133,11 @@ class Invalidation:
         if judge.judges_ties and not self._counts_own_triggers:
             reached.update((tied, None) for trigger in triggers for tied in judge.later_tied_triggers(trigger, False))
         triggers = sorted(reached, key=attrgetter("hi"))
-        return judge.not_kept(screened(judge, triggers, Depth.KNOWN_EVENTS, are_all=False))
+        context = judge.context(judge.end_of(None), Depth.KNOWN_EVENTS, is_live=True)
+        for trigger in screened(judge, triggers, Depth.KNOWN_EVENTS, are_all=False):
+            context.trigger = trigger
+            if judge.deny(trigger, context) is not False:
+                yield trigger
 
     def _with_counts(self, changes: Changes) -> list[Hole]:
         """The holes among the changes whose counts may prove that a lost event counts."""

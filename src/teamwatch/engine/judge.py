@@ -1,7 +1,6 @@
 """One rule over one mission's index: is it broken at this trigger? Asking changes nothing."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from math import inf
@@ -50,8 +49,7 @@ class Judge:
         )
         self._compiled: dict[Node, Evaluate] = {}
         self.effort = Effort()
-        self.when = View(ViewSpec(rule.when), index.compiler) if rule.when else None
-        """Holds nothing: it serves to test events and holes."""
+        self.when = index.empty_view(rule.when) if rule.when else None
         self.scope_keys = (scope_key(rule.scope, of_trigger=False),) if rule.scope in KEYED_SCOPES else ()
 
     def build_views(self) -> None:
@@ -183,19 +181,6 @@ class Judge:
         if node not in self._compiled:
             self._compiled[node] = self._compiler.value(node)
         return self._compiled[node](context.trigger, context)
-
-    def not_kept(self, triggers: Iterable[Event]) -> list[Event]:
-        """Those that may be breaches with every hole empty. No other can be a certain one."""
-        context, deny, left = self._without_holes, self.deny, []
-        for trigger in triggers:
-            context.trigger = trigger
-            if deny(trigger, context) is not False:
-                left.append(trigger)
-        return left
-
-    @cached_property
-    def _without_holes(self) -> Context:
-        return self.context(self.end_of(None), Depth.KNOWN_EVENTS, is_live=True)
 
     def closely(self, context: Context) -> Truth:
         """A rough evaluation and, if that leaves doubt, a fine one."""

@@ -5,7 +5,7 @@ Where more events never lower the value, its value over all that a run of trigge
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import ceil, floor, inf
 from operator import sub
 from typing import Protocol, cast
@@ -59,14 +59,21 @@ def screened(judge: Judge, triggers: Sequence[Event], depth: Depth, are_all: boo
     return sorted(left, key=judge.clock.position)
 
 
-def screened_singly(judge: Judge, triggers: list[Event]) -> list[Event]:
-    """As `screened` with every hole empty, for too few triggers to repay grouping. Their values must all be known."""
+def breach_test(judge: Judge) -> Callable[[Event], bool]:
+    """False for an event that is no trigger, or no breach even with every hole empty. Its values must all be known."""
+    when, deny, least_depth = judge.when, judge.deny, Depth.KNOWN_EVENTS
+    context = judge.context(judge.end_of(None), least_depth, is_live=True)
+    assert when
+
+    def may_break(event: Event) -> bool:
+        context.trigger = event
+        return (not when.has_conditions or when.matches(event, None) is True) and deny(event, context) is not False
+
     if judge.threshold is None or not (call := judge.threshold[0]).is_plain or (needed := events_needed(judge)) < 2:
-        return triggers
-    view = call.finders[0].view
-    if view.shallowest == Depth.KNOWN_EVENTS:
-        return triggers
-    return [one for one in triggers if None in (key := call.key_of(one)) or len(view.members(key)) >= needed]
+        return may_break
+    view, key_of = call.finders[0].view, call.key_of
+    # Most keys never gather enough events to be worth putting in order.
+    return lambda one: (len(view.members(key_of(one))) >= needed or view.shallowest == least_depth) and may_break(one)
 
 
 def _not_yet_permitted(judge: Judge, triggers: list[Event]) -> list[Event]:

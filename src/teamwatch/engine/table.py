@@ -28,7 +28,7 @@ from teamwatch.engine.scan import Clear, Findings, scan
 from teamwatch.engine.screen import may_be_breach
 from teamwatch.engine.uncertainty import Depth, Lasting
 from teamwatch.engine.waiting import Waiting
-from teamwatch.engine.watermark import NOTHING_JUDGED, Span, Watermark
+from teamwatch.engine.watermark import NOTHING_JUDGED, Span, Tails, Watermark
 from teamwatch.evidence.event import Changes, Event, Someone
 from teamwatch.evidence.values import Unknown
 
@@ -173,7 +173,7 @@ class Table:
             self._last_report = (span, list_all), findings
         return self._last_report[1]
 
-    def verdict(self, now: int, is_worst: Callable[[list[object]], bool]) -> Findings:
+    def verdict(self, tails: Tails, is_worst: Callable[[list[object]], bool]) -> Findings:
         """One breach if there is any, and enough doubts to tell the verdict. Its cost does not grow with the mission.
 
         `is_worst(doubts)` is true once completeness cannot get worse, so the scan can stop.
@@ -181,9 +181,9 @@ class Table:
         is_unchecked = self._must_check_breach or (self._breach and not self._gives_verdicts)
         if is_unchecked and not (self._breach and self._still_stands(self._breach)):
             # The archive's own breaches will not do, since late evidence may withdraw them and leave the others.
-            self._breach = next(iter(self._unarchived(now).breaches), None)
+            self._breach = next(iter(self._unarchived(tails.now).breaches), None)
         self._must_check_breach, self._gives_verdicts = False, True
-        span = self._watermark.span(now)
+        span = self._watermark.span(tails)
         self._forget_verdict_from(as_of := span.until)
         if self._verdict_until < span.until and not (self._undecided and is_worst(self._undecided[-1].reasons)):
             since = self._verdict_until

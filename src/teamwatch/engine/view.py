@@ -302,7 +302,8 @@ class View:
 
     def _count_uncertain(self, depth: Depth, change: int) -> None:
         self._uncertain_at[depth] += change
-        self.shallowest = next((depth for depth, count in enumerate(self._uncertain_at) if count), len(Depth))
+        if self._uncertain_at[depth] <= 1:
+            self.shallowest = next((depth for depth, count in enumerate(self._uncertain_at) if count), len(Depth))
 
     def intervals(self, key: Key, depth: Depth) -> list[IntervalIndex]:
         """The uncertain matches that may have this key, which must be known."""

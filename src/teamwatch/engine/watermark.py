@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
+from operator import itemgetter
 
 from teamwatch.engine.judge import Judge
 from teamwatch.engine.lost_triggers import judge_lost_trigger
 from teamwatch.engine.uncertainty import Depth
 from teamwatch.evidence.event import Agent, Cause, Hole
+from teamwatch.evidence.mission import Mission
 from teamwatch.evidence.values import Flaw
 
 
@@ -29,6 +31,15 @@ NOTHING_JUDGED = Flaw(None, "a trigger that may be as early as any cannot be jud
 """For an `as_of` before all time, which a report could not tell from one after all time."""
 
 
+class Tails:
+    """A mission's open tails at one moment, each with the time to which it has been heard. Rules can share it."""
+
+    def __init__(self, mission: Mission, now: int) -> None:
+        self.now, self.every = now, list(mission.tails())
+        self.least_heard_first = sorted(self.every, key=itemgetter(1))
+        self.silent = [tail for tail, heard in self.every if heard == -inf or mission.is_out_of_date(tail, now)]
+
+
 class Watermark:
     def __init__(self, judge: Judge) -> None:
         self._judge, self._mission = judge, judge.index.mission
@@ -41,17 +52,19 @@ class Watermark:
         """How long before a piece of evidence a trigger may be stamped, and still see it."""
         return self._judge.clock.slack + self._judge.longest_ahead
 
-    def span(self, now: int) -> Span:
-        mission, judge = self._mission, self._judge
+    def span(self, now: int | Tails) -> Span:
+        judge = self._judge
         if judge.when is None:
             return Span(-inf, inf, Depth.OPEN_TAILS)
-        tails = [(tail, heard) for tail, heard in mission.tails() if self.matters(tail)]
-        silent = tuple(tail for tail, heard in tails if heard == -inf or mission.is_out_of_date(tail, now))
-        if silent and self._are_harmless([tail for tail, _ in tails]):
+        tails = now if isinstance(now, Tails) else Tails(self._mission, now)
+        silent = tuple(filter(self.matters, tails.silent))
+        if silent and self._are_harmless([tail for tail, _ in tails.every if self.matters(tail)]):
             return Span(-inf, inf, Depth.OPEN_TAILS)
-        until = min((heard for _, heard in tails), default=inf) - self.margin
-        # Up to `until` the tails are out of sight, except from a stay that is still going on.
-        return Span(-inf, until, Depth.OPEN_TAILS if tails and judge.follows_stay else Depth.HOLES, silent)
+        least = next((heard for tail, heard in tails.least_heard_first if self.matters(tail)), None)
+        if least is None:
+            return Span(-inf, inf, Depth.HOLES)
+        # Up to the span's end the tails are out of sight, except from a stay that is still going on.
+        return Span(-inf, least - self.margin, Depth.OPEN_TAILS if judge.follows_stay else Depth.HOLES, silent)
 
     def as_of(self, until: float) -> float:
         """Earlier than `until` if a trigger whose time is uncertain lies across it."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from teamwatch.evidence.clock import Clock, StampDisorder
 from teamwatch.evidence.event import Changes, Event, place_of
 from teamwatch.evidence.intake import Intake
 from teamwatch.evidence.mission import Mission
@@ -28,8 +29,8 @@ _FAULTS = (msgspec.MsgspecError, ValueError, RecursionError, TypeError, KeyError
 class Appender:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._open: dict[str | None, tuple[Mission, dict[str, Stream]]] = {}
-        """By mission, the streams that can take an event in this way."""
+        self._open: dict[str | None, tuple[dict[str, Stream], Clock, StampDisorder, list[Event]]] = {}
+        """By mission, the streams that can take an event in this way, and what else such an event changes."""
 
     def follow(self, mission: Mission) -> None:
         """The mission must be settled after each line that it gets from `Intake.add`, before the next `append`."""
@@ -44,7 +45,7 @@ class Appender:
         if not (is_plain and mission.assume_complete and mission.clock.ordered and not mission.policy.meaning):
             self._open.pop(mission.name, None)
             return
-        _, streams = self._open.setdefault(mission.name, (mission, {}))
+        streams, *_ = self._open.setdefault(mission.name, ({}, mission.clock, mission.disorder, mission.appended))
         for agent in changes.heard:
             if agent != SERVICE and mission.streams[agent].takes_next(mission.clock.latest):
                 streams[agent] = mission.streams[agent]
@@ -56,19 +57,17 @@ class Appender:
         intake = self._intake
         try:
             # One byte is found several times as quickly as a run of them.
-            if type(line) is bytes and (_RECEIVED_START not in line or _RECEIVED_BYTES not in line):
-                event = intake.typed.decode(line)
-            else:
-                event = self._decode(line)
+            is_plain = type(line) is bytes and (_RECEIVED_START not in line or _RECEIVED_BYTES not in line)
+            event = (intake.typed.decode if is_plain else self._decode)(line)
             # A name is as written, and needs no respelling if it is one that is known.
-            mission, streams = self._open[event.mission]
+            streams, clock, disorder, appended = self._open[event.mission]
             stream = streams[event.agent]
         except _FAULTS:
             return None
         time, place, numbering = event.time, event.seq, stream.numbering
         is_float = type(time) is float and EARLIEST_FLOAT < time < LATEST_FLOAT
-        stamp = round_float(time * 1e6) if is_float else stamp_or_none(time, mission.policy.time_zone)
-        if stamp is None or stamp < mission.clock.latest:
+        stamp = round_float(time * 1e6) if is_float else stamp_or_none(time, intake.policy.time_zone)
+        if stamp is None or stamp < clock.latest:
             return None
         if stream.may_emit is not None and event.is_declared and event.kind not in stream.may_emit:
             return None
@@ -85,10 +84,10 @@ class Appender:
             stream.note_unnumbered((stamp,))
         else:
             return None
-        event.time = event.lo = event.hi = stream.last_stamp = mission.clock.latest = stamp
-        event.agent, mission.disorder.latest = stream.agent, event
+        event.time = event.lo = event.hi = stream.last_stamp = clock.latest = stamp
+        event.agent, disorder.latest = stream.agent, event
         event.rank = intake.rank = intake.rank + 1
-        mission.appended.append(event)
+        appended.append(event)
         if not event.is_declared:
             intake.undeclared[event.kind] += 1
         return event

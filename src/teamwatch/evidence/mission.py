@@ -74,7 +74,7 @@ class Mission:
         self._recount = set(self._someone)
         self.unread = Unread(policy)
         self._misspelt: dict[Event, Hole] = {}
-        self.has_misspelt = False
+        self.has_misspelt = self._has_falls = False
         self._given: dict[Hole, None] = {}
         self.on_settle: Callable[[Changes], None] | None = None
         """Is told of each change, beside whoever asked for it."""
@@ -211,7 +211,7 @@ class Mission:
         if self.appended:
             self.classes_sent.update(map(type, self.appended))
             self._touched |= {agent: self.streams[agent] for agent in dict.fromkeys(map(_agent, self.appended))}
-            self.appended = []
+            self.appended.clear()
         changes = self._settle_lines()
         if self.inference:
             self.inference.follow(changes, self.streams, self.lateness.before)
@@ -311,6 +311,7 @@ class Mission:
             own = self._broken.get(agent) if self.assume_complete else None
             stream.settle(self.clock.ordered, [*self._unreadable, *own.holes()] if own else self._unreadable)
             self.clock.ordered &= not stream.out_of_order
+            self._has_falls |= stream.numbering.has_falls
 
     @property
     def last_stamp(self) -> float:
@@ -410,7 +411,7 @@ class Mission:
 
     def is_out_of_date(self, tail: Hole, now: int) -> bool:
         """Whether its agent is silent or catching up, so that what it has done lately is not known."""
-        return not tail.writer and (self.is_silent(tail.agent, now) or self.is_catching_up(tail.agent, now))
+        return not tail.writer and (self.is_silent(tail.agent, now) or self.receipts.is_catching_up(str(tail.agent)))
 
     def is_newest(self, event: Event) -> bool:
         """Whether its stream has no later event."""
@@ -422,7 +423,7 @@ class Mission:
     @property
     def has_inexact_times(self) -> bool:
         """Whether some stamps fall as their numbers rise."""
-        return any(stream.numbering.has_falls for stream in self.streams.values())
+        return self._has_falls
 
     def source_of(self, hole: Hole) -> "tuple[Mission, Hole]":
         """The mission that a hole is in, and the hole as that mission has it."""

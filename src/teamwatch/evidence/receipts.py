@@ -89,7 +89,7 @@ class Receipts:
     def is_catching_up(self, agent: str) -> bool:
         """Whether its last lines were old ones, held up by an outage, with more to follow."""
         link = self.links.get(agent)
-        return link is not None and self._backlog_left(link) is not None
+        return link is not None and link.backlog is not None and self._backlog_left(link) is not None
 
     def _backlog_left(self, link: Link) -> _Backlog | None:
         backlog, lag, step = link.backlog, link.last - link.stamp, self.silence / 10

@@ -150,6 +150,9 @@ class Stream:
             self.note_unnumbered(event.time for event in events if not event.place)
             events = [event for event in events if event.place]
         is_next = len(events) == 1 and not marks and self.numbering.append(events[0])
+        if is_next and self.stored is None and not (self.unnumbered or unreadable):
+            self._move_tail(events[0])
+            return
         if (stored := self.stored) is not None:
             self.stored = None
             self.numbering.take_stored(stored, marks)
@@ -178,6 +181,12 @@ class Stream:
         beside = {index for after in afters for index in (after - 1, after) if 0 <= index < len(events)}
         return _are_in_order(in_stream_order([events[index] for index in sorted(beside)], marks))
 
+    def _move_tail(self, last: Event) -> None:
+        """As `_reopen`, after an event that was next in sequence. The tail is then the only open hole."""
+        self.tail = self._tail_after(last, last.lo)
+        self._changes.swap(self.open_holes, holes := [self.tail])
+        self.open_holes = holes
+
     def _reopen(self, unreadable: list[Hole]) -> None:
         holes = self._holes.beyond_lines()
         self.tail = None
@@ -198,9 +207,11 @@ class Stream:
         last = self._holes.last_point()
         if last is None:
             return Hole(self.agent, Cause.SILENT if self.heard else Cause.UNHEARD, presumed=presumed)
-        ranks = (last.rank + 0.5, inf)
-        since = self._holes.earliest(last)
-        return Hole(self.agent, Cause.SILENT, since, place=last.place + 1, ranks=ranks, presumed=presumed)
+        return self._tail_after(last, self._holes.earliest(last))
+
+    def _tail_after(self, last: Point, since: float) -> Hole:
+        ranks, presumed = (last.rank + 0.5, inf), not self.numbering.is_contradicted
+        return Hole(self.agent, Cause.SILENT, since, inf, inf, last.place + 1, ranks, presumed=presumed)
 
 
 def _are_in_order(lines: list[Point]) -> bool:
