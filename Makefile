@@ -5,10 +5,10 @@ GAZEBO ?= .venv/gazebo
 HOSTS ?= /tmp/teamwatch-hosts-$(shell id -u)
 HOSTS_PYTHON ?= /usr/bin/python3
 
-CORE_TESTS := tests/policy tests/evidence tests/engine tests/conformance tests/report tests/live \
-	tests/test_monitor.py tests/test_oracle.py tests/cli/test_commands.py \
-	$(foreach name,deciding names fails_closed approvals,tests/guard/test_$(name).py) \
-	$(foreach name,chat files json_list table,tests/readers/test_$(name).py)
+CORE_TESTS := tests/policy tests/evidence tests/engine tests/conformance tests/report \
+	tests/test_monitor.py tests/test_oracle.py \
+	$(foreach name,deciding names fails_closed,tests/guard/test_$(name).py) \
+	$(foreach name,chat files table,tests/readers/test_$(name).py)
 
 .PHONY: demo test test-core lint bench gazebo brokers hosts
 
@@ -19,7 +19,7 @@ test: .venv/dev brokers
 	@.ci/test-programs
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-# About a minute. It needs no torch, broker, database server or browser.
+# About a minute on two idle cores. It needs no torch, broker, database server or browser.
 test-core: .venv/test-core
 	$(BIN)/pytest -q -n 2 --dist loadfile -k 'not postgres' $(CORE_TESTS)
 

@@ -50,6 +50,7 @@ def test_the_audit_guides_files_are_as_shown():
 
 def test_the_readmes_team_is_stopped_at_its_third_payment(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
+    assert blocks(ROOT / "README.md", "yaml")[0] in (ROOT / "examples" / "guard" / "budget.yaml").read_text()
     exec(blocks(ROOT / "README.md", "python")[0], {})
     *paid, refused = capsys.readouterr().out.splitlines()
     assert paid == ["buyer Paid 400.", "booker Paid 400."]
