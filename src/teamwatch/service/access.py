@@ -51,10 +51,6 @@ class Access:
             raise TeamwatchError("the tokens must differ, or whoever may send could also read, operate or approve.")
 
     @property
-    def has_tokens(self) -> bool:
-        return bool(self._tokens)
-
-    @property
     def is_open(self) -> bool:
         """Whether anyone on this machine may do anything."""
         return not (self._tokens or self._has_secret)
