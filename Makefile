@@ -17,10 +17,13 @@ demo: .venv/base
 
 test: .venv/dev brokers
 	@.ci/test-programs
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	@# Hundreds of tests start the command, which must not compile the package each time.
+	@$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 # About a minute on two idle cores. It needs no torch, broker, database server or browser.
 test-core: .venv/test-core
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n 2 --dist loadfile -k 'not postgres' $(CORE_TESTS)
 
 lint: .venv/dev
@@ -34,7 +37,9 @@ bench: .venv/bench .venv/coding .venv/peers brokers
 	$(BIN)/python benchmarks/feed_speed.py --peers .venv/peers/bin/python
 	$(BIN)/python benchmarks/team_size.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/conversations.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/guard_rules.py
 	$(BIN)/python benchmarks/guard_growth.py
 	$(BIN)/python benchmarks/across_missions.py
 	$(BIN)/python benchmarks/live_throughput.py
