@@ -99,6 +99,27 @@ def test_feed_many_gives_the_incidents_of_feed_and_the_report_of_check(deny, hor
     assert horizon or batched.report() == teamwatch.check(rules, lines, *flags)
 
 
+@pytest.mark.parametrize("amount", ["1_0", "\u0665", "NaN", -1.5])
+@pytest.mark.parametrize("form", [dict, json.dumps])
+def test_what_is_no_amount_is_unknown_to_feed_as_to_check(amount, form):
+    rules, lines = policy("pay", "amount > 1"), log(("a", 1, "position"), ("a", 2, "pay", {"amount": amount}))
+    monitor = teamwatch.Monitor(rules, assume_complete=True, in_order=True)
+    assert monitor.feed_many(map(form, lines)) == []
+    assert monitor.report().verdict == "unknown"
+
+
+def test_a_stamp_that_falls_behind_the_horizon_upsets_the_events_just_fed():
+    acts = [("a", 0, "position"), ("b", 50, "position"), ("c", 50, "position"), *[("b", 51, "position")] * 3]
+    lines = log(*acts, ("a", 52, "pay", PAY), ("a", 1, "position"), agents="")
+    rules = policy("pay", "amount > 9", agents="{a: {}, b: {}, c: {}}")
+    asked, unasked = (teamwatch.Monitor(rules, True, True, horizon=5) for _ in range(2))
+    for line in lines:
+        asked.feed(line)
+        asked.report()
+    unasked.feed_many(lines)
+    assert unasked.report() == asked.report()
+
+
 def test_a_broken_line_puts_in_doubt_the_plain_events_after_it():
     lines = log(*(("a", time, "pay", PAY) for time in range(4)), agents="")
     monitor = teamwatch.Monitor(policy("pay", "not seen(approve)"), assume_complete=True, in_order=True)

@@ -62,12 +62,13 @@ class Monitor:
         It is quicker with both flags and no horizon, under rules that only look back.
         """
         _require_several(events, "dicts or lines of JSON")
+        # If the iterable fails, it must do so before any incident is taken as announced.
+        events = list(events)
         if self._appender is None or self._horizon is not None:
             return [incident for event in events for incident in self.feed(event)]
         incidents, append = [], self._appender.append
         missions: set[str | None] = set()
-        # If the iterable fails, it must do so before any incident is taken as announced.
-        for event in list(events):
+        for event in events:
             if appended := append(event):
                 missions.add(appended.mission)
             else:
@@ -103,7 +104,7 @@ class Monitor:
             self._fed[mission.name] += 1
             # Moving the horizon looks at every agent.
             if self._fed[mission.name] % max(1, len(mission.streams)) == 0:
-                breaches += (driver.apply() if mission.appended else []) + move_horizon(driver, self._horizon)
+                breaches += move_horizon(driver, self._horizon)
         incidents = [as_incident(breach, driver.index) for breach in breaches]
         if across := self._across:
             incidents += [as_incident(breach, across.index) for breach in across.apply()]
@@ -139,8 +140,9 @@ def move_horizon(driver: Driver, horizon: int) -> list[Breach]:
     # There is nothing to drop yet, and archiving would put in doubt for good whoever is still to be heard.
     if all(lateness.before <= stream.earliest() for stream in driver.mission.streams.values()):
         return []
+    breaches = driver.apply() if driver.mission.appended else []
     driver.compact(lateness.before)
-    return driver.apply()
+    return breaches + driver.apply()
 
 
 def check(

@@ -62,6 +62,11 @@ class Appender:
             # A name is as written, and needs no respelling if it is one that is known.
             streams, clock, disorder, appended = self._open[event.mission]
             stream = streams[event.agent]
+            for slot in event.value_slots:
+                value = getattr(event, slot)
+                is_right = value.isascii() if type(value) is str else type(value) is int
+                if not (is_right or self._mend(event, slot, line)):
+                    return None
         except _FAULTS:
             return None
         time, place, numbering = event.time, event.seq, stream.numbering
@@ -71,10 +76,6 @@ class Appender:
             return None
         if stream.may_emit is not None and event.is_declared and event.kind not in stream.may_emit:
             return None
-        for slot in event.value_slots:
-            value = getattr(event, slot)
-            if not (value.isascii() if type(value) is str else type(value) is int) and not _mend(event, slot):
-                return None
         if event.boot != 1 and place:
             place = place_of(event.boot, place)
         if place == numbering.top + 1:
@@ -98,18 +99,16 @@ class Appender:
             raise TypeError
         if type(line) is str:
             return self._intake.typed.decode(line)
-        event = msgspec.convert(line, self._intake.typed.classes[line[self._intake.policy.source["kind"]]])
-        for slot, _ in event.number_slots:
-            # Decimal reads more spellings than `as_number` does.
-            if isinstance(line.get(self._intake.schema.names[slot]), str):
-                raise TypeError
-        return event
+        return msgspec.convert(line, self._intake.typed.classes[line[self._intake.policy.source["kind"]]])
 
-
-def _mend(event: Event, slot: str) -> bool:
-    """Whether a value that is neither ASCII text nor a whole number is right, or can be made so."""
-    value = getattr(event, slot)
-    if isinstance(value, str):
-        setattr(event, slot, as_text(value))
-        return getattr(event, slot) is not None
-    return type(value) is not Decimal or not has_bad_number(event)
+    def _mend(self, event: Event, slot: str, line: Any) -> bool:
+        """Whether a value that is neither ASCII text nor a whole number is right, or can be made so."""
+        value = getattr(event, slot)
+        if isinstance(value, str):
+            setattr(event, slot, as_text(value))
+            return getattr(event, slot) is not None
+        if type(value) is not Decimal:
+            return True
+        # From a text, Decimal reads more spellings than `as_number` does.
+        written = (line if type(line) is dict else msgspec.json.decode(line))[self._intake.schema.names[slot]]
+        return not (isinstance(written, str) or has_bad_number(event))

@@ -93,7 +93,9 @@ class Stream:
 
     def upsets_times_before(self, event: Event, before: float) -> bool:
         """Whether a new event's stamp contradicts those of its neighbours, so that they may lie across `before`."""
-        room = self._hole_at(event.place) if event.place <= self.numbering.top else self.tail
+        # An `Appender` leaves the tail behind until the stream next settles.
+        tail = self._tail() if self.tail and self.tail.place <= self.numbering.top else self.tail
+        room = self._hole_at(event.place) if event.place <= self.numbering.top else tail
         if not (event.place and room) or room.lo <= event.lo <= room.hi:
             return False
         return bool(min(event.lo, room.hi) < before)
