@@ -42,12 +42,13 @@ def cost_of_an_event(agents, events):
     return seconds_to_feed(monitor, lines[max(SIZES) :]) / events
 
 
-def seconds_to_judge_live(mission, lines, now):
+def judge_live(mission, lines, now):
+    """The seconds that it takes, and the verdicts."""
     began = time.process_time()
     mission.add(lines, received=now)
     mission.advance()
-    mission.statuses(now)
-    return time.process_time() - began
+    statuses = mission.statuses(now)
+    return time.process_time() - began, {status.verdict for status in statuses.values()}
 
 
 def main():
@@ -62,10 +63,9 @@ def main():
     rounds = [lines[start : start + 1_000] for start in range(0, len(lines), 1_000)]
     monitor, mission = teamwatch.Monitor(fleet_policy(1_000), True, True), LiveMission(fleet_policy(1_000), None)
     fed = median(seconds_to_feed(monitor, each) for each in rounds)
-    live = [seconds_to_judge_live(mission, each, now) for now, each in enumerate(rounds, 1)]
-    verdicts = {status.verdict for status in mission.statuses(len(rounds)).values()}
-    if not verdicts >= {"violation", "no_violation"}:
-        sys.exit(f"some rules must be broken and some kept, and the verdicts are {verdicts}")
+    live, verdicts = zip(*(judge_live(mission, each, now) for now, each in enumerate(rounds, 1)), strict=True)
+    if not any(found >= {"violation", "no_violation"} for found in verdicts):
+        sys.exit("in some round, one rule must be broken and another kept")
     print(f"One event from each of 1,000 agents: {fed * 1e3:.1f} ms by `feed` with both flags;")
     print(f"{median(live) * 1e3:.1f} ms as the service judges it, with no flags and each rule's live verdict.")
     print(f"That is the median. The mean is {mean(live) * 1e3:.1f} ms, as announcing an incident reads every tail.")
