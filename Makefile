@@ -32,13 +32,14 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/bench .venv/coding .venv/peers brokers
+bench: .venv/bench .venv/coding .venv/peers .venv/dogwood brokers
 	$(BIN)/python benchmarks/check_speed.py
 	$(BIN)/python benchmarks/feed_speed.py --peers .venv/peers/bin/python
 	$(BIN)/python benchmarks/team_size.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/conversations.py
 	$(BIN)/python benchmarks/growth.py
+	$(BIN)/python benchmarks/guard_speed.py --dogwood .venv/dogwood/bin/python
 	$(BIN)/python benchmarks/guard_rules.py
 	$(BIN)/python benchmarks/guard_growth.py
 	$(BIN)/python benchmarks/across_missions.py
@@ -64,6 +65,11 @@ hosts: .venv/dev
 .venv/peers:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet reelay rtamt msgspec
+
+# An unofficial binding of Dogwood's reference interpreter.
+.venv/dogwood:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet dogwood-py
 
 # The planners are scripted. For a real model: make gazebo PLANNER=openai:NAME@URL
 gazebo: .venv/ros2 .venv/lab $(if $(filter hf:%,$(PLANNER)),.venv/local) brokers $(GAZEBO)/bin/gz

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from decimal import Decimal
 from unittest.mock import patch
 
 import pytest
@@ -97,3 +98,22 @@ def test_the_filter_clears_nothing_that_is_in_doubt(deny, acts):
     )
     assert by_columns["verdict"] == "unknown"
     assert not first_difference(plain, by_columns)
+
+
+@pytest.mark.parametrize(
+    ("written", "verdict"),
+    [
+        *((text, "unknown") for text in ('"1_0"', r'"1\u005f0"', '"\u0661\u0660"', '"NaN"', '"-1"', "1e999", "-0.5")),
+        *((text, "violation") for text in ('"10"', '" 1e1 "', "10.5", "5.000000000000000000001")),
+        ('"4.5"', "no_violation"),
+    ],
+)
+def test_every_decoder_reads_an_amount_alike(written, verdict):
+    policy, flags = teamwatch.parse_policy(POLICY % "amount > 5"), {"assume_complete": True, "in_order": True}
+    start = '{"agent": "a1", "time": 1, "kind": "pay", "to": "x", '
+    lines = [start + '"seq": 1, "amount": 1}', start + '"seq": 2, "amount": ' + written + "}"]
+    found = [report_of(policy, lines, by_columns, **flags)["verdict"] for by_columns in (False, True)]
+    for given in (lines, [json.loads(line, parse_float=Decimal) for line in lines]):
+        (monitor := teamwatch.Monitor(policy, **flags)).feed_many(given)
+        found += [monitor.report().verdict]
+    assert [*found, teamwatch.check(policy, given, **flags).verdict] == [verdict] * 5

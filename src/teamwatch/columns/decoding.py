@@ -17,7 +17,6 @@ from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.times import LATEST_FLOAT
 from teamwatch.evidence.typed_lines import stamp_or_none
 from teamwatch.policy.model import CONTROL_KINDS
-from teamwatch.policy.numbers import as_number
 from teamwatch.policy.source import composed
 from teamwatch.policy.tree import TEXT
 
@@ -114,7 +113,7 @@ class Decoder:
         is_plain = (columns["kind"] != _NOT_PLAIN) & (columns["agent"] != 0) & (columns["time"] != _NO_STAMP)
         for code, kind in enumerate(self._kinds.values()):
             if kind.parts and (where := np.flatnonzero(is_plain & (columns["kind"] == code))).size:
-                is_plain[where] = is_sound = self._add_fields(kind, list(map(rows.__getitem__, where.tolist())))
+                is_plain[where] = is_sound = self._add_fields(kind, rows, batch.lines, where.tolist())
                 start, kind.count = kind.count, kind.count + int(is_sound.sum())
                 columns["offset"][where[is_sound]] = np.arange(start, kind.count)
         for name, stored in self._columns.items():
@@ -143,8 +142,9 @@ class Decoder:
         stamps = (stamp_or_none(time, self._schema.policy.time_zone) for time in times)
         return np.array([_NO_STAMP if stamp is None else stamp for stamp in stamps], np.int64)
 
-    def _add_fields(self, kind: _KindSoFar, rows: list[Any]) -> Array:
-        """Returns which of the rows have sound values. Only those are kept."""
+    def _add_fields(self, kind: _KindSoFar, every: list[Any], lines: list[str], where: list[int]) -> Array:
+        """Of the rows at these indexes. Returns which of them have sound values. Only those are kept."""
+        rows = list(map(every.__getitem__, where))
         is_sound, parts, signs = np.ones(len(rows), bool), {}, dict(kind.made.number_slots)
         for slot in kind.parts:
             values = list(map(attrgetter(slot), rows))
@@ -155,7 +155,10 @@ class Decoder:
                 with suppress(TypeError):
                     parts[slot] = np.array(array("q", values))
                     continue
-                is_sound &= [_is_sound(value, signs[slot]) for value in values]
+                is_sound &= [
+                    type(value) is not Decimal or self._schema.is_sound_decimal(value, signs[slot], slot, lines[index])
+                    for value, index in zip(values, where, strict=True)
+                ]
             parts[slot] = np.array(values, object)
         for slot, part in parts.items():
             kind.parts[slot].append(part[is_sound])
@@ -177,8 +180,3 @@ class _Mark(msgspec.Struct, gc=False):
     """A heartbeat, end or gap. None of it is read here."""
 
     agent, time, seq, mission = "", 0.0, 0, None
-
-
-def _is_sound(number: Any, may_be_negative: bool) -> bool:
-    """Typed decoding checks whole numbers, but not decimals."""
-    return type(number) is not Decimal or (as_number(number) is not None and (may_be_negative or number >= 0))

@@ -107,8 +107,4 @@ class Appender:
         if isinstance(value, str):
             setattr(event, slot, as_text(value))
             return getattr(event, slot) is not None
-        if type(value) is not Decimal:
-            return True
-        # From a text, Decimal reads more spellings than `as_number` does.
-        written = (line if type(line) is dict else msgspec.json.decode(line))[self._intake.schema.names[slot]]
-        return not (isinstance(written, str) or has_bad_number(event))
+        return type(value) is not Decimal or not has_bad_number(event, line, self._intake.schema)

@@ -14,6 +14,7 @@ from teamwatch.evidence.values import MAYBE, unknown_for
 from teamwatch.policy import Field, Policy
 from teamwatch.policy.kinds import POSITION
 from teamwatch.policy.model import SOURCE_KEYS
+from teamwatch.policy.numbers import as_number
 from teamwatch.policy.spellings import TOOL_KINDS
 from teamwatch.policy.tree import AMOUNT, BOOL, NUMBER, TEXT
 
@@ -67,6 +68,21 @@ class Schema:
     def decoder(self) -> msgspec.json.Decoder[Any]:
         """Decodes a line that is plainly right, and fails on any other: that one is then read field by field."""
         return self.decoder_for(self.typed.values())
+
+    @cached_property
+    def _as_written(self) -> msgspec.json.Decoder[Any]:
+        slots = {slot for defined in self.typed.values() for slot, _ in defined.number_slots}
+        fields = [(slot, msgspec.Raw, None) for slot in slots]
+        return msgspec.json.Decoder(msgspec.defstruct("Numbers", fields, rename=self.names))
+
+    def is_sound_decimal(self, number: Decimal, may_be_negative: bool, slot: str, line: Any) -> bool:
+        """Typed decoding checks whole numbers, but not decimals. It even makes one of a text such as "1_0"."""
+        if type(line) is dict:
+            written = line[self.names[slot]]
+        else:
+            raw = bytes(getattr(self._as_written.decode(line), slot))
+            written = msgspec.json.decode(raw) if raw.startswith(b'"') else number
+        return as_number(written) is not None and (may_be_negative or number >= 0)
 
     def decoder_for(self, classes: Collection[type[Event]]) -> msgspec.json.Decoder[Any]:
         # Alone, a tagged class would also accept a line with no kind, so there are always two that accept nothing.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import tzinfo
 from decimal import Decimal
+from itertools import count
 from sys import intern
 
 import msgspec
@@ -13,7 +14,6 @@ from teamwatch.evidence.lines import JsonLines
 from teamwatch.evidence.schema import Schema
 from teamwatch.evidence.times import EARLIEST_FLOAT, LATEST_FLOAT, read_stamp, round_float
 from teamwatch.policy.kinds import LINK_EVENTS
-from teamwatch.policy.numbers import as_number
 from teamwatch.policy.source import composed
 from teamwatch.policy.spellings import Spellings
 
@@ -59,7 +59,7 @@ class TypedLines:
             with suppress(msgspec.MsgspecError, ValueError, RecursionError):
                 run.extend(map(self.decode, lines))
             if run:
-                faulty = _check(run, batch.first_line + index, self._agents, self._schema.policy.time_zone)
+                faulty = _check(run, batch, index, self._agents, self._schema)
                 if has_accents:
                     _compose_texts(run)
                 start = 0
@@ -72,14 +72,14 @@ class TypedLines:
                 yield index - 1
 
 
-def _check(run: list[Event], first_line: int, agents: _PlainAgents, zone: tzinfo) -> list[int]:
+def _check(run: list[Event], batch: JsonLines, start: int, agents: _PlainAgents, schema: Schema) -> list[int]:
     """Reads the stamps and notes the lines. Returns the positions of the events that need a closer reading."""
-    faulty = []
-    for line, event in enumerate(run, first_line):
+    faulty, first_line, zone = [], batch.first_line + start, schema.policy.time_zone
+    for line, event, text in zip(count(first_line), run, batch.lines[start : start + len(run)]):
         time = event.time
         is_float = type(time) is float and EARLIEST_FLOAT < time < LATEST_FLOAT
         stamp, agent = round_float(time * 1e6) if is_float else stamp_or_none(time, zone), agents[event.agent]
-        if stamp is None or not agent or (event.number_slots and has_bad_number(event)):
+        if stamp is None or not agent or (event.number_slots and has_bad_number(event, text, schema)):
             faulty.append(line - first_line)
         event.time, event.line, event.agent = stamp, line, agent
     return faulty
@@ -101,11 +101,9 @@ def stamp_or_none(written: object, zone: tzinfo) -> int | None:
         return None
 
 
-def has_bad_number(event: Event) -> bool:
-    """Typed decoding checks whole numbers, but not decimals."""
+def has_bad_number(event: Event, line: object, schema: Schema) -> bool:
     for slot, signed in event.number_slots:
-        number = getattr(event, slot)
-        if type(number) is Decimal and (as_number(number) is None or (number < 0 and not signed)):
+        if type(number := getattr(event, slot)) is Decimal and not schema.is_sound_decimal(number, signed, slot, line):
             return True
     return False
 
