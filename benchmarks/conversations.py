@@ -35,7 +35,7 @@ rules:
 
 
 def conversation(number, chance):
-    """Six to ten messages. About one in fifty breaks a rule."""
+    """About eight messages. One in eighty breaks a rule."""
 
     def call(name, **arguments):
         function = {"name": name, "arguments": json.dumps(arguments)}
