@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 from itertools import count
 
 import pytest
@@ -6,6 +8,11 @@ from hypothesis import settings
 
 # So that no test, nor a program that it starts, makes a key in the user's own folder.
 os.environ["TEAMWATCH_HIDING_KEY"] = "a key for the tests alone, and no secret"
+
+# Under nohup or in the background these are ignored, and the programs that the tests stop with them would inherit that.
+for number, handler in ((signal.SIGHUP, signal.SIG_DFL), (signal.SIGINT, signal.default_int_handler)):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, handler)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -25,6 +32,13 @@ def pytest_collection_modifyitems(config, items):
         seen |= {(item.path, item.originalname)} if is_on_postgres else set()
     config.hook.pytest_deselected(items=left_out)
     items[:] = kept
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """The service collects garbage as it goes, which takes seconds once torch and the frameworks are loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
