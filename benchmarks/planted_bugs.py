@@ -13,7 +13,8 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-TESTS = [f"tests/engine/test_{name}.py" for name in ("compaction", "tables", "long_logs")] + ["tests/columns"]
+TESTS = [f"tests/engine/test_{name}.py" for name in ("compaction", "tables", "long_logs", "many_rules")]
+TESTS += ["tests/columns", "tests/test_monitor.py"]
 PYTEST = [sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", *TESTS]
 
 IN_EVALUATION = {
@@ -181,8 +182,21 @@ IN_COLUMNS = {
     "columns miss falling stamps": ("columns/numbering.py", ' | _falls(table.take("time", ids))\n', "\n"),
 }
 
+IN_SHORTCUTS = {
+    "an unknown name reaches no rule": (
+        "engine/dispatch.py",
+        "        return every\n",
+        "        return [] if by_text else every\n",
+    ),
+    "a general rule misses a named tool": ("engine/dispatch.py", "otherwise.copy())", "[])"),
+    "a search skips unknown texts": ("engine/text_search.py", "else text is not None)", "else False)"),
+    "a falling stamp is appended": ("evidence/appending.py", " or stamp < clock.latest:", ":"),
+    "a gap is appended over": ("evidence/appending.py", "place == numbering.top + 1:", "place > numbering.top:"),
+}
+
 # Each with the properties to try, and the number of short missions to a long one.
 GROUPS = [
+    (IN_SHORTCUTS, ["no_false", "exact", "report_equals", "feed"], 3),
     (IN_COLUMNS, ["true_through_columns"], 2),
     (ACROSS_MISSIONS, ["true_across_missions"], 0),
     (IN_EVALUATION, None, 0),
