@@ -101,6 +101,13 @@ def test_a_position_that_comes_before_word_of_no_fix_is_none():
     assert [line["lat"] for line in read_all(source, 1) if line["kind"] == "position"] == [HOME[0]]
 
 
+def test_the_last_read_takes_what_is_still_in_the_socket(monkeypatch):
+    monkeypatch.setattr(MavlinkSource, "_receive", lambda self: None)
+    source = MavlinkSource(policy(), "127.0.0.1", 0, "")
+    send_udp(source.port, hover(Radio(1, booted=-10), 1, 3), speed=100)
+    assert sum(line["kind"] == "position" for line in source.read(0)) == 3
+
+
 def test_with_a_passphrase_only_signed_packets_count():
     def signing(passphrase, ahead):
         radio = Radio(1, booted=-10)

@@ -43,6 +43,7 @@ class MavlinkSource:
         self._datagrams: deque[tuple[float, bytes, object]] = deque(maxlen=_MOST_WAITING)
         self._first_words: dict[int, list[tuple[Any, float]] | None] = {}
         """By system, its messages until it is known whether it has a fix, and then None."""
+        self._is_taking = threading.Lock()
         # Its own thread, so that a slow disk does not make the times of receipt late.
         threading.Thread(target=self._receive, name="teamwatch-mavlink", daemon=True).start()
 
@@ -52,6 +53,9 @@ class MavlinkSource:
 
     def read(self, seconds: float) -> list[Line]:
         time.sleep(0 if len(self._datagrams) > 1000 else seconds)
+        if not seconds:
+            # The last read must not leave behind what has arrived but the other thread has not yet taken.
+            self._take_datagrams()
         lines = []
         for _ in range(min(len(self._datagrams), 1000) if seconds else len(self._datagrams)):
             received, data, sender = self._datagrams.popleft()
@@ -65,7 +69,13 @@ class MavlinkSource:
     def _receive(self) -> None:
         while True:
             with suppress(OSError):
-                data, sender = self._socket.recvfrom(2**16)
+                self._socket.recv(1, socket.MSG_PEEK)
+            self._take_datagrams()
+
+    def _take_datagrams(self) -> None:
+        with self._is_taking, suppress(OSError):
+            for _ in range(_MOST_WAITING):
+                data, sender = self._socket.recvfrom(2**16, socket.MSG_DONTWAIT)
                 self._datagrams.append((time.time(), data, sender))
 
     def _parse(self, data: bytes, sender: object) -> list[Any]:
