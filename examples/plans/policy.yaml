@@ -17,6 +17,7 @@ events:
 
 # What the plans leave open. A verdict holds for every value in these ranges.
 plans:
+  airframe: multirotor
   speed: [5, 10]
   climb: [1, 3]
   start_delay: [0, 30]

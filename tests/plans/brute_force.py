@@ -51,7 +51,13 @@ def policy_text(speed, climb, delays):
             "zones": {"field": zone(*FIELD), "barn": barn, "pad": zone(*PAD)},
             "agents": {name: {} for name in NAMES},
             "events": {"position": dict.fromkeys(("lat", "lon", "alt", "height"), "number"), "arm": {}},
-            "plans": {"speed": speed, "climb": climb, "return_height": RETURN_HEIGHT, "vehicles": vehicles},
+            "plans": {
+                "airframe": "multirotor",
+                "speed": speed,
+                "climb": climb,
+                "return_height": RETURN_HEIGHT,
+                "vehicles": vehicles,
+            },
             "rules": {name: dict(zip(("scope", "when", "deny"), rule, strict=True)) for name, rule in RULES.items()},
         }
     )

@@ -40,7 +40,7 @@ def do(command, *params):
 
 def plan(*rows, agent="a", home=(0, 0), **details):
     items = tuple(Item(n, command, frame, tuple(map(float, p))) for n, (command, frame, p) in enumerate(rows, 1))
-    return Plan(agent, "", items, home and Home(*degrees(*home), 400), **details)
+    return Plan(agent, "", items, home and Home(*degrees(*home), 400), **{"airframe": "multirotor"} | details)
 
 
 def policy_text(deny, when="position", scope="mission", **sections):
@@ -217,6 +217,18 @@ def test_height_above_the_ground_along_a_leg(tmp_path, rows, expected):
 
 def test_a_leg_across_the_antimeridian_goes_the_short_way():
     items = [Item(1, 22, 3, (0, 0, 0, 0, 0, 0, 30)), Item(2, 16, 3, (0, 0, 0, 0, 10, -179.999, 30))]
-    far = Plan("a", "", tuple(items), Home(10, 179.999, 5))
+    far = Plan("a", "", tuple(items), Home(10, 179.999, 5), airframe="multirotor")
     assert verdict("distance(lat, lon, 10, 180) > 150", far) == "no_violation"
     assert verdict("distance(lat, lon, 10, 180) < 5", far) == "violation"
+
+
+@pytest.mark.parametrize(
+    ("deny", "rows", "as_multirotor"),
+    [(IN_BARN, [takeoff(), go(0, 50), LAND], "no_violation"), (TOO_HIGH, [go(100, 0, 150), RETURN], "violation")],
+    ids=["an aeroplane may cross the barn", "a rover stays on the ground"],
+)
+def test_no_airframe_is_presumed(deny, rows, as_multirotor):
+    unnamed = plan(*rows, airframe=None)
+    assert verdict(deny, unnamed) == "unknown"
+    assert "add `airframe` under `plans`" in str(mission(deny, unnamed).to_dict())
+    assert verdict(deny, unnamed, plans=TIMING | {"airframe": "multirotor"}) == as_multirotor

@@ -63,9 +63,7 @@ class _Flight:
         self._plan, self._terrain = plan, policy.terrain
         self._settings = settings = policy.plans.get(plan.agent) or policy.plans[None]
         self._route = Route(plan, settings)
-        self._airframe = plan.airframe or settings.airframe or "multirotor"
-        if not (plan.airframe or settings.airframe):
-            self._assume("a plan that names no airframe is for a multirotor")
+        self._airframe = plan.airframe or settings.airframe
         self._hovers = self._airframe != "fixed_wing"
         self._speed, self._climb, self._time = settings.speed, settings.climb, _bounded(settings.start_delay)
         self._item = plan.items[0]
@@ -82,6 +80,9 @@ class _Flight:
 
     def fly(self) -> Route:
         self._hold((0, 0))
+        if self._airframe is None:
+            # An aeroplane needs room to take off and turn, and a rover ignores altitudes.
+            self._give_up("neither the plan nor the policy gives the airframe; add `airframe` under `plans`")
         items, index = self._plan.items, 0
         jumps: Counter[int] = Counter()
         rounds: Counter[tuple[int, Spot]] = Counter()

@@ -34,6 +34,7 @@ assume:
 # What a flight plan leaves open. Set return_height to your RTL_ALT or RTL_RETURN_ALT.
 plans:
   return_height: 60
+  # airframe: multirotor  # A .waypoints file does not say, and is unknown without this.
   # speed: [3, 12]
   # climb: [1, 5]
   # start_delay: [0, 30]
