@@ -16,7 +16,7 @@ from teamwatch.report.assemble import Assembly, assemble
 from teamwatch.wording import natural_order
 
 FEWEST_FOR_COLUMNS = 50_000
-"""Lines of JSON."""
+"""A log needs more lines of JSON than this to be judged from columns."""
 
 
 def check_logs(
@@ -54,7 +54,7 @@ def _of_transcripts(intake: Intake, items: Iterator[Item], name: str, list_all: 
     from teamwatch.checking.transcripts import judge_transcripts
 
     judge_transcripts(intake, items, assembly := Assembly(intake, list_all))
-    _take_all(intake, (), name)
+    _require_events(intake, name)
     assembly.missions.sort(key=lambda one: natural_order(one.mission or ""))
     return assembly.report()
 
@@ -62,7 +62,11 @@ def _of_transcripts(intake: Intake, items: Iterator[Item], name: str, list_all: 
 def _take_all(intake: Intake, items: Iterable[Item], name: str) -> None:
     for item in items:
         intake.add(item)
+    _require_events(intake, name)
     progress.note("Judging")
+
+
+def _require_events(intake: Intake, name: str) -> None:
     if intake.readable:
         return
     if broken := intake.first_broken:

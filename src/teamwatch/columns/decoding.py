@@ -32,12 +32,9 @@ _NO_STAMP = -(2**63)
 
 
 class _Other(msgspec.Struct, gc=False):
-    """In place of a line that is not plain."""
+    """In place of a line that is not plain, such as a heartbeat. None of the line is read here."""
 
-    agent: str = ""
-    time: float = 0.0
-    seq: int = 0
-    mission: None = None
+    agent, time, seq, mission = "", 0.0, 0, None
 
 
 class _Agents(dict[str, int]):
@@ -89,7 +86,7 @@ class Decoder:
         # Failing is slow, and heartbeats are common.
         key = self._schema.policy.source["kind"]
         marks: list[Any] = [
-            msgspec.defstruct("Mark", [], bases=(_Mark,), tag=kind, tag_field=key) for kind in CONTROL_KINDS
+            msgspec.defstruct("Mark", [], bases=(_Other,), tag=kind, tag_field=key) for kind in CONTROL_KINDS
         ]
         self._codes |= dict.fromkeys(marks, _NOT_PLAIN)
         self._decode = self._schema.decoder_for([*(one.row for one in self._kinds.values()), *marks]).decode
@@ -174,9 +171,3 @@ class Decoder:
             kinds.append(Kind(kind.made, fields, kind.texts))
         columns = {name: np.frombuffer(stored, stored.typecode) for name, stored in self._columns.items()}
         return Table(columns, kinds, self._texts, self._files)
-
-
-class _Mark(msgspec.Struct, gc=False):
-    """A heartbeat, end or gap. None of it is read here."""
-
-    agent, time, seq, mission = "", 0.0, 0, None
