@@ -53,6 +53,7 @@ def policy_text(speed, climb, delays):
             "events": {"position": dict.fromkeys(("lat", "lon", "alt", "height"), "number"), "arm": {}},
             "plans": {
                 "airframe": "multirotor",
+                "level_ground": True,
                 "speed": speed,
                 "climb": climb,
                 "return_height": RETURN_HEIGHT,

@@ -20,7 +20,7 @@ EVENTS = {
     "permit": {},
     "arm": {},
 }
-TIMING = {"speed": [4, 8], "climb": [2, 3], "start_delay": [0, 5], "return_height": 30}
+TIMING = {"speed": [4, 8], "climb": [2, 3], "start_delay": [0, 5], "return_height": 30, "level_ground": True}
 BARN = [degrees(*corner)[::-1] for corner in ((40, -10), (60, -10), (60, 10), (40, 10))]
 IN_BARN, TOO_HIGH = "inside(BARN, lat, lon)", "height > 120"
 RETURN, LAND = (20, 2, [0] * 7), (21, 3, [0] * 7)
@@ -232,3 +232,19 @@ def test_no_airframe_is_presumed(deny, rows, as_multirotor):
     assert verdict(deny, unnamed) == "unknown"
     assert "add `airframe` under `plans`" in str(mission(deny, unnamed).to_dict())
     assert verdict(deny, unnamed, plans=TIMING | {"airframe": "multirotor"}) == as_multirotor
+
+
+@pytest.mark.parametrize(
+    ("deny", "rows", "airframe", "expected"),
+    [
+        ("height < -10", [takeoff(), go(0, 50), LAND], "multirotor", "unknown"),
+        ("height < -10", [takeoff(), go(0, 50), RETURN], "multirotor", "no_violation"),
+        ("height < -10", [takeoff(), LAND], "multirotor", "no_violation"),
+        (TOO_HIGH, [takeoff(), go(0, 50), LAND], "multirotor", "no_violation"),
+        ("height > 10", [go(0, 500)], "rover", "unknown"),
+    ],
+)
+def test_the_ground_away_from_home_is_not_presumed_level(deny, rows, airframe, expected):
+    route = plan(*rows, airframe=airframe)
+    assert verdict(deny, route, plans=TIMING | {"level_ground": False}) == expected
+    assert verdict(deny, route) == "no_violation"

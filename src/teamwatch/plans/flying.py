@@ -312,11 +312,14 @@ class _Flight:
         return (self._terrain and self._terrain.elevation(*box_around(*spots)[:2])) or ANY
 
     def _on_ground(self, spot: Spot) -> Spot:
-        if self._terrain is None:
-            self._assume(_LEVEL_GROUND)
+        is_home = spot.radius == self._home.radius == 0 and (spot.lat, spot.lon) == (self._home.lat, self._home.lon)
+        if self._terrain is None and (is_home or self._settings.level_ground):
+            if not is_home:
+                self._assume(_LEVEL_GROUND)
             return spot._replace(height=(0, 0), alt=self._home.alt)
         if (ground := self._elevation(spot)) == ANY:
-            self._doubt("the terrain file does not cover the ground there")
+            lack = "the height of the ground there is not known; it needs `terrain`, or `level_ground` under `plans`"
+            self._doubt("the terrain file does not cover the ground there" if self._terrain else lack)
             if self._airframe != "rover":
                 return spot._replace(height=(-inf, spot.height[1]), alt=(-inf, spot.alt[1]))
         return self._at_altitude(spot, ground)

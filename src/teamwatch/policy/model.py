@@ -141,6 +141,7 @@ class PlanSettings:
     airframe: str | None = None
     """For a plan that does not name one."""
     ignore_parked: bool = False
+    level_ground: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from teamwatch.policy.model import AIRFRAMES, PlanSettings
 from teamwatch.policy.space.earth import Range
 from teamwatch.policy.zones import read_measure
 
-_KEYS = ("speed", "climb", "start_delay", "return_height", "airframe", "ignore_parked")
+_KEYS = ("speed", "climb", "start_delay", "return_height", "airframe", "ignore_parked", "level_ground")
 
 
 def read_plan_settings(section: Part) -> Mapping[str | None, PlanSettings]:
@@ -31,6 +31,7 @@ def _settings(given: Mapping[str, Part]) -> PlanSettings:
         return_height=read_measure(height, "return_height", "metres") if height else inf,
         airframe=airframe,
         ignore_parked="ignore_parked" in given and given["ignore_parked"].flag("ignore_parked"),
+        level_ground="level_ground" in given and given["level_ground"].flag("level_ground"),
     )
 
 
