@@ -102,3 +102,12 @@ def test_a_plan_is_known_by_its_first_line_too(tmp_path):
     (tmp_path / "log.txt").write_text("{}")
     plan, log = str(tmp_path / "mission.txt"), str(tmp_path / "log.txt")
     assert split_plans([plan, log, plan, str(tmp_path)]) == ([plan], [log, str(tmp_path)])
+
+
+def test_the_drone_template_presumes_no_height_of_return():
+    template = (ROOT / "src/teamwatch/templates/drone.yaml").read_text()
+    policies = map(teamwatch.parse_policy, (template, template + "plans: {return_height: 60}"))
+    verdicts = [
+        mission_of(one, [FOLDER / "scout.plan"], assume_complete=True).rules["ceiling"].verdict for one in policies
+    ]
+    assert verdicts == ["unknown", "no_violation"]

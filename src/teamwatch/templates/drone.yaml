@@ -31,13 +31,13 @@ assume:
   due: {battery: 5}
   ignore_disarmed: true
 
-# What a flight plan leaves open. Set return_height to your RTL_ALT or RTL_RETURN_ALT.
-plans:
-  return_height: 60
-  # airframe: multirotor  # A .waypoints file does not say, and is unknown without this.
-  # speed: [3, 12]
-  # climb: [1, 5]
-  # start_delay: [0, 30]
+# What a flight plan leaves open. Rules that depend on these are unknown until you give your own values.
+# plans:
+#   airframe: multirotor  # a .waypoints file does not say
+#   return_height: 60     # your RTL_ALT or RTL_RETURN_ALT
+#   speed: [3, 12]
+#   climb: [1, 5]
+#   start_delay: [0, 30]
 
 # For a fence of any shape, draw it as GeoJSON, uncomment these two lines, and use the fence's other `deny`.
 # zones:
